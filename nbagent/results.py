@@ -1,0 +1,253 @@
+"""What a run leaves behind: its trace, usage and answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from nbagent.errors import UnfinishedError
+from nbagent.messages import Image, Json, Message, ToolCall
+
+Cost: TypeAlias = float | Callable[[], float | None] | None
+
+COUNTERS = ("prompt_tokens", "completion_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
+
+
+@dataclass(slots=True, init=False)
+class Usage:
+    """Tokens and cost. Prompt tokens include cached ones; completion tokens include reasoning.
+
+    `cost` may be given as a function, so that the price tables load only if someone reads it.
+    """
+
+    prompt_tokens: int
+    completion_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    reasoning_tokens: int
+    _costs: tuple[Cost, ...] = field(repr=False, compare=False)
+
+    def __init__(
+        self,
+        prompt_tokens: int = 0,
+        completion_tokens: int = 0,
+        cache_read_tokens: int = 0,
+        cache_write_tokens: int = 0,
+        reasoning_tokens: int = 0,
+        *,
+        cost: Cost = None,
+    ) -> None:
+        self.prompt_tokens = prompt_tokens
+        self.completion_tokens = completion_tokens
+        self.cache_read_tokens = cache_read_tokens
+        self.cache_write_tokens = cache_write_tokens
+        self.reasoning_tokens = reasoning_tokens
+        self._costs = (cost,)
+
+    @property
+    def total_tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    @property
+    def cost(self) -> float | None:
+        """US dollars, or `None` if the price of any part is unknown."""
+        total = 0.0
+        for cost in self._costs:
+            amount = cost() if callable(cost) else cost
+            if amount is None:
+                return None
+            total += amount
+        return total
+
+    def counts(self) -> dict[str, int]:
+        """The counters by name, as the constructor takes them."""
+        return {name: getattr(self, name) for name in COUNTERS}
+
+    def with_cost(self, cost: Cost) -> Usage:
+        return Usage(**self.counts(), cost=cost)
+
+    @classmethod
+    def sum(cls, usages: Iterable[Usage]) -> Usage:
+        parts = list(usages)
+        total = cls(*(sum(getattr(usage, name) for usage in parts) for name in COUNTERS))
+        total._costs = tuple(cost for usage in parts for cost in usage._costs)
+        return total
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage.sum((self, other))
+
+
+@dataclass(slots=True)
+class Turn:
+    """One round trip to a model.
+
+    `kind` is "reply", "summary" (the summarizer's request) or "dropped" (billed, but kept out of
+    the conversation, like a refusal or a call that was cut off).
+    """
+
+    message: Message
+    usage: Usage
+    model: str
+    seconds: float = 0.0
+    kind: str = "reply"
+    replayed: bool = False
+    source: str | None = None
+
+
+@dataclass(slots=True)
+class ToolRecord:
+    """One tool call and what became of it.
+
+    `state` is "running", "ok", "error", "denied", "interrupted" or "pending". `output` and `images`
+    are what the model got, and `value` is the object itself. `printed` and `displays` (MIME
+    bundles) are what the tool showed as it ran. `approval` is how a guarded call was answered:
+    "approved", "always", "edited" or "denied". `nested` is the run of an agent used as a tool.
+    """
+
+    id: str
+    name: str
+    args: Json
+    arguments: str = field(default="{}", repr=False)
+    state: str = "running"
+    output: str = ""
+    value: Any = field(default=None, repr=False)
+    metadata: Json = field(default_factory=dict, repr=False)
+    images: tuple[Image, ...] = field(default=(), repr=False)
+    handle: str | None = field(default=None, repr=False)
+    printed: str = field(default="", repr=False)
+    displays: list[Json] = field(default_factory=list, repr=False)
+    traceback: str = field(default="", repr=False)
+    approval: str | None = field(default=None, repr=False)
+    seconds: float = field(default=0.0, repr=False)
+    nested: RunResult | None = field(default=None, repr=False)
+
+    @property
+    def is_error(self) -> bool:
+        return self.state in ("error", "denied", "interrupted")
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """A remark in the trace: a retry, a trim, a filled-in variable, a re-run.
+
+    Only a `stable` note, one that is the same on every run of a notebook, goes into the plain-text
+    transcript that nbval compares.
+    """
+
+    text: str
+    kind: str = "info"
+    stable: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    """What a suspended run waits for: `kind` is "approval" for a guarded call, or "question"."""
+
+    id: str = field(repr=False)
+    kind: str
+    call: ToolCall
+    question: str
+
+    @property
+    def name(self) -> str:
+        return self.call.name
+
+    @property
+    def args(self) -> Json:
+        return self.call.args
+
+
+Step: TypeAlias = Turn | ToolRecord | Note
+
+
+@dataclass(slots=True, repr=False, eq=False)
+class RunResult:
+    """The outcome of a run. `steps` is its trace, in order.
+
+    `status` is "done", "pending" or "incomplete" (see `limit`), and on an exception's `.result`,
+    "failed" (see `error`) or "interrupted". Later releases may add statuses and limits.
+    """
+
+    text: str = ""
+    output: Any = None
+    status: str = "running"
+    limit: str | None = None
+    pending: Pending | None = None
+    error: str | None = None
+    messages: list[Message] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    model: str = ""
+    conversation: str | None = None
+    source: str | None = None
+    private: bool = False
+    seconds: float = 0.0
+    _continuation: Any = None
+
+    @property
+    def tool_calls(self) -> list[ToolRecord]:
+        return [step for step in self.steps if isinstance(step, ToolRecord)]
+
+    @property
+    def tool_call_count(self) -> int:
+        return len(self.tool_calls)
+
+    @property
+    def turns(self) -> int:
+        """This agent's round trips, without the summarizer's or a nested agent's."""
+        return sum(isinstance(step, Turn) and step.kind != "summary" for step in self.steps)
+
+    @property
+    def requests(self) -> list[Turn]:
+        """Every round trip that counts in `usage`, the summarizer's and nested agents' included."""
+        turns: list[Turn] = []
+        for step in self.steps:
+            if isinstance(step, Turn):
+                turns.append(step)
+            elif isinstance(step, ToolRecord) and step.nested:
+                turns += step.nested.requests
+        return turns
+
+    @property
+    def usage(self) -> Usage:
+        return Usage.sum(turn.usage for turn in self.requests)
+
+    @property
+    def spent(self) -> Usage:
+        """The part of `usage` that was not replayed from a recording."""
+        return Usage.sum(turn.usage for turn in self.requests if not turn.replayed)
+
+    @property
+    def reason(self) -> str:
+        """Why the run is not done and how to go on, in a sentence; empty if it is done."""
+        if self.status == "incomplete":
+            way_out = _WAYS_OUT.get(self.limit or "", "Raise it to go further")
+            return f"Incomplete: stopped at the {self.limit} limit. {way_out}."
+        if self.status == "pending" and self.pending:
+            return f"Pending: {self.pending.name} is waiting for {_AWAITED.get(self.pending.kind, 'an answer')}."
+        if self.status == "failed":
+            return "Failed." if self.private else f"Failed: {self.error}"
+        return "" if self.status == "done" else f"{self.status.capitalize()}."
+
+    def raise_for_status(self) -> RunResult:
+        """Raise `UnfinishedError` unless the run is done."""
+        if self.status != "done":
+            error = UnfinishedError(self.reason)
+            error.result = self
+            raise error
+        return self
+
+    def __repr__(self) -> str:
+        text = self.text if len(self.text) <= 200 else self.text[:200] + "…"
+        limit = f", limit={self.limit!r}" if self.limit else ""
+        counts = f"turns={self.turns}, tool_calls={self.tool_call_count}"
+        return f"RunResult(text={text!r}, status={self.status!r}{limit}, {counts})"
+
+
+_AWAITED = {"approval": "approval"}
+_WAYS_OUT = {
+    "max_turns": "Raise max_turns (--max-turns), or ask it to continue",
+    "timeout": "Raise timeout (--timeout), or ask it to continue",
+    "max_tokens": "The answer was cut off; raise max_tokens (--max-tokens)",
+    "budget": "Raise max_cost, max_total_tokens or the shared budget",
+}

@@ -1,0 +1,1 @@
+"""Servers, kernels and browsers that the tests share."""
