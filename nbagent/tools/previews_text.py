@@ -1,0 +1,93 @@
+"""The wording that every preview shares: cuts, counts, kinds and safe reprs."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+_ADDRESS = re.compile(r",? at 0x[0-9a-fA-F]{4,}")
+
+
+def cap(text: str, max_chars: int) -> str:
+    """At most `max_chars` characters: the start and the end, with the cut between them marked."""
+    if len(text) <= max_chars:
+        return text
+    room = max_chars - len(cut_mark(len(text)))
+    if room < 20:
+        return shorten(text, max_chars)
+    tail = room // 4
+    return text[: room - tail] + cut_mark(len(text) - room) + text[-tail:]
+
+
+def cut_mark(count: int, unit: str = "characters") -> str:
+    return f"\n… [{count:,} {unit} cut] …\n"
+
+
+def shorten(text: str, max_chars: int) -> str:
+    """The start of a text, for places too small for `cap`'s mark."""
+    if len(text) <= max_chars:
+        return text
+    return text[: max_chars - 1] + "…" if max_chars > 0 else ""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def is_a(value: Any, module: str, *classes: str) -> bool:
+    """`isinstance` for a library that is never imported here: unless it is loaded, nothing is one."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and any(
+        isinstance(cls := getattr(loaded, name, None), type) and isinstance(value, cls) for name in classes
+    )
+
+
+def kind_of(value: Any) -> str:
+    """A value's type and size in a few words, with none of its content. Never raises."""
+    name = type(value).__name__
+    try:
+        for library in ("pandas", "polars"):
+            if is_a(value, library, "DataFrame"):
+                rows, columns = value.shape
+                return f"{library} {name}, {counted(rows, 'row')} × {counted(columns, 'column')}"
+            if is_a(value, library, "Series", "Index"):
+                return f"{library} {name}, {counted(len(value), 'row')}"
+        if is_a(value, "numpy", "ndarray"):
+            return f"numpy {name}, shape {value.shape}, dtype {value.dtype}"
+        if is_a(value, "sqlite3", "Connection", "Cursor"):
+            return f"sqlite3 {name}"
+        if is_a(value, "polars", "LazyFrame"):
+            return f"polars {name}"
+        if is_a(value, "dask.dataframe", "DataFrame", "Series"):
+            return f"dask {name}"
+        if isinstance(value, str):
+            return f"{name}, {counted(len(value), 'character')}"
+        if isinstance(value, bytes | bytearray):
+            return f"{name}, {counted(len(value), 'byte')}"
+        if isinstance(value, list | tuple | set | frozenset | deque | range | Mapping):
+            return f"{name}, {counted(len(value), 'item')}"
+    except Exception:
+        pass
+    return name
+
+
+def safe_repr(value: Any, max_chars: int) -> str:
+    """A bounded repr without memory addresses, which would make every request differ."""
+    name = type(value).__name__
+    try:
+        if type(value).__repr__ is not object.__repr__:
+            text = repr(value)
+        elif type(value).__str__ is not object.__str__:
+            text = str(value)
+        else:
+            # Names only: a client object's attributes often hold its credentials.
+            names = [key for key in getattr(value, "__dict__", ()) if not key.startswith("_")]
+            text = f"<{name} object with attributes {', '.join(names)}>" if names else f"<{name} object>"
+    except Exception as error:
+        text = f"<{name} object whose repr raised {type(error).__name__}>"
+    if len(text) > 100 * max_chars:
+        text = cap(text, max_chars)
+    return cap(_ADDRESS.sub("", text), max_chars)
