@@ -1,0 +1,60 @@
+"""What a tool can know about the call that it serves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from nbagent.host import Host
+from nbagent.messages import Json
+from nbagent.results import ToolRecord
+
+if TYPE_CHECKING:
+    from nbagent.history.conversation import Conversation
+
+
+class Suspend(BaseException):
+    """Unwinds a tool whose question cannot be answered yet, past its own `except Exception`."""
+
+    def __init__(self, question: str, *, asked: bool) -> None:
+        super().__init__(question)
+        self.question = question
+        self.asked = asked
+
+
+@dataclass(slots=True)
+class ToolContext:
+    """Annotate a tool's parameter with this class to get one. The model never sees that parameter.
+
+    `data` is the run's `context=`, and `metadata` ends up in the call's record.
+    """
+
+    record: ToolRecord
+    conversation: Conversation
+    data: Any
+    namespace: Mapping[str, Any] = field(repr=False)
+    host: Host = field(repr=False)
+    schemas_only: bool = field(repr=False)
+    _progress: Callable[[str], None] = field(repr=False)
+    _ask: Callable[[str], str] = field(repr=False)
+
+    @property
+    def call_id(self) -> str:
+        return self.record.id
+
+    @property
+    def metadata(self) -> Json:
+        return self.record.metadata
+
+    def progress(self, text: str) -> None:
+        """Show a line in the call's row while it runs."""
+        self._progress(str(text))
+
+    def ask(self, question: str) -> str:
+        """Get an answer from the person.
+
+        If nobody can answer now, the run ends as pending. When it is resumed the tool starts
+        again from the top, and this returns the answer, so ask before doing what cannot be repeated.
+        """
+        return self._ask(str(question))

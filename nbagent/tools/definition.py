@@ -1,0 +1,151 @@
+"""`Tool`, and the `@tool` decorator."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, overload
+
+from nbagent import host
+from nbagent.errors import ToolDefinitionError
+from nbagent.messages import Json
+from nbagent.models.base import ToolSpec
+from nbagent.tools.objects import Scope
+from nbagent.tools.signature import FunctionSignature, SchemaSignature, innermost
+
+F = TypeVar("F", bound=Callable[..., Any])
+Guard = bool | Callable[..., Any]
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_MARK = "_nbagent_options"
+
+
+@dataclass(slots=True, eq=False)
+class Tool:
+    """A function with what a model needs to call it. Make one with a `from_` method or `single_input`.
+
+    `parallel` lets calls overlap, on other threads. `approve` is `True`, or a function of the
+    arguments, to ask a person first. With `replay`, a recording keeps the result and the tool is
+    not run again.
+    """
+
+    name: str
+    description: str
+    function: Callable[..., Any] = field(repr=False)
+    _signature: FunctionSignature | SchemaSignature = field(repr=False)
+    parallel: bool = False
+    approve: Guard = False
+    replay: bool = False
+    _agent: Any = field(default=None, repr=False)
+    _spec: ToolSpec | None = field(default=None, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not _NAME.fullmatch(self.name):
+            raise ToolDefinitionError(
+                f"{self.name!r} cannot be a tool's name. Providers take up to 64 ASCII letters, digits, "
+                "_ and -. Give it one with tool(name=...)."
+            )
+        if not isinstance(self.approve, bool) and not callable(self.approve):
+            raise ToolDefinitionError(f"approve= of {self.name} must be True, False or a function.")
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], **options: Any) -> Tool:
+        """From any function, method, partial or callable object. `options` are those of `tool`."""
+        if not callable(function):
+            raise ToolDefinitionError(f"A tool must be a function, not a {type(function).__name__}.")
+        target = innermost(function)[0]
+        options = {**getattr(target, _MARK, {}), **getattr(function, _MARK, {}), **options}
+        name = options.pop("name", None) or _name_of(function, target)
+        signature = FunctionSignature(function, name)
+        return cls(name, options.pop("description", None) or signature.description, function, signature, **options)
+
+    @classmethod
+    def from_schema(
+        cls, name: str, description: str, schema: Json, function: Callable[..., Any], **options: Any
+    ) -> Tool:
+        """From a raw JSON schema. `function` gets the checked arguments as keywords."""
+        return cls(name, description, function, SchemaSignature(schema, function, name), **options)
+
+    @classmethod
+    def single_input(cls, name: str, description: str, function: Callable[[str], Any], **options: Any) -> Tool:
+        """A tool that takes one string, called `input`."""
+
+        def call(input: str) -> Any:
+            return function(input)
+
+        return cls.from_function(call, name=name, description=description, **options)
+
+    @property
+    def schema(self) -> Json:
+        """The JSON schema of the arguments, with the variables that are on offer now."""
+        return self.spec(Scope(host.current().namespace)).parameters
+
+    def spec(self, scope: Scope) -> ToolSpec:
+        """The tool as the model sees it. An unchanged one is the same object, so it is encoded once."""
+        if self._spec is None or self._signature.live:
+            spec = ToolSpec(self.name, self.description, self._signature.schema(scope))
+            if spec != self._spec:
+                self._spec = spec
+        assert self._spec is not None
+        return self._spec
+
+    def renamed(self, name: str) -> Tool:
+        return dataclasses.replace(self, name=name)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+
+@overload
+def tool(function: F, /, **options: Any) -> F: ...
+
+
+@overload
+def tool(
+    *,
+    name: str | None = ...,
+    description: str | None = ...,
+    parallel: bool = ...,
+    approve: Guard = ...,
+    replay: bool = ...,
+) -> Callable[[F], F]: ...
+
+
+def tool(function: Any = None, /, **options: Any) -> Any:
+    """Mark a function as a tool, with `name`, `description`, `parallel`, `approve` or `replay`.
+
+    It stays an ordinary function. At the top level of a cell, it is also registered with the kernel.
+    """
+    if unknown := options.keys() - {"name", "description", "parallel", "approve", "replay"}:
+        raise ToolDefinitionError(
+            f"@tool has no option {min(unknown)!r}. It takes name, description, parallel, approve and replay."
+        )
+    if function is None:
+        return lambda function: tool(function, **options)
+    Tool.from_function(function, **options)  # Refuse it here, where the person is looking.
+    if not inspect.isfunction(function) or hasattr(function, _MARK):
+        function = _markable(function)
+    setattr(function, _MARK, {**getattr(function, _MARK, {}), **options})
+    host.current().tool_defined(function)
+    return function
+
+
+def is_async(function: Any) -> bool:
+    return inspect.iscoroutinefunction(innermost(function)[0])
+
+
+def _markable(function: Any) -> Any:
+    """A stand-in to carry the options: methods take no attributes, and a marked function keeps its own."""
+    stand_in = functools.partial(function)
+    vars(stand_in).update(getattr(function, "__dict__", {}) if isinstance(function, functools.partial) else {})
+    vars(stand_in).update(__name__=_name_of(function, innermost(function)[0]), __doc__=function.__doc__)
+    return stand_in
+
+
+def _name_of(function: Any, target: Any) -> str:
+    name: str = getattr(function, "__name__", None) or getattr(target, "__name__", "__call__")
+    return type(getattr(target, "__self__", target)).__name__ if name == "__call__" else name

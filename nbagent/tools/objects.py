@@ -1,0 +1,118 @@
+"""Live objects: parameters that take a variable or a handle by name, in place of JSON."""
+
+from __future__ import annotations
+
+import collections.abc
+import re
+import types
+import typing
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from nbagent.errors import ToolError, did_you_mean
+from nbagent.messages import Json
+
+HANDLE = re.compile(r"@result_\d+")
+_MOST_OFFERED = 100
+_SEQUENCES = (list, collections.abc.Sequence, collections.abc.Iterable, collections.abc.Collection)
+_IPYTHON_NAMES = frozenset({"In", "Out", "exit", "quit", "get_ipython", "open"})
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """The objects that a call can name. Handles start with `@`, so no variable can clash with one."""
+
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    handles: Mapping[str, Any] = field(default_factory=dict)
+
+    def __iter__(self) -> Iterator[tuple[str, Any]]:
+        for name, value in list(self.variables.items()):
+            if isinstance(name, str) and not name.startswith("_") and name not in _IPYTHON_NAMES:
+                yield name, value
+        yield from self.handles.items()
+
+    def held(self, handle: str) -> Any:
+        if handle not in self.handles:
+            raise ToolError(f"{handle} is not in memory. Call the tool that made it again")
+        return self.handles[handle]
+
+
+@dataclass(frozen=True, slots=True)
+class LiveType:
+    """A type that JSON cannot hold: one of `classes`, or with `many`, a list of them."""
+
+    classes: tuple[Any, ...]
+    many: bool = False
+
+    @classmethod
+    def of(cls, hint: Any) -> LiveType | None:
+        """`None` if no object could be told to be of this type."""
+        members = [member for member in alternatives(hint) if member is not types.NoneType]
+        many = len(members) == 1 and typing.get_origin(members[0]) in _SEQUENCES
+        if many:
+            members = alternatives(typing.get_args(members[0])[0])
+        classes = tuple(typing.get_origin(member) or member for member in members)
+        return cls(classes, many) if all(isinstance(each, type) for each in classes) else None
+
+    @property
+    def label(self) -> str:
+        return " or ".join(each.__name__ for each in self.classes)
+
+    def accepts(self, value: Any) -> bool:
+        return any(_is_instance(value, each) for each in self.classes)
+
+    def offered(self, scope: Scope) -> dict[str, Any]:
+        return {name: value for name, value in scope if self.accepts(value)}
+
+    def schema(self, scope: Scope, description: str) -> Json:
+        names = sorted(self.offered(scope))
+        one: Json = {"type": "string"}
+        if 0 < len(names) <= _MOST_OFFERED:
+            one["enum"] = names
+        what = "Names of variables or handles" if self.many else "The name of a variable or handle"
+        text = f"{description} {what} of type {self.label}.{'' if names else ' There is none yet.'}".strip()
+        return {**({"type": "array", "items": one} if self.many else one), "description": text}
+
+    def resolve(self, given: Any, scope: Scope) -> Any:
+        """The object or objects that `given` names, uncopied."""
+        offered = self.offered(scope)
+        if self.many and isinstance(given, list):
+            return [self._one(name, offered, scope) for name in given]
+        found = self._one(given, offered, scope)
+        return [found] if self.many else found
+
+    def _one(self, name: Any, offered: dict[str, Any], scope: Scope) -> Any:
+        if isinstance(name, str) and name in offered:
+            return offered[name]
+        if isinstance(name, str) and HANDLE.fullmatch(name):
+            scope.held(name)
+        choices = ", ".join(sorted(offered)[:_MOST_OFFERED]) or "there is none"
+        near = did_you_mean(name, offered) if isinstance(name, str) else ""
+        raise ToolError(f"{name!r:.80} is not the name of a {self.label}.{near} Pass one of: {choices}")
+
+
+def alternatives(hint: Any) -> list[Any]:
+    """The members of a union, looking through `Annotated`, aliases and `NewType`."""
+    origin = typing.get_origin(hint)
+    if origin is typing.Annotated:
+        return alternatives(typing.get_args(hint)[0])
+    if origin in (typing.Union, types.UnionType):
+        return [member for argument in typing.get_args(hint) for member in alternatives(argument)]
+    if type(origin or hint).__name__ == "TypeAliasType":
+        return alternatives((origin or hint).__value__)
+    return alternatives(hint.__supertype__) if isinstance(hint, typing.NewType) else [hint]
+
+
+def _is_instance(value: Any, wanted: type) -> bool:
+    # Running a class's cell again makes a new class, which the objects made earlier should still fit.
+    label = (wanted.__module__, wanted.__qualname__)
+    if any((base.__module__, base.__qualname__) == label for base in type(value).__mro__):
+        return True
+    if isinstance(value, types.ModuleType):
+        return False
+    try:
+        return issubclass(type(value), wanted)
+    except TypeError:  # A protocol that cannot be checked at run time.
+        members = [name for name in (*dir(wanted), *wanted.__annotations__) if not name.startswith("_")]
+        return set(members) <= set(dir(value))

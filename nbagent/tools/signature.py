@@ -1,0 +1,199 @@
+"""A tool's arguments: their JSON schema, and the way from a model's JSON to a Python call."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+import typing
+from collections.abc import Callable
+from typing import Any
+
+from nbagent.errors import ToolDefinitionError, ToolError, did_you_mean
+from nbagent.messages import Json
+from nbagent.tools.context import ToolContext
+from nbagent.tools.objects import Scope, alternatives
+from nbagent.tools.parameters import EMPTY, Parameter
+from nbagent.tools.schemas import portable_hint, untitled
+
+
+class FunctionSignature:
+    """Read from type hints and a Google, NumPy or Sphinx docstring."""
+
+    def __init__(self, function: Callable[..., Any], name: str) -> None:
+        self._source = (function, name)
+        target, bound = innermost(function)
+        self.description, described = _read_docstring(inspect.getdoc(target) or "")
+        self.parameters: dict[str, Parameter] = {}
+        self._contexts: list[str] = []
+        self._positional: list[str] = []
+        try:
+            declared = inspect.signature(function).parameters
+        except (TypeError, ValueError):
+            raise ToolDefinitionError(f"{name} has no signature to read. Wrap it in a def.") from None
+        for each in declared.values():
+            if each.name not in bound:
+                self._add(each, target, described.get(each.name, ""))
+        self.live = any(parameter.live for parameter in self.parameters.values())
+        self._generated, self._definitions = _generate(self.parameters)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Validators do not survive the trip to a worker process, so it reads the function again.
+        return type(self), self._source
+
+    def _add(self, declared: inspect.Parameter, target: Any, description: str) -> None:
+        name = declared.name
+        refusal = f"{self._source[1]} cannot be a tool: parameter {name!r}"
+        if declared.kind in (declared.VAR_POSITIONAL, declared.VAR_KEYWORD):
+            raise ToolDefinitionError(
+                f"{refusal} takes any number of arguments. Name each one, or take a list or a dict."
+            )
+        if declared.kind is declared.POSITIONAL_ONLY:
+            self._positional.append(name)
+        try:
+            hint = _resolve(declared.annotation, target)
+            if ToolContext in alternatives(hint):
+                self._contexts.append(name)
+                return
+            parameter = Parameter.of(name, portable_hint(hint), declared.default, description)
+        except Exception as error:
+            reason = str(error).partition("\n")[0].rstrip(".")
+            raise ToolDefinitionError(
+                f"{refusal} has a type that cannot be read ({reason}). Define the type first, at the top level."
+            ) from None
+        if parameter is None:
+            raise ToolDefinitionError(f"{refusal} is of type {hint!r}. Use a JSON type or a class.")
+        self.parameters[name] = parameter
+
+    def schema(self, scope: Scope) -> Json:
+        parameters = self.parameters.items()
+        properties = {name: each.schema(self._generated.get(name), scope) for name, each in parameters}
+        required = [name for name, each in parameters if each.default is EMPTY]
+        return {"type": "object", "properties": properties, "required": required, **self._definitions}
+
+    def convert(self, args: Json, scope: Scope) -> Json:
+        """Checked values for every parameter, defaults included. Raises `ToolError` with all faults."""
+        values = {}
+        faults = [
+            f"{key!r:.80}: no such parameter.{did_you_mean(key, self.parameters)}".rstrip(".")
+            for key in [key for key in args if key not in self.parameters][:10]
+        ]
+        for name, parameter in self.parameters.items():
+            # Models often send null for an optional parameter that they mean to leave out.
+            optional = parameter.default is not EMPTY and args.get(name) is None
+            try:
+                if name not in args:
+                    raise ToolError("this parameter is required")
+                values[name] = parameter.convert(args[name], scope)
+            except ToolError as error:
+                if optional:
+                    values[name] = parameter.default
+                else:
+                    faults.append(f"{name}: {error}")
+        if faults:
+            raise ToolError("; ".join(faults))
+        return values
+
+    def call(self, function: Callable[..., Any], values: Json, context: ToolContext) -> Any:
+        keywords = {**values, **dict.fromkeys(self._contexts, context)}
+        return function(*[keywords.pop(name) for name in self._positional], **keywords)
+
+
+class SchemaSignature:
+    """Given as a raw JSON schema. The function gets the arguments as keywords."""
+
+    live = False
+
+    def __init__(self, schema: Json, function: Callable[..., Any], name: str) -> None:
+        if not isinstance(schema, dict) or schema.get("type", "object") != "object":
+            raise ToolDefinitionError(f'The schema of {name} must be a dict with "type": "object".')
+        self._schema = {"type": "object", "properties": {}, **schema}
+        self._contexts = _context_parameters(function)
+        self._validator: Any = None
+
+    def __getstate__(self) -> Json:
+        return {**vars(self), "_validator": None}
+
+    def schema(self, scope: Scope) -> Json:
+        return self._schema
+
+    def convert(self, args: Json, scope: Scope) -> Json:
+        from jsonschema import Draft202012Validator, validators
+        from referencing import Registry
+
+        if self._validator is None:
+            kind = validators.validator_for(self._schema, default=Draft202012Validator)
+            # An empty registry, so that a `$ref` is never fetched.
+            self._validator = kind(self._schema, registry=Registry())
+        faults = [
+            f"{'.'.join(map(str, error.absolute_path))}: {error.message:.300}".removeprefix(": ")
+            for error in self._validator.iter_errors(args)
+        ]
+        if faults:
+            raise ToolError("; ".join(faults[:10]))
+        return args
+
+    def call(self, function: Callable[..., Any], values: Json, context: ToolContext) -> Any:
+        return function(**{**values, **dict.fromkeys(self._contexts, context)})
+
+
+def innermost(function: Any) -> tuple[Any, set[str]]:
+    """The function under any partials, and the keywords that they fixed, which the model may not change."""
+    bound: set[str] = set()
+    while isinstance(function, functools.partial):
+        bound.update(function.keywords)
+        function = function.func
+    if not inspect.isroutine(function) and not inspect.isclass(function) and not function.__doc__:
+        return function.__call__, bound
+    return function, bound
+
+
+def _context_parameters(function: Callable[..., Any]) -> list[str]:
+    try:
+        declared = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [each.name for each in declared if "ToolContext" in str(each.annotation)]
+
+
+def _resolve(annotation: Any, target: Any) -> Any:
+    if annotation is EMPTY or isinstance(annotation, type):
+        return annotation
+    target = inspect.unwrap(target)
+    if not inspect.isroutine(target):
+        target = target.__init__ if inspect.isclass(target) else target.__call__
+    holder = types.SimpleNamespace(__annotations__={"hint": annotation})
+    return typing.get_type_hints(holder, getattr(target, "__globals__", {}), include_extras=True)["hint"]
+
+
+def _read_docstring(text: str) -> tuple[str, dict[str, str]]:
+    """The description, and each parameter's."""
+    if "\n" not in text:
+        return text, {}
+
+    import docstring_parser
+
+    try:
+        parsed = docstring_parser.parse(text)
+    except docstring_parser.ParseError:
+        return text, {}
+    described = {
+        name.strip(): " ".join((each.description or "").split())
+        for each in parsed.params
+        for name in each.arg_name.split(",")
+    }
+    returns = f"\n\nReturns: {parsed.returns.description}" if parsed.returns and parsed.returns.description else ""
+    return ((parsed.description or "").strip() + returns).strip(), described
+
+
+def _generate(parameters: dict[str, Parameter]) -> tuple[dict[str, Json], Json]:
+    """The schemas that come from pydantic, by parameter, and the definitions that they share."""
+    adapters: Any = [(name, "validation", each.adapter) for name, each in parameters.items() if each.adapter]
+    if not adapters:
+        return {}, {}
+
+    from pydantic import TypeAdapter
+
+    schemas, shared = TypeAdapter.json_schemas(adapters)
+    whole = untitled({"properties": {name: schema for (name, _), schema in schemas.items()}, **shared})
+    return whole.pop("properties"), whole

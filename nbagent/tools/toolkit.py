@@ -1,0 +1,112 @@
+"""A group of tools that may change while a run goes on."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from nbagent.errors import ConfigError, did_you_mean
+from nbagent.tools.definition import Tool
+
+
+class Toolkit:
+    """Holds functions, `Tool`s, agents, other toolkits and built-ins by name.
+
+    Each request offers what the toolkit holds at that moment. `prompt` joins the system message.
+    Where a tool of an inner toolkit clashes with another, it is offered as `<toolkit>_<tool>`.
+    """
+
+    def __init__(self, tools: Iterable[Any] = (), *, name: str = "", prompt: str = "") -> None:
+        self.name = name
+        self.prompt = prompt
+        self._tools: dict[str, Tool] = {}
+        self._kits: list[Toolkit] = []
+        self._renamed: dict[tuple[Tool, str], Tool] = {}
+        single = isinstance(tools, str | Toolkit) or not isinstance(tools, Iterable)
+        for item in [tools] if single else tools:
+            member = _member(item)
+            if isinstance(member, Tool) and self._tools.get(member.name, member).function != member.function:
+                raise ConfigError(f"Two tools are named {member.name!r}. Rename one with tool(name=...).")
+            self.add(member)
+
+    def add(self, *tools: Any) -> None:
+        """Add tools. One with the name of an earlier one replaces it."""
+        for member in [_member(item) for item in tools]:
+            if isinstance(member, Tool):
+                self._tools[member.name] = member
+            elif member not in self._kits:
+                self._kits.append(member)
+
+    def remove(self, *tools: Any) -> None:
+        """Remove tools, or inner toolkits, given as they were added or by name."""
+        for item in tools:
+            name = item if isinstance(item, str | Toolkit) else _member(item).name
+            kits = [kit for kit in self._kits if name in (kit, kit.name)]
+            if isinstance(name, str) and name in self._tools:
+                del self._tools[name]
+            elif kits:
+                self._kits.remove(kits[0])
+            else:
+                raise ConfigError(f"No tool named {name!r} to remove.{did_you_mean(str(name), self._tools)}")
+
+    def by_name(self) -> dict[str, Tool]:
+        """Every tool on offer now, by the name that the model sees."""
+        tools = dict(self._tools)
+        for kit in self._kits:
+            for each in kit:
+                if tools.get(each.name, each) is not each:
+                    each = self._apart(each, kit, tools)
+                tools[each.name] = each
+        return tools
+
+    def prompts(self) -> list[str]:
+        """This toolkit's prompt and those of the toolkits in it."""
+        inner = [prompt for kit in self._kits for prompt in kit.prompts()]
+        return [self.prompt, *inner] if self.prompt else inner
+
+    def _apart(self, clashing: Tool, kit: Toolkit, taken: dict[str, Tool]) -> Tool:
+        prefix = re.sub(r"^(?=\d)|[^A-Za-z0-9_]", "_", kit.name or "kit")
+        name, count = f"{prefix}_{clashing.name}"[:64], 1
+        while name in taken:
+            count += 1
+            name = f"{prefix}_{clashing.name}"[:58] + f"_{count}"
+        if (clashing, name) not in self._renamed:
+            self._renamed[clashing, name] = clashing.renamed(name)
+        return self._renamed[clashing, name]
+
+    def __iter__(self) -> Iterator[Tool]:
+        return iter(self.by_name().values())
+
+    def __len__(self) -> int:
+        return len(self.by_name())
+
+    def __bool__(self) -> bool:
+        return True  # An empty toolkit may still fill up.
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.by_name()
+
+    def __getitem__(self, name: str) -> Tool:
+        return self.by_name()[name]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({list(self.by_name())})"
+
+
+def _member(item: Any) -> Tool | Toolkit:
+    if isinstance(item, Tool | Toolkit):
+        return item
+    if isinstance(item, str):
+        from nbagent.tools import builtins
+
+        if item not in builtins.NAMES:
+            raise ConfigError(
+                f"No built-in tool named {item!r}.{did_you_mean(item, builtins.NAMES)} "
+                "Give a function of your own without quotes."
+            )
+        return builtins.make(item)
+    if hasattr(type(item), "as_tool"):
+        made: Tool = item.as_tool()
+        return made
+    return Tool.from_function(item)
