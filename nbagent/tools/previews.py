@@ -162,14 +162,14 @@ def _estimate(value: Any, depth: int) -> float:
     if is_a(value, "PIL.Image", "Image"):
         return float(value.width * value.height * len(value.getbands()))
     if isinstance(value, memoryview) or is_a(value, "torch", "Tensor") or is_a(value, "pyarrow", "Table"):
-        return value.nbytes
+        return float(value.nbytes)
     if isinstance(value, Mapping):
         pairs = itertools.chain.from_iterable(value.items())
         return sys.getsizeof(value) + _scaled(pairs, 2 * len(value), depth, sample=4 * _SAMPLE)
     if isinstance(value, list | tuple | set | frozenset | deque):
         return sys.getsizeof(value) + _scaled(value, len(value), depth)
     held = [] if isinstance(value, _NOT_DATA) else _attribute_values(value)
-    return object.__sizeof__(value) + _scaled(held, len(held), depth, sample=4 * _SAMPLE)
+    return sys.getsizeof(value) + _scaled(held, len(held), depth, sample=4 * _SAMPLE)
 
 
 def _attribute_values(value: Any) -> list[Any]:

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from nbagent.tools.previews_text import counted, is_a, kind_of, safe_repr, shorten
+from nbagent.tools.previews_text import counted, defines, is_a, kind_of, safe_repr, shorten
 
 _WHOLE_ROWS = 60
 _FIRST_ROWS = 5
@@ -114,7 +114,7 @@ def _cell(value: Any) -> str:
         return ""
     if isinstance(value, list | tuple | dict | set | bytes) and len(value) > 20:
         text = f"<{kind_of(value)}…>"
-    elif isinstance(value, str | int | float) or type(value).__str__ is not object.__str__:
+    elif isinstance(value, str | int | float) or defines(value, "__str__"):
         text = shorten(str(value), _CELL_CHARS)
     else:
         text = shorten(safe_repr(value, 10 * _CELL_CHARS), _CELL_CHARS)

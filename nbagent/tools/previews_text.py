@@ -74,13 +74,18 @@ def kind_of(value: Any) -> str:
     return name
 
 
+def defines(value: Any, method: str) -> bool:
+    """Whether the value's class has its own version of one of `object`'s methods."""
+    return getattr(type(value), method) is not getattr(object, method)
+
+
 def safe_repr(value: Any, max_chars: int) -> str:
     """A bounded repr without memory addresses, which would make every request differ."""
     name = type(value).__name__
     try:
-        if type(value).__repr__ is not object.__repr__:
+        if defines(value, "__repr__"):
             text = repr(value)
-        elif type(value).__str__ is not object.__str__:
+        elif defines(value, "__str__"):
             text = str(value)
         else:
             # Names only: a client object's attributes often hold its credentials.

@@ -1,0 +1,150 @@
+"""Fills `{name}`, `{name.attr}` and `{name[key]}` in a prompt, and leaves all else as typed."""
+
+from __future__ import annotations
+
+import re
+import types
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from nbagent.errors import did_you_mean
+from nbagent.messages import Image
+from nbagent.results import Note
+from nbagent.tools.previews import Presented, kind_of, present, user_variables
+
+_PREVIEW_CHARS = 8000
+
+_NAME = r"[^\W\d]\w*"
+_STEP = rf"""\.{_NAME}|\[(?:-?\d{{1,18}}|'[^'\n]*'|"[^"\n]*"|{_NAME}(?:[ -]\w+)*)\]"""
+_GROUP = r"\{[^{}\n]*+\}"
+for _ in range(5):  # `re` cannot recurse, and formulas seldom nest deeper.
+    _GROUP = rf"\{{(?:[^{{}}\n]|{_GROUP})*+\}}"
+_IN_PARAGRAPH = r"(?:(?!\n[ \t]*\r?\n)[\s\S])"
+
+# Whichever starts first wins, so a placeholder inside code or a formula is never seen.
+_AS_TYPED = (
+    r"^[ \t>]*(?P<ticks>`{3,}+)[^`\n]*$[\s\S]*?(?:^[ \t>]*(?P=ticks)`*[ \t\r]*$|\Z)",
+    r"^[ \t>]*(?P<tildes>~{3,}+).*$[\s\S]*?(?:^[ \t>]*(?P=tildes)~*[ \t\r]*$|\Z)",
+    r"(?<!`)(?P<long>`{3,}+)[\s\S]*?(?<!`)(?P=long)(?!`)",  # A fence opened in the middle of a line.
+    rf"(?<!`)(?P<short>`{{1,2}}+)(?!`){_IN_PARAGRAPH}+?(?<!`)(?P=short)(?!`)",
+    r"^[ \t]*>>>.*(?:\n[ \t]*\.\.\..*)*",
+    rf"\$\${_IN_PARAGRAPH}{{1,2000}}?\$\$",
+    r"\$[^\s$](?:[^$`\n]{0,500}[^\s$`])?\$(?![\w{])",  # Not "$4 for {item} and $6", nor "${low}-${high}".
+    rf"\\\({_IN_PARAGRAPH}{{1,2000}}?\\\)",
+    rf"\\\[{_IN_PARAGRAPH}{{1,2000}}?\\\]",
+    r"\\begin\{(?P<environment>[\w*]+)\}[\s\S]{0,20000}?\\end\{(?P=environment)\}",
+    rf"\\(?:[dt]?frac|binom) *{_GROUP} *{_GROUP}",
+    rf"\\[A-Za-z]+\*?(?:\[[^\]\n]{{0,100}}\]|_?{_GROUP})+",
+    rf"(?:\^|\b[^\W\d_]_|(?<=[)\]])_){_GROUP}(?:_{_GROUP})?",  # x^{n} and x_{i}, but not report_{year}.
+    r"\\\{",
+    r"\{\{[^{}\n]*\}\}",
+)
+_TOKEN = re.compile(
+    "|".join([*_AS_TYPED, rf"\{{(?P<name>{_NAME})(?P<steps>(?:{_STEP})*)\}}"]),
+    re.MULTILINE,
+)
+_IPYTHONS_OWN = re.compile(r"In|Out|exit|quit|open|get_ipython|_+|_i+|_i?\d+|_[iod]h|__\w+__")
+
+
+@dataclass(frozen=True, slots=True)
+class Filled:
+    """A prompt ready to send. The notes name variables and their kinds, never their values."""
+
+    text: str
+    images: tuple[Image, ...] = ()
+    notes: tuple[Note, ...] = ()
+
+
+class _Unfilled(Exception):
+    """Why a placeholder stays as typed."""
+
+
+def fill(prompt: str, namespace: Mapping[str, Any], *, schemas_only: bool = False) -> Filled:
+    """Put variables into a prompt: a string whole, an image as an attachment, the rest as previews.
+
+    Attributes and items are read, but nothing is called, and filled-in text is not scanned again.
+    Code in backticks or fences, `>>>` lines, LaTeX and `{{name}}` stay as typed.
+    """
+    if "{" not in prompt:
+        return Filled(prompt)
+    shown: dict[str, Presented] = {}
+    kinds: dict[str, str] = {}
+    unfilled: dict[str, str] = {}
+
+    def replace(match: re.Match[str]) -> str:
+        typed = match[0]
+        if match["name"] is None or typed in unfilled:
+            return typed
+        if typed not in shown:
+            try:
+                value = _look_up(match["name"], match["steps"], namespace)
+            except _Unfilled as reason:
+                if not prompt.endswith("$", 0, match.start()):  # ${HOME} is a shell's, not a slip.
+                    unfilled[typed] = str(reason)
+                return typed
+            shown[typed], kinds[typed] = _shown(value, typed, schemas_only), kind_of(value)
+        return shown[typed].text
+
+    text = _TOKEN.sub(replace, prompt)
+    images = tuple(image for presented in shown.values() for image in presented.images)
+    partial = [typed for typed, presented in shown.items() if presented.partial]
+    return Filled(text, images, _notes(kinds, partial, unfilled))
+
+
+def _shown(value: Any, typed: str, schemas_only: bool) -> Presented:
+    if isinstance(value, str):
+        return present(value, max_chars=len(value))
+    if value is None or isinstance(value, bool):
+        return Presented(str(value))
+    shown = present(value, max_chars=_PREVIEW_CHARS, schemas_only=schemas_only)
+    if shown.images and shown.text.startswith("[image"):
+        return Presented(f"[image: {typed[1:-1]}]", shown.images)
+    return shown
+
+
+def _look_up(name: str, steps: str, namespace: Mapping[str, Any]) -> Any:
+    if name not in namespace or ("get_ipython" in namespace and _IPYTHONS_OWN.fullmatch(name)):
+        raise _Unfilled(f"there is no variable {name!r}.{did_you_mean(name, user_variables(namespace))}")
+    value, path = namespace[name], name
+    if isinstance(value, types.ModuleType):
+        raise _Unfilled(f"{name} is a module, not a variable.")
+    for step in re.findall(_STEP, steps):
+        if step.startswith(".__"):
+            raise _Unfilled("names with two leading underscores are not read.")
+        try:
+            value = getattr(value, step[1:]) if step[0] == "." else _item(value, step[1:-1], namespace)
+        except Exception as error:
+            raise _Unfilled(f"reading {path}{step} raised {type(error).__name__}.") from None
+        path += step
+    if steps and isinstance(value, types.MethodType | types.BuiltinMethodType):
+        raise _Unfilled(f"{path} is a method, and nothing is called. Put its result in a variable.")
+    return value
+
+
+def _item(container: Any, key: str, namespace: Mapping[str, Any]) -> Any:
+    """An unquoted key is itself, as in `str.format`, or else a variable, as in an f-string."""
+    if key[0] in "'\"":
+        return _existing(container, key[1:-1])
+    try:
+        return _existing(container, int(key) if key.lstrip("-").isdecimal() else key)
+    except Exception:
+        return _existing(container, namespace.get(key, key))
+
+
+def _existing(container: Any, key: Any) -> Any:
+    if isinstance(container, Mapping) and key not in container:
+        raise KeyError(key)  # Asking a defaultdict would add the key.
+    return container[key]
+
+
+def _notes(kinds: dict[str, str], partial: list[str], unfilled: dict[str, str]) -> tuple[Note, ...]:
+    notes = []
+    if kinds:
+        listed = ", ".join(f"{typed} ({kind})" for typed, kind in kinds.items())
+        notes.append(Note(f"Filled in {listed}.", stable=True))
+    if partial:
+        hint = "To let it work on the whole, add a tool: a function of yours, or %agent tools add python."
+        notes.append(Note(f"The model sees only part of {', '.join(partial)}. {hint}", stable=True))
+    notes += [Note(f"{typed} was left as typed: {why}", "warning") for typed, why in unfilled.items()]
+    return tuple(notes)
