@@ -129,6 +129,8 @@ def _item(container: Any, key: str, namespace: Mapping[str, Any]) -> Any:
     try:
         return _existing(container, int(key) if key.lstrip("-").isdecimal() else key)
     except Exception:
+        if key not in namespace and not isinstance(container, Mapping):
+            raise
         return _existing(container, namespace.get(key, key))
 
 

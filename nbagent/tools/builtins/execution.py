@@ -1,0 +1,171 @@
+"""The `python` and `variables` built-ins, which work on the user's own namespace."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import contextvars
+import inspect
+import linecache
+import sys
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+from nbagent.errors import ToolError
+from nbagent.tools import background
+from nbagent.tools.builtins.limits import PAGE_CHARS, Output, require_positive
+from nbagent.tools.context import ToolContext
+from nbagent.tools.definition import Guard, Tool
+from nbagent.tools.previews import cap, describe_variables, present
+
+_WITHHELD = "[Output is withheld, because only schemas may be sent. End with an expression instead.]"
+_collecting: contextvars.ContextVar[Output] = contextvars.ContextVar("nbagent_python_output")
+
+
+def variables() -> Tool:
+    """Lets the model list the user's variables and see previews of them."""
+
+    def variables(context: ToolContext, names: list[str] | None = None) -> str:
+        """List the user's Python variables with their types and sizes, or preview those in `names`."""
+        return describe_variables(context.namespace, names or None, schemas_only=context.schemas_only)
+
+    return Tool.from_function(variables)
+
+
+def python(*, max_chars: int = PAGE_CHARS, approve: Guard = True) -> Tool:
+    """Lets the model run code in this process, among the user's variables. It is not a sandbox."""
+    require_positive(max_chars=max_chars)
+
+    def python(code: str, context: ToolContext) -> Any:
+        """Run Python in the user's live session. Their variables are there, and yours stay.
+
+        Returns what the code printed, the value of its last expression, and any figures.
+        """
+        if not isinstance(context.namespace, dict):
+            raise ToolError("Code cannot run, because the agent's namespace is not a dict.")
+        output = Output(max_chars // 2)
+        try:
+            with _collect(output):
+                value = _execute(*context.host.compile(code), context.namespace)
+        except (Exception, SystemExit) as error:
+            report = _traceback(error, context.schemas_only)
+            raise ToolError(_joined(_shown(output, context), cap(report, max_chars // 2))) from None
+        printed = _shown(output, context)
+        if value is None or not printed:
+            # The object itself, so that a table gets its preview and its handle.
+            return (printed or "(no output)") if value is None else value
+        last = present(value, max_chars=max_chars // 2, schemas_only=context.schemas_only)
+        text = _joined(printed, last.text)
+        return [text, *last.images] if last.images else text
+
+    return Tool.from_function(python, approve=approve)
+
+
+def _execute(source: str, filename: str, namespace: dict[str, Any]) -> Any:
+    """Run source as a cell would, and return its last expression's value."""
+    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    tree = ast.parse(source, filename)
+    _keep_alive(tree, namespace)
+    last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    codes = [compile(tree, filename, "exec", flags, dont_inherit=True)]
+    if isinstance(last, ast.Expr):
+        codes.append(compile(ast.Expression(last.value), filename, "eval", flags, dont_inherit=True))
+    value = None
+    for code in codes:
+        value = eval(code, namespace)
+        if code.co_flags & inspect.CO_COROUTINE:
+            value = _wait(value)
+    return value
+
+
+def _keep_alive(tree: ast.Module, namespace: dict[str, Any]) -> None:
+    """Models end scripts with `exit()`, which would shut the kernel down. Make it `sys.exit()`."""
+    for node in ast.walk(tree):
+        if (
+            isinstance(node, ast.Call)
+            and isinstance(node.func, ast.Name)
+            and node.func.id in ("exit", "quit")
+        ):
+            function = namespace.get(node.func.id, getattr(builtins, node.func.id, None))
+            if type(function).__name__.endswith(("ExitAutocall", "Quitter")):
+                node.func = ast.parse("__import__('sys').exit", mode="eval").body
+
+
+def _wait(coroutine: Any) -> Any:
+    async def guarded() -> Any:
+        try:
+            return await coroutine
+        except SystemExit as error:  # It would stop the loop that every async tool shares.
+            raise RuntimeError(f"The code called exit({error.code!r}).") from None
+
+    if background.on_background_loop():
+        coroutine.close()
+        raise RuntimeError("Top-level await is not available inside an async tool.")
+    future = background.submit(guarded())
+    try:
+        return future.result()
+    finally:
+        future.cancel()
+
+
+def _traceback(error: BaseException, schemas_only: bool) -> str:
+    """The traceback from the code's own first frame on. A message often quotes a cell's value."""
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_code.co_name != "<module>":
+        trace = trace.tb_next
+    if schemas_only and not isinstance(error, SyntaxError | NameError):
+        return f"{''.join(traceback.format_tb(trace, limit=1))}{type(error).__name__} (message withheld)"
+    return "".join(traceback.format_exception(type(error), error, trace)).rstrip()
+
+
+def _shown(output: Output, context: ToolContext) -> str:
+    """What the code printed, and the text of what it displayed. The host sends on the pictures."""
+    for bundle in context.record.displays:
+        if "text/plain" in bundle and not any(kind.startswith("image/") for kind in bundle):
+            output.add(f"{bundle['text/plain']}\n")
+    text = str(output).rstrip("\n")
+    return _WITHHELD if text and context.schemas_only else text
+
+
+def _joined(*texts: str) -> str:
+    return "\n".join(filter(None, texts))
+
+
+class _Tee:
+    """Passes writes on, and keeps a copy of all but those from another call that overlaps this one."""
+
+    def __init__(self, stream: Any, output: Output) -> None:
+        self.stream = stream
+        self.output: Output | None = output
+
+    def write(self, text: str) -> int:
+        if self.output is not None and _collecting.get(self.output) is self.output:
+            self.output.add(text)
+        if self.stream is not None:
+            self.stream.write(text)
+        return len(text)
+
+    def writelines(self, lines: Any) -> None:
+        self.write("".join(lines))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+@contextlib.contextmanager
+def _collect(output: Output) -> Iterator[None]:
+    tees = {name: _Tee(getattr(sys, name), output) for name in ("stdout", "stderr")}
+    token = _collecting.set(output)
+    try:
+        sys.stdout, sys.stderr = tees.values()
+        yield
+    finally:
+        _collecting.reset(token)
+        for name, tee in tees.items():
+            tee.output = None
+            # Overlapping calls end in any order, so each removes only finished tees from the top.
+            while isinstance(top := getattr(sys, name), _Tee) and top.output is None:
+                setattr(sys, name, top.stream)

@@ -1,0 +1,160 @@
+"""The `files` built-ins: read, list, search, write and edit, in one folder."""
+
+from __future__ import annotations
+
+import contextlib
+import fnmatch
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from nbagent.errors import ToolError
+from nbagent.tools.builtins.folder import Folder, encoding_of, lines_of, plain_errors
+from nbagent.tools.builtins.limits import PAGE_CHARS, require_positive
+from nbagent.tools.definition import Guard, Tool
+from nbagent.tools.previews_text import counted
+from nbagent.tools.toolkit import Toolkit
+
+_MATCH_CHARS = 240
+
+
+def files(
+    folder: str | os.PathLike[str] = ".",
+    *,
+    read_only: bool = False,
+    hidden: bool = False,
+    max_bytes: int = 10_000_000,
+    approve: Guard = True,
+) -> Toolkit:
+    """File tools that cannot leave `folder`, which is fixed now. `approve` guards those that write.
+
+    `hidden` allows names that start with a dot, such as `.env`. Files over `max_bytes` can be read,
+    a page at a time, but not searched, written or edited.
+    """
+    require_positive(max_bytes=max_bytes)
+    tools = _FileTools(Folder(folder, hidden=hidden), max_bytes)
+    kit = Toolkit([tools.read_file, tools.list_files, tools.search_files], name="files")
+    if not read_only:
+        kit.add(*(Tool.from_function(each, approve=approve) for each in (tools.write_file, tools.edit_file)))
+    return kit
+
+
+class _FileTools:
+    def __init__(self, folder: Folder, max_bytes: int) -> None:
+        self.folder = folder
+        self.max_bytes = max_bytes
+
+    def read_file(self, path: str, start_line: int = 1) -> Any:
+        """Read a text file, a page at a time, or look at a picture. Paths are relative to the folder."""
+        return self.folder.read(path, start_line)
+
+    def list_files(self, path: str = ".", pattern: str = "") -> str:
+        """List a folder. With a `pattern` such as *.csv, list the files that match anywhere below it."""
+        with plain_errors(path):
+            start = self.folder.resolve(path)
+            found = self._matching(start, pattern) if pattern else self.folder.entries(start)
+            return _listing(map(self._entry, found), "No files.")
+
+    def search_files(self, text: str, path: str = ".", pattern: str = "*", regex: bool = False) -> str:
+        """Find lines that hold `text`, in any case, in a file or in a folder's files that match `pattern`."""
+        try:
+            wanted = re.compile(text if regex else re.escape(text), re.IGNORECASE)
+        except re.error as error:
+            raise ToolError(f"That is not a valid regular expression: {error}.") from None
+        with plain_errors(path):
+            start = self.folder.resolve(path)
+            found = [start] if start.is_file() else self._matching(start, pattern)
+            return _listing((hit for file in found for hit in self._hits(file, wanted)), "No matches.")
+
+    def write_file(self, path: str, content: str) -> str:
+        """Create a text file, and any folders that it needs, or replace all of one."""
+        with plain_errors(path):
+            real = self.folder.resolve(path)
+            existed = real.exists()
+            self._save(self.folder.file(path) if existed else real, content, "utf-8")
+        return f"{'Replaced' if existed else 'Created'} {self.folder.name(real)}."
+
+    def edit_file(self, path: str, old: str, new: str, replace_all: bool = False) -> str:
+        """Replace the exact text `old` with `new` in a file. It must occur once, unless `replace_all`."""
+        with plain_errors(path):
+            real = self.folder.file(path)
+            self._check_size(real.stat().st_size)
+            data = real.read_bytes()
+            if (encoding := encoding_of(data)) is None:
+                raise ToolError(f"{path!r} is not a text file.")
+            text = data.decode(encoding)
+            # The model read the file with "\n", whatever it has; lines that it adds follow the file.
+            wanted = "(?:\r\n|\r|\n)".join(map(re.escape, re.split("\r?\n", old)))
+            ending = match[0] if (match := re.search("\r\n|\r|\n", text)) else "\n"
+            replacement = ending.join(re.split("\r?\n", new))
+            edited, count = re.subn(wanted, lambda _: replacement, text) if old else (text, 0)
+            if not count:
+                raise ToolError(f"`old` is not in {path!r}. Read the file, and copy the text exactly.")
+            if count > 1 and not replace_all:
+                raise ToolError(f"`old` is in {path!r} {count} times. Give more of it, or set replace_all.")
+            self._save(real, edited, encoding)
+        return f"Made {counted(count, 'replacement')} in {self.folder.name(real)}."
+
+    def _matching(self, start: Path, pattern: str) -> Iterator[Path]:
+        pattern = pattern.replace("**/", "*") if "/**/" in pattern else pattern.removeprefix("**/")
+        for file in self.folder.walk(start):
+            if any(
+                fnmatch.fnmatch(name, pattern) for name in (file.name, file.relative_to(start).as_posix())
+            ):
+                yield file
+
+    def _entry(self, path: Path) -> str:
+        name = self.folder.name(path)
+        return f"{name}/" if path.is_dir() else f"{name} ({counted(path.stat().st_size, 'byte')})"
+
+    def _hits(self, file: Path, wanted: re.Pattern[str]) -> Iterator[str]:
+        name = self.folder.name(file)
+        if file.stat().st_size > self.max_bytes:
+            yield f"{name}: not searched, as it is over {self.max_bytes:,} bytes"
+            return
+        try:
+            for number, line in enumerate(lines_of(file, self.max_bytes), 1):
+                if match := wanted.search(line):
+                    start = max(match.start() - _MATCH_CHARS // 2, 0)
+                    yield f"{name}:{number}: {line[start : start + _MATCH_CHARS]}"
+        except PermissionError:
+            yield f"{name}: not searched, as it cannot be read"
+
+    def _check_size(self, size: int) -> None:
+        if size > self.max_bytes:
+            raise ToolError(f"The file is {size:,} bytes, and the limit is {self.max_bytes:,}.")
+
+    def _save(self, path: Path, text: str, encoding: str) -> None:
+        """Replace the file in one step, so that a failure or an interrupt leaves the old one."""
+        try:
+            data = text.encode(encoding)
+        except UnicodeEncodeError as error:
+            raise ToolError(f"The file's encoding, {encoding}, cannot hold {text[error.start]!r}.") from None
+        self._check_size(len(data))
+        if path.exists() and not os.access(path, os.W_OK):
+            raise ToolError(f"{self.folder.name(path)!r} is read-only.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".nbagent-{secrets.token_hex(8)}")
+        try:
+            with draft.open("xb") as file:
+                with contextlib.suppress(FileNotFoundError):
+                    shutil.copymode(path, draft)
+                file.write(data)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _listing(lines: Iterable[str], if_empty: str) -> str:
+    kept, room = [], PAGE_CHARS
+    for line in lines:
+        room -= len(line) + 1
+        if room < 0:
+            kept.append("… [There are more. Narrow the path or the pattern.]")
+            break
+        kept.append(line)
+    return "\n".join(kept) or if_empty

@@ -1,0 +1,154 @@
+"""A folder that paths cannot leave, and text files as people save them."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from nbagent.errors import ConfigError, ToolError
+from nbagent.messages import Image
+from nbagent.tools.builtins.limits import PAGE_CHARS
+from nbagent.tools.previews_images import image_from_bytes, media_type
+
+_SNIFF_BYTES = 65536
+_MAX_PICTURE_BYTES = 50_000_000
+_NOT_WALKED = frozenset({"__pycache__", "node_modules"})
+
+
+def existing_folder(folder: str | os.PathLike[str]) -> Path:
+    path = Path(os.path.realpath(os.path.expanduser(folder)))
+    if not path.is_dir():
+        raise ConfigError(f"There is no folder {os.fspath(folder)!r} (looked for {path}).")
+    return path
+
+
+def encoding_of(data: bytes, *, complete: bool = True) -> str | None:
+    """The codec that reads these bytes and writes them back unchanged; `None` if they are not text.
+
+    A byte order mark is read as a character, so it survives an edit. Strip it for display.
+    """
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        candidates = ["utf-16-le" if data.startswith(codecs.BOM_UTF16_LE) else "utf-16-be"]
+    else:
+        candidates = [] if b"\0" in data else ["utf-8", "cp1252", "latin-1"]
+    for encoding in candidates:
+        with contextlib.suppress(UnicodeDecodeError):
+            codecs.getincrementaldecoder(encoding)().decode(data, final=complete)
+            return encoding
+    return None
+
+
+def read_text(path: Path) -> str:
+    """A whole file without its byte order mark, and with `\\n` for line ends. Raises `ValueError` if binary."""
+    data = path.read_bytes()
+    if (encoding := encoding_of(data)) is None:
+        raise ValueError("it is not a text file")
+    return data.decode(encoding).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def lines_of(path: Path, max_chars: int = PAGE_CHARS) -> Iterator[str]:
+    """A text file's lines, each cut to `max_chars`, read one at a time. A binary file has none."""
+    with path.open("rb") as raw:
+        encoding = encoding_of(raw.read(_SNIFF_BYTES), complete=False)
+    if encoding is None:
+        return
+    with path.open(encoding=encoding, errors="replace") as file:
+        while line := file.readline(max_chars):
+            rest, lost = line, 0
+            while rest and not rest.endswith("\n"):
+                rest = file.readline(_SNIFF_BYTES)
+                lost += len(rest.removesuffix("\n"))
+            yield line.removeprefix("\ufeff").removesuffix("\n") + (
+                f"… [{lost:,} characters cut]" if lost else ""
+            )
+
+
+@contextlib.contextmanager
+def plain_errors(path: str) -> Iterator[None]:
+    """Tell the model of a file system error by the path that it gave, not by the absolute one."""
+    try:
+        yield
+    except OSError as error:
+        raise ToolError(f"{path!r:.200}: {error.strerror or type(error).__name__}.") from None
+
+
+class Folder:
+    """Resolves links and `..` before it checks a path. Names that start with a dot need `hidden`."""
+
+    def __init__(self, root: str | os.PathLike[str], *, hidden: bool = False) -> None:
+        self.root = existing_folder(root)
+        self.hidden = hidden
+
+    def resolve(self, path: str | Path) -> Path:
+        try:
+            real = Path(os.path.realpath(self.root / path))
+        except ValueError:
+            raise ToolError(f"{str(path)!r:.200} is not a valid path.") from None
+        # At a loop of links `realpath` gives up and leaves the rest unresolved, which a second pass shows.
+        if not real.is_relative_to(self.root) or os.path.realpath(real) != str(real):
+            raise ToolError(f"{str(path)!r:.200} is outside the folder that this tool may use.")
+        if not self.hidden and any(part.startswith(".") for part in real.relative_to(self.root).parts):
+            raise ToolError(f"{str(path)!r:.200} is hidden (a name starts with a dot), so it is off limits.")
+        return real
+
+    def file(self, path: str) -> Path:
+        """An existing regular file. Reading a pipe or a device could block for ever."""
+        real = self.resolve(path)
+        if not real.is_file():
+            raise ToolError(f"{path!r} is not a file." if real.exists() else f"There is no file {path!r}.")
+        return real
+
+    def name(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix()
+
+    def entries(self, folder: Path) -> list[Path]:
+        """What may be seen in a folder, by name."""
+        allowed = []
+        for entry in sorted(folder.iterdir()):
+            with contextlib.suppress(ToolError, OSError):
+                if self.resolve(entry).exists() and (self.hidden or not entry.name.startswith(".")):
+                    allowed.append(entry)
+        return allowed
+
+    def walk(self, folder: Path) -> Iterator[Path]:
+        """Every file below a folder. Links to folders are not followed, since they may loop."""
+        for entry in self.entries(folder):
+            if entry.is_file():
+                yield entry
+            elif entry.is_dir() and not entry.is_symlink() and entry.name not in _NOT_WALKED:
+                with contextlib.suppress(PermissionError):
+                    yield from self.walk(entry)
+
+    def read(self, path: str, start_line: int = 1) -> str | Image:
+        """A page of a text file that says where the next begins, or a picture."""
+        with plain_errors(path):
+            real = self.file(path)
+            size = real.stat().st_size
+            with real.open("rb") as file:
+                head = file.read(_SNIFF_BYTES)
+            if encoding_of(head, complete=False):
+                return _page(lines_of(real), start_line)
+            if (
+                media_type(head)
+                and size <= _MAX_PICTURE_BYTES
+                and (image := image_from_bytes(real.read_bytes()))
+            ):
+                return image
+            raise ToolError(f"{path!r} is not text or a picture small enough to send ({size:,} bytes).")
+
+
+def _page(lines: Iterator[str], start_line: int) -> str:
+    page: list[str] = []
+    room, number = PAGE_CHARS, 0
+    for number, line in enumerate(lines, 1):
+        if number >= start_line:
+            room -= len(line) + 1
+            if room < 0 and page:
+                return "\n".join([*page, f"… [The file goes on. Read on with start_line={number}.]"])
+            page.append(line)
+    if number and not page:
+        raise ToolError(f"The file ends at line {number}.")
+    return "\n".join(page) if page else "(empty file)"
