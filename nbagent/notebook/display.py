@@ -1,0 +1,185 @@
+"""Shows a run as it goes, and leaves one static output when it ends.
+
+Each live display starts as an empty bundle and is then updated, because nbval sees neither of those.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+import time
+import uuid
+from typing import TYPE_CHECKING, Any
+
+from nbagent import events
+from nbagent.messages import Json
+from nbagent.notebook.capture import uncaptured
+from nbagent.notebook.terminal import TerminalView
+from nbagent.render.elements import remark, root
+from nbagent.render.formats import visible
+from nbagent.render.html import trace
+from nbagent.render.live import Block, Timeline
+from nbagent.render.text import transcript
+from nbagent.results import RunResult
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+REDRAW_SECONDS = 0.1
+# A call's row is drawn at once, unless this many were in quick succession. Jupyter drops what a
+# kernel sends beyond 1,000 messages a second, the final output included.
+BURST = 20
+UPDATES_A_SECOND = 200
+MAX_DISPLAYS = 300
+FORMAT_VERSION = 1
+
+
+def bundle(result: RunResult) -> tuple[Json, Json]:
+    """The data and metadata of a run's static output."""
+    data = {"text/plain": transcript(result), "text/html": trace(result)}
+    return data, _metadata(status=result.status)
+
+
+def show(shell: InteractiveShell, text: str, html: str | None = None, terminal: str | None = None) -> None:
+    """Display a static output. nbval compares `text` only; a terminal gets `terminal`, if given."""
+    if not _has_front_end(shell):
+        print(visible(text if terminal is None else terminal))
+        return
+    data = {"text/plain": visible(text)}
+    if html is not None:
+        data["text/html"] = html if html.startswith('<div class="nbagent ') else root(html)
+    shell.display_pub.publish(data, _metadata())
+
+
+class LiveDisplay:
+    """Call it with each event of a run, from any thread, and then call `finish`.
+
+    With `whole_cell`, the final output replaces all that the cell has shown; otherwise only the live view.
+    """
+
+    def __init__(self, shell: InteractiveShell, *, whole_cell: bool) -> None:
+        self._view = _NotebookView(shell, whole_cell) if _has_front_end(shell) else TerminalView()
+        self._finished = False
+
+    def __call__(self, event: events.Event) -> None:
+        if not self._finished:
+            self._view.add(event)
+
+    def finish(self, result: RunResult | None) -> None:
+        """Leave the static output, or nothing if the run never started. Later events are ignored."""
+        if not self._finished:
+            self._finished = True
+            self._view.finish(result)
+
+
+class _NotebookView:
+    """One display for each block, so that an update is small and leaves the other rows open."""
+
+    def __init__(self, shell: InteractiveShell, whole_cell: bool) -> None:
+        self._shell = shell
+        self._whole_cell = whole_cell
+        # The kernel finds the cell that an output belongs to in the context.
+        self._context = contextvars.copy_context()
+        self._timeline = Timeline()
+        self._lock = threading.RLock()
+        self._stopped = threading.Event()
+        self._painter: threading.Thread | None = None
+        self._changed = False
+        self._allowance = BURST
+        self._name = uuid.uuid4().hex[:12]
+        self._shown: list[str] = []
+        self._places: dict[Block, int] = {}
+        self._used = self._sent = 0
+
+    def add(self, event: events.Event) -> None:
+        with self._lock:
+            self._timeline.add(event)
+            self._changed = True
+            if self._painter is None:
+                self._painter = threading.Thread(target=self._paint, name="nbagent-display", daemon=True)
+                self._painter.start()
+            # A tool may hold the interpreter, and a question must come below the call that it is about.
+            if self._allowance > 0 and _comes_before_a_wait(event):
+                self._allowance -= 1
+                self._redraw()
+
+    def finish(self, result: RunResult | None) -> None:
+        self._stopped.set()
+        if self._painter and self._painter.is_alive():
+            self._painter.join()
+        output = bundle(result) if result else None
+        with self._lock:
+            if output and self._whole_cell:
+                self._shell.display_pub.clear_output(wait=True)
+            else:
+                with uncaptured():
+                    self._blank(0)
+            if output:
+                self._shell.display_pub.publish(*output)
+
+    def _paint(self) -> None:
+        """Redraw on a timer, so that text which came just before a stall does not wait for more."""
+        pause = REDRAW_SECONDS
+        while not self._stopped.wait(pause):
+            with self._lock:
+                start, sent = time.thread_time(), self._sent
+                self._allowance = min(BURST, self._allowance + 1)
+                if self._changed or self._timeline.busy:
+                    self._redraw()
+                # A redraw that was costly, or sent much, earns a longer rest.
+                spent = time.thread_time() - start
+                pause = max(REDRAW_SECONDS, 4 * spent, (self._sent - sent) / UPDATES_A_SECOND)
+
+    def _redraw(self) -> None:
+        if not self._stopped.is_set():
+            self._changed = False
+            self._context.run(self._draw)
+
+    def _draw(self) -> None:
+        with uncaptured():
+            blocks = self._timeline.take()
+            new = [block for block in blocks if block not in self._places and not block.void]
+            if new and self._used + len(new) >= MAX_DISPLAYS:
+                # Displays cannot be removed, so a long run starts again from the top.
+                self._places, self._used = {}, 1
+                self._put(0, remark("… The earlier steps will be shown when the run ends."))
+            for block in blocks:
+                if block not in self._places:
+                    if block.void or self._used >= MAX_DISPLAYS - 1:
+                        continue
+                    self._places[block] = self._used
+                    self._used += 1
+                self._put(self._places[block], "" if block.void else block.html())
+            status = self._timeline.status
+            if status:
+                self._put(self._used, remark(status))
+            self._blank(self._used + bool(status))
+
+    def _blank(self, start: int) -> None:
+        for place in range(start, len(self._shown)):
+            self._put(place, "")
+
+    def _put(self, place: int, body: str) -> None:
+        publish = self._shell.display_pub.publish
+        while len(self._shown) <= place:
+            publish({}, transient={"display_id": f"{self._name}-{len(self._shown)}"})
+            self._shown.append("")
+        if body != self._shown[place]:
+            self._shown[place] = body
+            self._sent += 1
+            data, metadata = ({"text/html": root(body)}, _metadata()) if body else ({}, {})
+            publish(data, metadata, transient={"display_id": f"{self._name}-{place}"}, update=True)
+
+
+def _comes_before_a_wait(event: events.Event) -> bool:
+    while isinstance(event, events.Nested):
+        event = event.event
+    return isinstance(event, events.ToolStarted | events.Asking)
+
+
+def _has_front_end(shell: InteractiveShell) -> bool:
+    return getattr(shell, "kernel", None) is not None
+
+
+def _metadata(**fields: Any) -> Json:
+    return {"nbagent": {"version": FORMAT_VERSION, **fields}}

@@ -1,0 +1,109 @@
+"""A run as static HTML: its steps, its answer, why it stopped, and its usage."""
+
+from __future__ import annotations
+
+from nbagent.messages import Opaque, Reasoning
+from nbagent.render import rows, usage
+from nbagent.render.elements import banner, code, code_box, escape, pre, remark, root
+from nbagent.render.formats import clip, plural
+from nbagent.render.highlight import highlight
+from nbagent.render.markdown import MAX_CHARS, markdown
+from nbagent.render.outline import Item, Prose, Summary, fold, outline
+from nbagent.render.text import commands
+from nbagent.results import Note, Pending, RunResult, ToolRecord
+
+# What the steps of one output may take, in characters. Pictures are cheap for a browser; markup is not.
+MAX_MARKUP_CHARS = 1_500_000
+MAX_TOTAL_CHARS = 12_000_000
+MAX_PENDING_CHARS = 200_000
+
+
+def trace(result: RunResult) -> str:
+    """The whole output of a run. Its size is bounded, however long the run was."""
+    return root(Steps().run(result) + ending(result) + usage.summary(result))
+
+
+def ending(result: RunResult) -> str:
+    """A banner for a run that is not done."""
+    if result.status in ("done", "running"):
+        return ""
+    headline, _, more = clip(result.reason, 4000).partition("\n")
+    body = f"<b>{escape(headline)}</b>" + (pre(more) if more.strip() else "")
+    if result.status == "pending" and result.pending:
+        body += _request(result.pending, result.private)
+        body += f"<div>Go on with {' or '.join(map(code, commands(result.pending)))}.</div>"
+    return banner(body, "red" if result.status == "failed" else "amber")
+
+
+def _request(pending: Pending, private: bool) -> str:
+    if private:
+        return remark("This run is private, so the request is not shown. It is in the result's pending.")
+    question = escape(clip(pending.question, rows.MAX_SECTION_CHARS))
+    call = pending.call
+    if len(call.arguments) > MAX_PENDING_CHARS:
+        shown = pre(clip(call.arguments, MAX_PENDING_CHARS))
+        shown += "<div><b>This call is too long to show whole. Read the result's pending first.</b></div>"
+    else:
+        shown = rows.argument_list(call.args, MAX_PENDING_CHARS * 100)
+    return f'<div style="margin:4px 0 8px;white-space:pre-wrap">{question}</div>{shown}'
+
+
+class Steps:
+    """Draws steps, nested runs included, until the room that one output has is used up."""
+
+    def __init__(self) -> None:
+        self._markup = MAX_MARKUP_CHARS
+        self._total = MAX_TOTAL_CHARS
+
+    def run(self, result: RunResult, *, private: bool = False, answer: bool = True) -> str:
+        private = private or result.private
+        items = outline(result, private=private)
+        if not answer:
+            items = [item for item in items if not (isinstance(item, Prose) and item.final)]
+        head, middle, tail = fold(items)
+        typed = result.output is not None and not isinstance(result.output, str)
+        # The latest steps matter most, so they have the first claim on the room.
+        drawn = [self.item(item, private=private, typed=typed) for item in reversed(head + tail)][::-1]
+        if middle:
+            failed = sum(isinstance(item, ToolRecord) and item.is_error for item in middle)
+            count = plural(len(middle), "more step") + (f", {failed:,} of them failed" if failed else "")
+            drawn.insert(len(head), remark(f"… {count}. The result's steps has them all."))
+        return "".join(drawn)
+
+    def item(self, item: Item, *, private: bool, typed: bool = False) -> str:
+        if isinstance(item, Prose) and item.final:
+            if typed and item.text.lstrip().startswith(("{", "[")):
+                return code_box(highlight(clip(item.text, MAX_CHARS), "json"))
+            return markdown(item.text)
+        if isinstance(item, ToolRecord):
+            return self._call(item, private)
+        if self._markup <= 0:
+            return remark("…")
+        if isinstance(item, Note):
+            body = rows.note_row(item)
+        elif isinstance(item, Opaque):
+            body = rows.provider_row(item, private=private)
+        elif isinstance(item, Reasoning):
+            body = rows.aside("Reasoning", item.text)
+        elif isinstance(item, Summary):
+            body = rows.aside("Summary of the earlier conversation", item.text)
+        else:
+            body = markdown(clip(item.text, rows.MAX_SECTION_CHARS * 2))
+        self._markup -= len(body)
+        return body
+
+    def _call(self, record: ToolRecord, private: bool) -> str:
+        room = self._total if self._markup > 0 else 0
+        nested = ""
+        if (inner := record.nested) and room > 0:
+            # The nested answer is the call's result, which the row shows, or hides, by itself.
+            nested = self.run(inner, private=private, answer=False)
+        body = rows.tool_row(record, private=private, nested=nested, room=min(room, rows.MAX_DISPLAY_CHARS))
+        own = len(body) - len(nested)
+        self._total -= own
+        self._markup -= own - (_picture_chars(body) - _picture_chars(nested))
+        return body
+
+
+def _picture_chars(body: str) -> int:
+    return sum(piece.find('"') for piece in body.split('<img src="')[1:])

@@ -1,0 +1,199 @@
+"""A run in progress, as a list of blocks that its events add to and change. It does no I/O."""
+
+from __future__ import annotations
+
+from nbagent import events
+from nbagent.messages import Opaque
+from nbagent.render import rows, segments
+from nbagent.render.elements import escape, remark
+from nbagent.render.formats import duration, one_line, plural
+from nbagent.render.html import Steps
+from nbagent.render.markdown import markdown
+from nbagent.render.outline import Item, Summary, turn_items
+from nbagent.results import ToolRecord
+
+# More finished blocks than this between two redraws go by too fast to read.
+MAX_NEW_BLOCKS = 12
+NESTED_BLOCKS = 5
+
+
+class Block:
+    """A piece of the live view. Once it is `done`, its HTML changes only if a retry makes it `void`."""
+
+    done = True
+    void = False
+    seen = False
+
+    def html(self) -> str:
+        raise NotImplementedError
+
+
+class Fixed(Block):
+    def __init__(self, content: Item | str, private: bool = False) -> None:
+        self.content = content
+        self.private = private
+
+    def html(self) -> str:
+        if isinstance(self.content, str):
+            return remark(self.content)
+        return Steps().item(self.content, private=self.private)
+
+
+class Words(Block):
+    """Streamed text, or one segment of it."""
+
+    def __init__(self, text: str = "") -> None:
+        self.pieces = [text]
+        self.done = False
+
+    def html(self) -> str:
+        return markdown("".join(self.pieces))
+
+
+class Thought(Words):
+    """Streamed reasoning: its last few words while it lasts, and then a collapsed row."""
+
+    def html(self) -> str:
+        if self.done:
+            text = "".join(self.pieces)
+            return rows.aside("Reasoning", text) if text.strip() else ""
+        latest = " ".join("".join(self.pieces[-60:])[-120:].split())
+        return remark(f"Reasoning… {latest}")
+
+
+class Call(Block):
+    def __init__(self, record: ToolRecord, private: bool) -> None:
+        self.record = record
+        self.private = private
+        self.progress = ""
+        self.nested: Timeline | None = None
+        self.done = False
+
+    def html(self) -> str:
+        if self.done:
+            return Steps().item(self.record, private=self.private)
+        nested = self.nested.glimpse() if self.nested else ""
+        return rows.running_row(self.record, private=self.private, progress=self.progress, nested=nested)
+
+
+class Timeline:
+    """Takes a run's events. `take` gives the blocks that may need drawing, and forgets finished ones.
+
+    Under a private run, a nested one is `muted`: its words are a tool's result, and stay out.
+    """
+
+    def __init__(self, *, muted: bool = False) -> None:
+        self.private = self._muted = muted
+        self.status = ""
+        self._blocks: list[Block] = []
+        self._streamed: list[Words] = []
+        self._calls: dict[int, Call] = {}
+
+    @property
+    def busy(self) -> bool:
+        """Whether a tool is running, which may print without any event."""
+        return bool(self._calls)
+
+    def add(self, event: events.Event) -> None:
+        match event:
+            case events.TextDelta(text) if not self._muted:
+                self._stream(Words, text)
+            case events.ReasoningDelta(text) if not self.private:
+                self._stream(Thought, text)
+            case events.RunStarted():
+                self.private = self.private or event.private
+            case events.TurnStarted():
+                self._end_turn()
+                self.status = f"Waiting for {one_line(event.model) or 'the model'}…"
+            case events.TurnFinished(turn):
+                self._end_turn(void=turn.kind == "dropped")
+                for item in turn_items(turn):
+                    if isinstance(item, Opaque) or (isinstance(item, Summary) and not self.private):
+                        self._blocks.append(Fixed(item, self.private))
+            case events.Retry():
+                self._end_turn(void=True)
+                self.status = retry_line(event, self.private)
+            case events.Notice(note):
+                self._blocks.append(Fixed(note))
+            case events.ToolStarted(record):
+                self._call(record)
+            case events.ToolProgress(record, text) if id(record) in self._calls:
+                self._call(record).progress = text
+            case events.Nested(record, inner) if id(record) in self._calls:
+                call = self._call(record)
+                call.nested = call.nested or Timeline(muted=self.private)
+                call.nested.add(inner)
+            case events.ToolFinished(record):
+                self._call(record).done = True
+                del self._calls[id(record)]
+
+    def take(self) -> list[Block]:
+        self._settle()
+        blocks = self._blocks
+        new = [block for block in blocks if block.done and not block.seen]
+        if len(new) > MAX_NEW_BLOCKS:
+            skipped = set(new[: -MAX_NEW_BLOCKS // 2])
+            blocks.insert(blocks.index(new[0]), Fixed(f"… {plural(len(skipped), 'more step')}"))
+            blocks = [block for block in blocks if block not in skipped]
+        for block in blocks:
+            block.seen = True
+        self._blocks = [block for block in blocks if not block.done]
+        return blocks
+
+    def glimpse(self) -> str:
+        """The latest few blocks in short, for the row of the call that this run serves."""
+        recent = self._blocks[-NESTED_BLOCKS:]
+        self._blocks = [block for block in self._blocks if not block.done or block in recent]
+        return "".join(map(_in_short, recent)) + (remark(self.status) if self.status else "")
+
+    def _stream(self, kind: type[Words], text: str) -> None:
+        last = self._streamed[-1] if self._streamed else None
+        if last is None or type(last) is not kind:
+            if last:
+                last.done = True
+            last = kind()
+            self._streamed.append(last)
+            self._blocks.append(last)
+            self.status = ""
+        last.pieces.append(text)
+
+    def _settle(self) -> None:
+        if not self._streamed or type(last := self._streamed[-1]) is not Words:
+            return
+        settled, rest = segments.split("".join(last.pieces))
+        last.pieces = [settled or rest]
+        if settled:
+            last.done = True
+            self._streamed.append(Words(rest))
+            self._blocks.append(self._streamed[-1])
+
+    def _end_turn(self, void: bool = False) -> None:
+        waiting = set(self._blocks) if void else set()
+        for block in self._streamed:
+            block.done, block.void = True, void
+            if void and block not in waiting:
+                self._blocks.append(block)
+        self._streamed, self.status = [], ""
+
+    def _call(self, record: ToolRecord) -> Call:
+        if id(record) not in self._calls:
+            self._calls[id(record)] = Call(record, self.private)
+            self._blocks.append(self._calls[id(record)])
+        return self._calls[id(record)]
+
+
+def retry_line(event: events.Retry, private: bool) -> str:
+    wait = f" in {duration(event.wait)}" if event.wait else ""
+    return f"Trying again{wait}" + ("." if private else f": {one_line(event.reason, 200)}")
+
+
+def _in_short(block: Block) -> str:
+    if block.void:
+        return ""
+    if type(block) is Words:
+        return f'<div style="margin:4px 0;font-size:13px">{escape("".join(block.pieces[-300:])[-300:])}</div>'
+    if isinstance(block, Thought) and block.done:
+        return remark("Reasoning")
+    if isinstance(block, Call) and block.done:
+        return rows.brief_row(block.record, private=block.private)
+    return block.html()

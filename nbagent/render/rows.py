@@ -1,0 +1,171 @@
+"""One row of a trace: a tool call, the model's reasoning, a note."""
+
+from __future__ import annotations
+
+from nbagent.messages import Json, Opaque
+from nbagent.render import displays, formats
+from nbagent.render.elements import (
+    COLOURS,
+    LINE,
+    MONO,
+    badge,
+    card,
+    code_box,
+    coloured,
+    details,
+    escape,
+    label,
+    literal,
+    pre,
+    remark,
+)
+from nbagent.render.formats import clip, one_line
+from nbagent.render.highlight import highlight
+from nbagent.render.markdown import markdown
+from nbagent.render.text import APPROVALS
+from nbagent.results import Note, ToolRecord
+
+MAX_SECTION_CHARS = 10_000
+MAX_DISPLAY_CHARS = 6_000_000
+
+_STATES = {
+    "running": ("●", "blue"),
+    "ok": ("✓", "green"),
+    "error": ("✗", "red"),
+    "denied": ("⊘", "amber"),
+    "interrupted": ("■", "amber"),
+    "pending": ("?", "amber"),
+}
+_LANGUAGES = {"code": "python", "sql": "sql", "command": "bash"}
+_PRIVATE = "This run is private, so the details are not shown."
+
+
+def tool_row(record: ToolRecord, *, private: bool, nested: str = "", room: int = MAX_DISPLAY_CHARS) -> str:
+    """A call that opens into its details. `nested` is the HTML of the run that it made.
+
+    `room` is how many characters its displays may take. With none, the row is only its heading.
+    """
+    heading = _heading(record, private)
+    if private:
+        return card(heading, nested + remark(_PRIVATE))
+    if room <= 0:
+        return card(
+            heading, remark("The trace is too large to hold this call. The result's tool_calls has it.")
+        )
+    body = [_arguments(record)]
+    if nested:
+        body.append(label("Nested run") + indented(nested))
+    if text := displays.printed(clip(record.printed, MAX_SECTION_CHARS * 3)):
+        body.append(label("Printed") + pre(text))
+    shown = _displayed(record)
+    if shown:
+        body.append(label("Displayed"))
+    for bundle in shown:
+        piece = displays.display(bundle)
+        if len(piece) > room:
+            piece = remark("An output is too large to show here.")
+        room -= len(piece)
+        body.append(piece)
+    if record.state not in ("running", "pending"):
+        title = "Error" if record.state == "error" else "Result"
+        title += f", kept as {one_line(record.handle)}" if record.handle else ""
+        body.append(label(title) + pre(clip(record.output, MAX_SECTION_CHARS) or "(empty)"))
+    if record.traceback:
+        body.append(label("Traceback") + pre(clip(record.traceback, MAX_SECTION_CHARS).rstrip()))
+    # A plot is often the point of the question, so it is not left behind a click.
+    return card(heading, "".join(body), open=any(map(displays.has_image, shown)))
+
+
+def running_row(record: ToolRecord, *, private: bool, progress: str = "", nested: str = "") -> str:
+    """A call in progress, open on its latest news. An update would close what a person had opened."""
+    news = indented(nested) if nested else ""
+    if private:
+        return card(_heading(record, private), news or remark(_PRIVATE), open=bool(news))
+    if text := displays.printed(record.printed[-1000:]):
+        news += pre("\n".join(text.split("\n")[-6:]))
+    if progress:
+        news += f'<div style="margin:0 0 6px;font-size:13px">{escape(one_line(progress, 300))}</div>'
+    return card(_heading(record, private), news or _arguments(record), open=bool(news))
+
+
+def brief_row(record: ToolRecord, *, private: bool) -> str:
+    """A finished call without its details, for a view that is drawn again and again."""
+    return f'<div style="margin:4px 0;font-size:13px">{_heading(record, private)}</div>'
+
+
+def provider_row(part: Opaque, *, private: bool) -> str:
+    """A tool that ran on the provider's side."""
+    detail = "" if private else part.detail
+    heading = _line("●", "grey", part.name, f" {one_line(detail)}", badge("run by the provider"))
+    return card(heading, pre(clip(detail, MAX_SECTION_CHARS)) if detail else remark("No details are shown."))
+
+
+def aside(title: str, text: str) -> str:
+    """The model's reasoning, or a summary, collapsed."""
+    return details(
+        escape(title), f'<div style="opacity:0.8">{markdown(clip(text, MAX_SECTION_CHARS * 2))}</div>'
+    )
+
+
+def note_row(note: Note) -> str:
+    text = clip(note.text, 2000)
+    if note.kind == "warning":
+        return f'<div style="margin:4px 0;font-size:13px">{coloured("▲", "amber")} {escape(text)}</div>'
+    return remark(text)
+
+
+def indented(body: str) -> str:
+    return f'<div style="margin:4px 0 10px;padding-left:12px;border-left:{LINE}">{body}</div>'
+
+
+def argument_list(args: Json, limit: int) -> str:
+    """Arguments by name. Code and other long text read as they were written, and not as JSON."""
+    short, long = [], []
+    for name, item in args.items():
+        if isinstance(item, str) and ("\n" in item or len(item) > 80):
+            body = highlight(clip(item, limit), _LANGUAGES.get(name, ""))
+            long.append(label(f"Argument {name}") + code_box(body, scroll=True))
+            continue
+        text = formats.value(item)
+        text = clip(formats.value(item, indent=2) if 80 < len(text) <= limit else text, limit)
+        short.append(f'<span style="color:rgb({COLOURS["blue"]})">{literal(name)}</span> = {literal(text)}')
+    return (label("Arguments") + code_box("\n".join(short), scroll=True) if short else "") + "".join(long)
+
+
+def _arguments(record: ToolRecord) -> str:
+    if record.args and len(record.args) <= 50 and all(len(name) <= 200 for name in record.args):
+        return argument_list(record.args, max(MAX_SECTION_CHARS // len(record.args), 2000))
+    return label("Arguments") + pre(clip(formats.arguments(record), MAX_SECTION_CHARS) or "(none)")
+
+
+def _displayed(record: ToolRecord) -> list[Json]:
+    """The displays, and the images that the model got which are not among them."""
+    bundles = list(record.displays)
+    forms = (bundle.get(kind) for bundle in bundles for kind in displays.IMAGE_TYPES)
+    seen = {form.strip() for form in forms if isinstance(form, str)}
+    return bundles + [
+        {image.media_type: image.data} for image in record.images if image.data.strip() not in seen
+    ]
+
+
+def _heading(record: ToolRecord, private: bool) -> str:
+    mark, colour = _STATES.get(record.state, ("●", "grey"))
+    call = "(…)" if private else f"({one_line(formats.arguments(record), 60)})"
+    if not private and record.output and record.state in ("ok", "error"):
+        call += f" → {one_line(record.output, max(24, 76 - len(call) - len(record.name)))}"
+    marks = [] if record.state == "ok" else [badge(record.state, colour)]
+    if record.approval and record.approval != record.state:
+        marks.insert(0, badge(APPROVALS.get(record.approval, record.approval), "green"))
+    if record.state not in ("running", "pending", "denied"):
+        marks.append(
+            f'<span style="font-size:11px;opacity:0.65">{escape(formats.duration(record.seconds))}</span>'
+        )
+    return _line(mark, colour, record.name, call, " ".join(marks))
+
+
+def _line(mark: str, colour: str, name: str, text: str, right: str) -> str:
+    return (
+        f'{coloured(mark, colour)} <span style="{MONO};font-size:12px"><b>{escape(one_line(name, 64))}</b>'
+        f'<span style="opacity:0.75">{escape(text)}</span></span>'
+        f' <span style="float:right;margin-left:12px">{right}</span>'
+    )
