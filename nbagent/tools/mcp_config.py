@@ -28,7 +28,7 @@ class Stdio:
 
     @classmethod
     def of(cls, command: Any, args: Iterable[Any], env: Mapping[str, Any] | None, cwd: Any) -> Stdio:
-        words = [os.path.expanduser(command), *map(str, args)]
+        words = [os.path.expanduser(os.fspath(command).strip()), *map(str, args)]
         variables = {name: str(value) for name, value in (env or {}).items()}
         return cls(words, variables, None if cwd is None else existing_folder(cwd))
 
@@ -64,7 +64,7 @@ class Http:
 def read_config(
     config: str | os.PathLike[str] | Mapping[str, Any], only: Collection[str] | None = None
 ) -> dict[str, Stdio | Http]:
-    """The servers by name, without disabled ones. `${NAME}` and `${NAME:-default}` come from the environment."""
+    """The enabled servers by name. `${NAME}` and `${NAME:-default}` come from the environment."""
     source = "The MCP settings" if isinstance(config, Mapping) else os.fspath(config)
     data = config if isinstance(config, Mapping) else _load(Path(config).expanduser())
     servers = data.get("mcpServers", data.get("servers")) if isinstance(data, Mapping) else None
@@ -121,7 +121,7 @@ def _target(entry: Any) -> Stdio | Http:
 def _field(entry: Mapping[str, Any], key: str, kind: type) -> Any:
     value = entry.get(key)
     if value is not None and not isinstance(value, kind):
-        expected = {str: "a string", list: "a list"}.get(kind, "an object")
+        expected = {"str": "a string", "list": "a list"}.get(kind.__name__, "an object")
         raise ConfigError(f'"{key}" must be {expected}.')
     if isinstance(value, Mapping):
         return {name: _text(item) for name, item in value.items() if item is not None}

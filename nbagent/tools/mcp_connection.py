@@ -62,10 +62,10 @@ class Connection:
         if not background.on_background_loop():
             concurrent.futures.wait([self._life], _CLOSE_SECONDS)
 
-    async def call(self, tool: str, arguments: Json, progress: Callable[[str], None] | None) -> Any:
-        async def report(done: float, total: float | None, message: str | None) -> None:
-            if progress:
-                progress(message or (f"{done:g} of {total:g}" if total else f"{done:g}"))
+    async def call(self, tool: str, arguments: Json, show: Callable[[str], None] | None) -> Any:
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            if show:
+                show(message or (f"{progress:g} of {total:g}" if total else f"{progress:g}"))
 
         client = self._client
         if client is None:

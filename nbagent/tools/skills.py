@@ -164,14 +164,13 @@ def _fields(header: str, first_line: int) -> dict[str, Any]:
     def quoted(match: re.Match[str]) -> str:
         return match[1] + json.dumps(match[2], ensure_ascii=False) + "\n" * match[2].count("\n")
 
-    header = "\n".join(line.rstrip() for line in header.expandtabs(2).split("\n"))
+    header = "\n".join(line.rstrip() for line in header.expandtabs(2).replace("\xa0", " ").split("\n"))
     try:
         # The base loader builds only strings, lists and dicts, so `name: no` stays a word.
         fields = yaml.load(_PLAIN_DESCRIPTION.sub(quoted, header), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {first_line + mark.line}" if mark else ""
-        raise ValueError(
-            f"its header is not valid YAML{where} ({getattr(error, 'problem', error)})"
-        ) from None
+        problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        raise ValueError(f"its header is not valid YAML{where} ({problem})") from None
     return fields if isinstance(fields, dict) else {}

@@ -53,8 +53,8 @@ def shell(
         return text or "(no output)"
 
     description = (
-        f"Run a {'cmd.exe' if os.name == 'nt' else 'shell'} command and return its output. Each call is a new "
-        f"shell with no input. It is stopped after {timeout:g} s, and background jobs end with it."
+        f"Run a {'cmd.exe' if os.name == 'nt' else 'shell'} command and return its output. Each call is a "
+        f"new shell with no input. It is stopped after {timeout:g} s, and background jobs end with it."
     )
     return Tool.from_function(shell, description=description, approve=approve)
 

@@ -42,7 +42,7 @@ def encoding_of(data: bytes, *, complete: bool = True) -> str | None:
 
 
 def read_text(path: Path) -> str:
-    """A whole file without its byte order mark, and with `\\n` for line ends. Raises `ValueError` if binary."""
+    """A whole file, with no byte order mark and plain line ends. Raises `ValueError` if it is binary."""
     data = path.read_bytes()
     if (encoding := encoding_of(data)) is None:
         raise ValueError("it is not a text file")
