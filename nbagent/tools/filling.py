@@ -31,9 +31,9 @@ _AS_TYPED = (
     r"^[ \t]*>>>.*(?:\n[ \t]*\.\.\..*)*",
     rf"\$\${_IN_PARAGRAPH}{{1,2000}}?\$\$",
     r"\$[^\s$](?:[^$`\n]{0,500}[^\s$`])?\$(?![\w{])",  # Not "$4 for {item} and $6", nor "${low}-${high}".
-    rf"\\\({_IN_PARAGRAPH}{{1,2000}}?\\\)",
-    rf"\\\[{_IN_PARAGRAPH}{{1,2000}}?\\\]",
-    r"\\begin\{(?P<environment>[\w*]+)\}[\s\S]{0,20000}?\\end\{(?P=environment)\}",
+    rf"\\\((?:(?!\\\(){_IN_PARAGRAPH}){{1,2000}}?\\\)",
+    rf"\\\[(?:(?!\\\[){_IN_PARAGRAPH}){{1,2000}}?\\\]",
+    r"\\begin\{(?P<environment>[\w*]+)\}(?:(?!\\begin\{(?P=environment)\})[\s\S])*?\\end\{(?P=environment)\}",
     rf"\\(?:[dt]?frac|binom) *{_GROUP} *{_GROUP}",
     rf"\\[A-Za-z]+\*?(?:\[[^\]\n]{{0,100}}\]|_?{_GROUP})+",
     rf"(?:\^|\b[^\W\d_]_|(?<=[)\]])_){_GROUP}(?:_{_GROUP})?",  # x^{n} and x_{i}, but not report_{year}.

@@ -150,9 +150,7 @@ def _estimate(value: Any, depth: int) -> float:
     if isinstance(value, str | bytes | bytearray | int | float):
         return sys.getsizeof(value)
     if is_a(value, "pandas", "DataFrame", "Series", "Index"):
-        head = value.iloc[:100] if hasattr(value, "iloc") else value[:100]
-        used = head.memory_usage(deep=True)
-        return float(used.sum() if hasattr(used, "sum") else used) * len(value) / max(len(head), 1)
+        return _pandas_size(value, depth)
     if is_a(value, "polars", "DataFrame", "Series"):
         head = value.head(100)
         return float(head.estimated_size()) * len(value) / max(len(head), 1)
@@ -170,6 +168,24 @@ def _estimate(value: Any, depth: int) -> float:
         return sys.getsizeof(value) + _scaled(value, len(value), depth)
     held = [] if isinstance(value, _NOT_DATA) else _attribute_values(value)
     return sys.getsizeof(value) + _scaled(held, len(held), depth, sample=4 * _SAMPLE)
+
+
+def _pandas_size(value: Any, depth: int) -> float:
+    """pandas' own deep count visits every object, and on a few rows would still count every category."""
+    if is_a(value, "pandas", "MultiIndex"):
+        return float(sum(part.nbytes for part in (*value.codes, *value.levels)))
+    index = _pandas_size(value.index, depth) if hasattr(value, "index") else 0
+    if value.ndim == 2:
+        columns = [column for _, column in itertools.islice(value.items(), 100)]
+        return index + sum(_column_size(each, depth) for each in columns) * value.shape[1] / (
+            len(columns) or 1
+        )
+    return index + _column_size(value, depth)
+
+
+def _column_size(column: Any, depth: int) -> float:
+    boxed = column.dtype == object or getattr(column.dtype, "storage", None) == "python"
+    return float(column.nbytes + (_scaled(column.array[:_SAMPLE], len(column), depth) if boxed else 0))
 
 
 def _attribute_values(value: Any) -> list[Any]:
