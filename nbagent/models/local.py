@@ -1,0 +1,213 @@
+"""The embedded model: weights that run in this process, so that nothing leaves the machine."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import json
+import os
+import re
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nbagent.errors import ConfigError, ModelUnavailableError, ProviderError
+from nbagent.events import Event, Notice, ReasoningDelta, Reply, TextDelta
+from nbagent.messages import Json, Message, Part, Reasoning, Text
+from nbagent.models import local_engine, local_examples, local_weights
+from nbagent.models import text_tools_prompt as prompt
+from nbagent.models.base import Request
+from nbagent.models.deadline import Deadline
+from nbagent.models.text_tools import TextTools
+from nbagent.results import Note, Usage
+
+DEFAULT_WEIGHTS = "Qwen/Qwen3-1.7B"
+FALLBACK_WEIGHTS = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_MAX_TOKENS = 1024
+
+_WINDOWS = {"smollm2": 8192, "qwen3": 32768, "qwen2.5": 32768}
+_DTYPES = ("Auto", "BF16", "F16", "F32")
+# Left free, whitespace is where a small model gets lost. Keywords that cannot be enforced are skipped.
+_GUIDANCE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
+_PROSE = r"/[^{\s](?s:.*)/"
+
+
+class LocalModel:
+    """Runs `weights` with mistralrs: a hub name, a folder, or a `.gguf` file on disk or in a hub repository.
+
+    Without `weights` it runs `DEFAULT_WEIGHTS`, or `FALLBACK_WEIGHTS` where those cannot be had.
+    `dtype` is "auto", "bf16", "f16" or "f32". `quantize`, such as "Q4K", shrinks the weights as they load.
+    `window` is for weights whose window is not known by their name.
+    """
+
+    def __init__(
+        self,
+        weights: str | os.PathLike[str] | None = None,
+        *,
+        dtype: str | None = None,
+        quantize: str | None = None,
+        window: int | None = None,
+    ) -> None:
+        self._weights = os.fspath(weights or "").strip() or None
+        self._dtype = next((known for known in _DTYPES if known.lower() == str(dtype).lower()), None)
+        if dtype is not None and self._dtype is None:
+            raise ConfigError(f"dtype is {dtype!r}, and must be one of {', '.join(_DTYPES).lower()}.")
+        self._quantize = quantize
+        self._loaded: _Loaded | None = None
+        # Trimming reads this, so it must be the same in a replay, where no weights ever load.
+        named = (self._weights or FALLBACK_WEIGHTS).lower()
+        self.window = window or next((size for family, size in _WINDOWS.items() if family in named), None)
+
+    @property
+    def name(self) -> str:
+        """`local:WEIGHTS`. The default is plain `local` until its weights have been chosen."""
+        weights = self._loaded.weights if self._loaded else self._weights
+        return f"local:{weights}" if weights else "local"
+
+    def __repr__(self) -> str:
+        return f"LocalModel({self._weights!r})"
+
+    def wire(self, request: Request) -> Json:
+        """What mistralrs would be given. Worked examples show only once the weights have loaded."""
+        generation = _Generation(self.name, self._loaded, request)
+        return TextTools(generation).wire(generation.request)
+
+    def stream(self, request: Request) -> Iterator[Event]:
+        if self._loaded is None:
+            self._loaded = yield from self._load(request.deadline)
+        generation = _Generation(self.name, self._loaded, request)
+        yield from TextTools(generation).stream(generation.request)
+
+    def _load(self, deadline: Deadline) -> Generator[Event, None, _Loaded]:
+        from nbagent.models import local_help
+
+        for module in ("mistralrs", "huggingface_hub"):
+            if importlib.util.find_spec(module) is None:
+                raise ModelUnavailableError(local_help.not_installed(f"there is no {module}"))
+        try:
+            weights, path = yield from self._fetch(deadline)
+            engine = local_engine.load(path, self._dtype, self._quantize)
+        except ModelUnavailableError as error:
+            raise ModelUnavailableError(
+                f"{error}\nTo run weights that are on this machine:\n\n"
+                f"    %agent model local:/path/to/folder\n\n{local_help.other_models()}"
+            ) from error
+        return _Loaded(weights, engine, local_examples.needs_examples(local_weights.chat_template(path)))
+
+    def _fetch(self, deadline: Deadline) -> Generator[Event, None, tuple[str, Path]]:
+        weights = self._weights or DEFAULT_WEIGHTS
+        try:
+            return weights, (yield from local_weights.fetch(weights, deadline))
+        except local_weights.HubError as error:
+            if self._weights:
+                raise
+            refusal = str(error)
+        yield Notice(Note(f"{refusal} Using {FALLBACK_WEIGHTS}, which is smaller and makes more mistakes."))
+        try:
+            return FALLBACK_WEIGHTS, (yield from local_weights.fetch(FALLBACK_WEIGHTS, deadline))
+        except local_weights.HubError as error:
+            raise ModelUnavailableError(f"The embedded model has no weights. {refusal} {error}") from error
+
+
+@dataclass(frozen=True, slots=True)
+class _Loaded:
+    weights: str
+    engine: local_engine.Engine
+    untrained: bool
+    """Whether the weights must be taught to call tools."""
+
+
+class _Generation:
+    """The model that `TextTools` wraps. It keeps the request as it was, to constrain replies to its tools."""
+
+    def __init__(self, name: str, loaded: _Loaded | None, request: Request) -> None:
+        self.name = name
+        self._loaded = loaded
+        self._untrained = loaded is not None and loaded.untrained
+        if self._untrained and request.tool_choice == "auto" and _is_stuck(request.messages):
+            request = replace(request, tool_choice="none")
+        self.request = request
+
+    def wire(self, rewritten: Request) -> Json:
+        messages = rewritten.messages
+        if self._untrained and prompt.offered(self.request):
+            typed = self.request.output_schema is not None
+            messages = [*local_examples.examples(prompt.name_key(self.request), typed), *messages]
+        grammar = self._grammar(rewritten.output_schema)
+        return {
+            "messages": [
+                {"role": message.role, "content": _content(message)}
+                for message in prompt.as_text(messages, "tool")
+            ],
+            "max_tokens": rewritten.max_tokens or DEFAULT_MAX_TOKENS,
+            "temperature": rewritten.temperature or 0.0,
+            # A grammar leaves no room for thinking.
+            "enable_thinking": not grammar and rewritten.reasoning_effort not in (None, "none", "off"),
+            **({"grammar": grammar, "grammar_type": "lark"} if grammar else {}),
+            **(rewritten.extra_body or {}),
+        }
+
+    def _grammar(self, schema: Json | None) -> str:
+        if schema is not None:
+            return f"start: {_json_rule(schema)}"
+        if tools := prompt.offered(self.request):
+            calls = prompt.reply_schema(tools, prompt.name_key(self.request))
+            return f"start: call | PROSE\nPROSE: {_PROSE}\ncall: {_json_rule(calls)}"
+        return f"start: {_PROSE}" if self.request.tools else ""
+
+    def stream(self, rewritten: Request) -> Iterator[Event]:
+        body = self.wire(rewritten)
+        try:
+            yield from self._generate(body, rewritten.deadline)
+        except local_engine.GrammarError:
+            yield Notice(Note("The reply could not be constrained to this schema, so it is only checked."))
+            free = {name: value for name, value in body.items() if not name.startswith("grammar")}
+            yield from self._generate(free, rewritten.deadline)
+
+    def _generate(self, body: Json, deadline: Deadline) -> Iterator[Event]:
+        assert self._loaded
+        text, reasoning, last = [], [], None
+        with contextlib.closing(self._loaded.engine.generate(body, deadline)) as chunks:
+            for last in chunks:
+                delta = last.choices[0].delta
+                if delta.reasoning_content:
+                    reasoning.append(delta.reasoning_content)
+                    yield ReasoningDelta(delta.reasoning_content)
+                if delta.content:
+                    text.append(delta.content)
+                    yield TextDelta(delta.content)
+        finish = last and last.choices[0].finish_reason
+        if last is None or last.usage is None or finish not in ("stop", "length"):
+            raise ProviderError(f"{self.name} stopped before the end of its reply ({finish}).")
+        parts: list[Part] = [Reasoning("".join(reasoning))] if reasoning else []
+        parts += [Text("".join(text))] if text else []
+        cached = getattr(getattr(last.usage, "prompt_tokens_details", None), "cached_tokens", 0)
+        usage = Usage(last.usage.prompt_tokens, last.usage.completion_tokens, cached, cost=0.0)
+        stop = "max_tokens" if finish == "length" else "end"
+        yield Reply(Message("assistant", tuple(parts), "local"), usage, stop)
+
+
+def _is_stuck(messages: list[Message]) -> bool:
+    """Whether the latest call was made before for this prompt, with the same result.
+
+    A small model that has copied itself once goes on copying, so it is then made to answer.
+    """
+    steps = []
+    arguments: dict[str, Json] = {}
+    for message in messages:
+        if message.role == "user":
+            steps.clear()
+        arguments.update({call.id: call.args for call in message.calls})
+        steps += [(result.name, arguments.get(result.call_id), result.text) for result in message.results]
+    return bool(steps) and steps[-1] in steps[:-1]
+
+
+def _json_rule(schema: Json) -> str:
+    return f"%json {json.dumps({**schema, 'x-guidance': _GUIDANCE})}"
+
+
+def _content(message: Message) -> str:
+    text = message.text + "\n[An image was left out: this model reads only text.]" * len(message.images)
+    # The tokenizer would read a marker such as <|im_end|> in a tool's result as the end of the turn.
+    text = re.sub(r"<(?=\|\w+\|>)", "<\u200b", text)
+    return text.encode("utf-8", "replace").decode()
