@@ -47,7 +47,7 @@ def highlight(text: str, language: str) -> str:
     tokens = lexer.get_tokens(text.replace("\r\n", "\n").replace("\r", "\\r") + "\n")
     for colour, run in itertools.groupby(tokens, lambda token: _colour(token[0])):
         body = literal("".join(piece for _, piece in run))
-        pieces.append(f'<span style="color:rgb({colour})">{body}</span>' if colour else body)
+        pieces.append(f'<span style="color:{colour}">{body}</span>' if colour else body)
     return "".join(pieces).removesuffix("\n")
 
 
@@ -64,4 +64,5 @@ def _lexer(language: str) -> Lexer | None:
 @functools.cache
 def _colour(token: tuple[str, ...]) -> str:
     name = _TOKENS.get(".".join(token[:2])) or _TOKENS.get(".".join(token[:1]))
-    return COLOURS[name] if name else ""
+    # Hex, because it is the shortest form, and code has many spans.
+    return "#" + bytes(map(int, COLOURS[name].split(","))).hex() if name else ""

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import sys
+
 from nbagent.messages import Opaque, Reasoning
 from nbagent.render import rows, usage
 from nbagent.render.elements import banner, code, code_box, escape, pre, remark, root
-from nbagent.render.formats import clip, plural
+from nbagent.render.formats import clip, one_line, plural, value
 from nbagent.render.highlight import highlight
 from nbagent.render.markdown import MAX_CHARS, markdown
 from nbagent.render.outline import Item, Prose, Summary, fold, outline
@@ -38,14 +40,17 @@ def ending(result: RunResult) -> str:
 def _request(pending: Pending, private: bool) -> str:
     if private:
         return remark("This run is private, so the request is not shown. It is in the result's pending.")
-    question = escape(clip(pending.question, rows.MAX_SECTION_CHARS))
-    call = pending.call
+    question, call = clip(pending.question, rows.MAX_SECTION_CHARS), pending.call
+    if pending.kind == "approval" and len(question) > 160:
+        question = one_line(question, 80)
     if len(call.arguments) > MAX_PENDING_CHARS:
         shown = pre(clip(call.arguments, MAX_PENDING_CHARS))
         shown += "<div><b>This call is too long to show whole. Read the result's pending first.</b></div>"
+    elif all(f"{name}={value(item)}" in question or item == question for name, item in call.args.items()):
+        shown = ""
     else:
-        shown = rows.argument_list(call.args, MAX_PENDING_CHARS * 100)
-    return f'<div style="margin:4px 0 8px;white-space:pre-wrap">{question}</div>{shown}'
+        shown = rows.argument_list(call.args, sys.maxsize)
+    return f'<div style="margin:4px 0 8px;white-space:pre-wrap">{escape(question)}</div>{shown}'
 
 
 class Steps:

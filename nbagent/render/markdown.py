@@ -25,14 +25,20 @@ _HEADING_SIZES = {"h1": "1.4em", "h2": "1.25em", "h3": "1.1em"}
 def markdown(text: str) -> str:
     """CommonMark with tables, highlighted code and maths. HTML stays text, and images become links."""
     shown = text[:MAX_CHARS]
-    body: str = _parser().render(visible(shown))
-    # A short source can ask for a vast page, by repeating a long link or by leaving table cells out.
-    if len(body) > 20_000 + 40 * len(shown):
+    # A short source can ask for a vast page, by leaving table cells out or by repeating a long link.
+    body = _parser().render(visible(shown)) if _most_cells(shown) <= 20_000 + len(shown) // 2 else None
+    if body is None or len(body) > 20_000 + 40 * len(shown):
         body = pre(shown)
     if len(text) > MAX_CHARS:
         rest = text[MAX_CHARS:]
         body += remark(f"{plural(len(rest), 'more character')}, as plain text:") + pre(clip(rest, MAX_CHARS))
-    return body
+    return str(body)
+
+
+def _most_cells(text: str) -> int:
+    """At least as many cells as the text's tables have."""
+    blocks = (block.split("\n") for block in text.split("\n\n") if "|" in block)
+    return sum(len(lines) * max(line.count("|") for line in lines) for lines in blocks)
 
 
 def _link(url: str) -> str:

@@ -127,7 +127,7 @@ def argument_list(args: Json, limit: int) -> str:
             long.append(label(f"Argument {name}") + code_box(body, scroll=True))
             continue
         text = formats.value(item)
-        text = clip(formats.value(item, indent=2) if 80 < len(text) <= limit else text, limit)
+        text = clip(formats.value(item, indent=2) if 80 < len(text) <= MAX_SECTION_CHARS else text, limit)
         short.append(f'<span style="color:rgb({COLOURS["blue"]})">{literal(name)}</span> = {literal(text)}')
     return (label("Arguments") + code_box("\n".join(short), scroll=True) if short else "") + "".join(long)
 

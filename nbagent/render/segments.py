@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-SEGMENT_CHARS = 600
+SEGMENT_CHARS = 500
 
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([^`\s]{0,20})[^`]*")
 _TABLE_RULE = re.compile(r"\s*\|?\s*:?-+:?\s*\|[\s|:-]*")
@@ -41,7 +41,7 @@ def split(text: str) -> tuple[str, str]:
         offset += len(line) + 1
     if offset and not (fence or in_maths or previous.strip()) and last[:1].strip():
         between = offset
-    if len(text) - between <= 3 * SEGMENT_CHARS:
+    if len(text) - between <= 2 * SEGMENT_CHARS:
         return text[:between], text[between:]
     if len(last) > SEGMENT_CHARS:
         offset = max(text.rfind(" "), text.rfind("\n")) + 1

@@ -114,8 +114,15 @@ def test_markup_stays_text():
     assert formulas(hostile()) == []
 
 
-def test_a_short_source_cannot_ask_for_a_vast_page():
-    text = "[a] " * 5000 + "\n\n[a]: https://example.org/" + "x" * 1900
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[a] " * 5000 + "\n\n[a]: https://example.org/" + "x" * 1900,
+        ("|a" * 250 + "\n" + "|-" * 250 + "\n" + "x\n" * 250 + "\n") * 100,
+    ],
+    ids=["links", "tables"],
+)
+def test_a_short_source_cannot_ask_for_a_vast_page(text):
     assert len(markdown(text)) < 2 * len(text)
 
 
@@ -174,7 +181,7 @@ def stream(text):
     for start in range(0, len(text), 70):
         settled, rest = split(rest + text[start : start + 70])
         segments += [settled] * bool(settled)
-        assert len(rest) <= 3 * SEGMENT_CHARS
+        assert len(rest) <= 2 * SEGMENT_CHARS
     return [*segments, rest]
 
 
