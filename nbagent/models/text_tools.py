@@ -47,8 +47,9 @@ class TextTools(Wrapper):
                 break
             except Malformed as fault:
                 if attempt > request.max_retries:
+                    tries = "1 try" if attempt == 1 else f"{attempt} tries"
                     raise BadReplyError(
-                        f"{self.name} gave no usable reply in {attempt} {'try' if attempt == 1 else 'tries'}: "
+                        f"{self.name} gave no usable reply in {tries}: "
                         f"{fault}. Use a larger model or fewer tools, or raise max_retries.",
                         retryable=False,
                         usage=reply.usage,
@@ -139,7 +140,7 @@ def _read(reply: Reply, request: Request) -> Parsed:
 def _corrected(rewritten: Request, request: Request, reply: Reply, fault: Malformed) -> Request:
     """The next attempt: the model sees what it wrote and what was wrong."""
     tools, key, schema = prompt.offered(request), prompt.name_key(request), rewritten.output_schema
-    advice = f'Reply with only {{"{key}": NAME, "arguments": {{...}}}}.'
+    advice = f"Reply with only {prompt.call_form(key)}."
     if not tools:
         advice = "Answer without one."
     elif fault.maybe_quoted:

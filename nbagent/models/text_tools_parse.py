@@ -83,8 +83,9 @@ class Reader:
     def parse(self, text: str, *, cut: bool = False) -> Parsed:
         """Read the whole reply. If it was `cut` inside a call, that call is returned as it stands."""
         found = self._opening.search(text)
-        if cut and not found:
-            found = re.search(rf'\{{{_GAP}"{re.escape(self._key)}"[^{{}}]{{0,{_LOOKAHEAD}}}\Z', text)
+        if not found:
+            # A reply may end too early for its opening to be told from data.
+            found = re.search(rf'\{{{_GAP}"{re.escape(self._key)}"[^{{}}]{{0,200}}\Z', text)
         if not found or self._is_typed_answer(text, found.start()):
             return Parsed(text)
         prose = text[: found.start()]
@@ -126,7 +127,8 @@ class Reader:
             arguments = _DECODER.decode(arguments)
         if not isinstance(arguments, dict):
             raise Malformed('"arguments" is not a JSON object')
-        return ToolCall(_new_id(), _encodable(name), _encodable(json.dumps(arguments, ensure_ascii=False)))
+        written = json.dumps(arguments, ensure_ascii=False, allow_nan=False)
+        return ToolCall(_new_id(), _encodable(name), _encodable(written))
 
     def _fragment(self, text: str) -> ToolCall:
         name = re.search(rf'"(?:{"|".join(map(re.escape, self._keys))})"{_GAP}:{_GAP}"([^"]{{1,128}})', text)
@@ -142,7 +144,7 @@ def _opening(tools: Collection[str], key: str, typed: bool) -> re.Pattern[str]:
     def field(*names: str) -> str:
         return f"{_QUOTE}(?:{'|'.join(map(re.escape, names))}){_QUOTE}{_GAP}:{_GAP}"
 
-    known = f"{_QUOTE}(?:{'|'.join(map(re.escape, tools)) or '(?!)'})(?![\\w.-]){_QUOTE}"
+    known = f"{_QUOTE}(?:{'|'.join(map(re.escape, tools)) or '(?!)'})(?=[^\\w.-])"
     named = f"{_QUOTE}[^\"'\\s,{{}}]{{1,128}}{_QUOTE}{_GAP},?{_GAP}{field(*_ARGUMENT_KEYS)}"
     forms = [f"{field(key)}(?:{known}|{named})"]
     if not typed:
@@ -151,12 +153,8 @@ def _opening(tools: Collection[str], key: str, typed: bool) -> re.Pattern[str]:
     return re.compile(rf"(?:(?:{wrapper}){_GAP})?(?:\[{_GAP})?\{{{_GAP}(?:{'|'.join(forms)})")
 
 
-def _refuse(constant: str) -> None:
-    raise ValueError(f"JSON has no {constant}")
-
-
 # Not strict, because models write real line breaks inside strings of code.
-_DECODER = json.JSONDecoder(strict=False, parse_constant=_refuse)
+_DECODER = json.JSONDecoder(strict=False)
 
 
 def _encodable(text: str) -> str:

@@ -34,13 +34,17 @@ def name_key(request: Request) -> str:
     return key
 
 
+def call_form(key: str) -> str:
+    return f'{{"{key}": NAME, "arguments": {{...}}}}'
+
+
 def instructions(tools: Sequence[ToolSpec], key: str, *, forced: bool, typed: bool) -> str:
     """What the system message says about the tools."""
     answer = "give the answer as the JSON asked for" if typed else "answer in plain words"
     rule = "You must call a tool now." if forced else f"When no tool fits, or you have the result, {answer}."
     return "\n".join(
         [
-            f'You can call tools. To call one, reply with only {{"{key}": NAME, "arguments": {{...}}}}. {rule}',
+            f"You can call tools. To call one, reply with only {call_form(key)}. {rule}",
             "Tools:",
             *map(_describe, tools),
         ]
