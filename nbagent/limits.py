@@ -1,0 +1,10 @@
+"""Size limits, all well above real use. Past one, the refusal is quick and names the limit."""
+
+# One line or event of a stream, or a reply that comes as a single JSON document.
+MAX_LINE_BYTES = 16 * 2**20
+# A whole reply as it comes over the wire. 128,000 tokens, streamed one a chunk, take about 40 MB.
+MAX_REPLY_BYTES = 128 * 2**20
+# Fixed by the parser, pydantic-core.
+MAX_JSON_DEPTH = 200
+MAX_CALLS_PER_TURN = 512
+MAX_IMAGE_BYTES = 20 * 2**20

@@ -1,0 +1,157 @@
+"""From a name such as `anthropic:claude-sonnet-5-5` to a model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from nbagent.errors import AgentError, ConfigError, ModelUnavailableError, did_you_mean
+from nbagent.models import keys
+from nbagent.models.keys import redact
+from nbagent.models.providers import FORCED_PROTOCOLS, PROVIDERS, vendor
+
+if TYPE_CHECKING:
+    import ssl
+    from importlib.metadata import EntryPoint
+
+    import httpx
+
+    from nbagent.models.base import Model
+
+__all__ = ["model_names", "provider_names", "providers_with_keys", "redact", "resolve", "set_key"]
+
+ENTRY_POINT_GROUP = "nbagent.providers"
+
+_GUESSES = {
+    "gpt": "openai",
+    "claude": "anthropic",
+    "gemini": "gemini",
+    "deepseek": "deepseek",
+    "mistral": "mistral",
+}
+
+
+def resolve(
+    name: str,
+    *,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    headers: Mapping[str, str] | None = None,
+    proxy: str | None = None,
+    verify: str | os.PathLike[str] | ssl.SSLContext | bool | None = None,
+    http_client: httpx.Client | None = None,
+    window: int | None = None,
+    text_tools: bool = False,
+) -> Model:
+    """The model called `provider:model`. Nothing is contacted, and no key is needed until a request.
+
+    `verify` is a CA file or folder, an `SSLContext` or a bool. `text_tools` describes the tools in
+    the prompt, for a model without native calls.
+    """
+    if not isinstance(name, str):
+        raise ConfigError(f"A model's name is text such as 'openai:gpt-6-luna', not {type(name).__name__}.")
+    if window is not None and (type(window) is not int or window < 1):
+        raise ConfigError(f"window must be a positive number of tokens, not {window!r}.")
+    provider, _, model_id = (piece.strip() for piece in name.partition(":"))
+    options: dict[str, Any] = {
+        "base_url": base_url,
+        "api_key": api_key,
+        "headers": headers,
+        "proxy": proxy,
+        "verify": verify,
+        "http_client": http_client,
+        "window": window,
+    }
+    given = {option: value for option, value in options.items() if value is not None}
+
+    model: Model
+    if provider == "local":
+        if base_url:
+            raise ConfigError(
+                "A local model runs in this process, so it takes no base_url. "
+                "For a server, name its protocol: 'openai-chat:MODEL' or 'ollama:MODEL'."
+            )
+        from nbagent.models.local import LocalModel
+
+        model = LocalModel(model_id or None)
+    elif vendor(provider) in PROVIDERS:
+        if not model_id:
+            raise ConfigError(f"Name a model after the provider, such as {_example(provider)!r}.")
+        from nbagent.models.http_model import HttpModel
+
+        model = HttpModel(provider, model_id, **given)
+    else:
+        model = _from_plugin(name, provider, model_id, given)
+
+    if text_tools:
+        from nbagent.models.text_tools import TextTools
+
+        model = TextTools(model)
+    return model
+
+
+def provider_names() -> list[str]:
+    """The built-in providers."""
+    return ["local", *PROVIDERS, *FORCED_PROTOCOLS]
+
+
+def model_names() -> list[str]:
+    """Well-known models, for completion. Any other that a provider serves works as well."""
+    return ["local", *(f"{name}:{model}" for name, row in PROVIDERS.items() for model in row.models)]
+
+
+def set_key(provider: str, key: str, base_url: str | None = None) -> None:
+    """Keep a key in this process, for that provider at that base URL only. It wins over the environment."""
+    if provider == "local":
+        raise ConfigError("A local model needs no key.")
+    if vendor(provider) not in PROVIDERS and provider not in (plugins := _plugins()):
+        raise _unknown(provider, provider, [*provider_names(), *plugins])
+    if not key.strip():
+        raise ConfigError(f"The key for {provider} is empty, so it was not kept.")
+    keys.store(provider, key.strip(), base_url)
+
+
+def providers_with_keys() -> list[tuple[str, str, str]]:
+    """Each provider whose key variable is set: its name, the variable and a full model name to try."""
+    return [(name, found[0], _example(name)) for name in PROVIDERS if (found := keys.from_environment(name))]
+
+
+def _example(provider: str) -> str:
+    return f"{provider}:{next(iter(PROVIDERS[vendor(provider)].models), 'MODEL')}"
+
+
+def _plugins() -> dict[str, EntryPoint]:
+    from importlib.metadata import entry_points
+
+    return {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def _from_plugin(name: str, provider: str, model_id: str, options: dict[str, Any]) -> Model:
+    from nbagent.models.base import Model
+
+    plugins = _plugins()
+    if provider not in plugins:
+        raise _unknown(name, provider, [*provider_names(), *plugins])
+    if key := options.get("api_key") or keys.typed(provider, options.get("base_url")):
+        keys.remember(key)
+        options["api_key"] = key
+    source = f"The provider {provider!r} ({plugins[provider].value})"
+    try:
+        model = plugins[provider].load()(model_id, **options)
+    except AgentError:
+        raise
+    except Exception as error:
+        raise ModelUnavailableError(redact(f"{source} failed: {type(error).__name__}: {error}")) from error
+    if not isinstance(model, Model):
+        raise ModelUnavailableError(f"{source} gave a {type(model).__name__}, which has no name and stream.")
+    return model
+
+
+def _unknown(name: str, provider: str, known: list[str]) -> ConfigError:
+    hint = did_you_mean(provider.lower(), known)
+    if ":" not in name and "-" in name:
+        guesses = (f"{owner}:{name}" for start, owner in _GUESSES.items() if name.startswith(start))
+        hint = next((f" Did you mean {guess!r}?" for guess in guesses), hint)
+    hint = hint or f" Write provider:model, with one of {', '.join(known)}."
+    return ConfigError(redact(f"No provider named {provider!r}.{hint}"))

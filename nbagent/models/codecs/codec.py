@@ -1,0 +1,188 @@
+"""What every protocol's request needs: a history, declared tools, a tool choice and extra fields."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from nbagent.errors import ConfigError, did_you_mean
+from nbagent.messages import Json, Message, Part, Role, ToolCall
+from nbagent.models.base import TOOL_CHOICES, Request, ToolSpec
+from nbagent.models.codecs.history import Piece, encode_history
+from nbagent.models.traits import Traits
+from nbagent.models.wire_json import array, dumps, parse_object
+
+if TYPE_CHECKING:
+    from nbagent.models.codecs.reader import Reader
+
+
+class Encoded(NamedTuple):
+    """`stamp` is the fingerprint for the reply's signatures, and `warnings` are for the person."""
+
+    body: bytes
+    stamp: int | None
+    warnings: list[str]
+
+
+class Codec(ABC):
+    """Encodes requests for one model. `provider` marks its replies, whose signatures go back only to it."""
+
+    reader: ClassVar[type[Reader]]
+    headers: ClassVar[dict[str, str]] = {}
+    image_types: ClassVar[tuple[str, ...]] = ("image/png", "image/jpeg", "image/webp", "image/gif")
+    # Whether the protocol has room for pictures in a tool's result.
+    result_images: ClassVar[bool] = True
+    # Whether neighbouring messages of one role become one before they are encoded.
+    merges_messages: ClassVar[bool] = False
+    # Whether a request may end with this provider's own unfinished reply.
+    continues_replies: ClassVar[bool] = False
+
+    def __init__(self, model: str, provider: str, traits: Traits) -> None:
+        self.model = model
+        self.provider = provider
+        self.traits = traits
+        self.memo_key = f"{type(self).__name__} {provider} {model} {traits.vision}"
+
+    @property
+    @abstractmethod
+    def path(self) -> str:
+        """What follows the API's root in the URL."""
+
+    @abstractmethod
+    def tool(self, tool: ToolSpec) -> Json:
+        """A tool's declaration."""
+
+    @abstractmethod
+    def message(self, role: Role, parts: tuple[Part, ...], ids: tuple[str, ...]) -> bytes:
+        """One message, as one or more elements of a JSON array. `ids` are for its calls, or its result."""
+
+    @abstractmethod
+    def body(self, request: Request, pieces: list[Piece], tools: bytes | None, choice: str) -> Json:
+        """The request's fields. Bytes are JSON already, and a field that is `None` is left out."""
+
+    def encode(self, request: Request) -> Encoded:
+        specs, choice, plea = self._choose(request)
+        tools = self.tools([self._declared(spec) for spec in specs], self._provider_tools(request))
+        messages = self.messages(request)
+        history = encode_history(self, [*messages, Message.user(plea)] if plea else messages, tools)
+        body = self.body(request, history.pieces, tools, choice if specs else "auto")
+        if request.extra_body:
+            body = _merged(body, request.extra_body)
+        # What is already encoded comes first, so that a request opens with the same bytes as the last.
+        fields = [b'"%b":%b' % (name.encode(), raw) for name, raw in body.items() if isinstance(raw, bytes)]
+        rest = {name: value for name, value in body.items() if not isinstance(value, bytes | None)}
+        if rest:
+            fields.append(dumps(rest)[1:-1])
+        return Encoded(b"{%b}" % b",".join(fields), history.stamp, history.warnings)
+
+    def messages(self, request: Request) -> list[Message]:
+        """The messages to encode."""
+        return request.messages
+
+    def tools(self, functions: list[bytes], builtin: list[bytes]) -> bytes | None:
+        """The request's `tools` field."""
+        return array(functions + builtin) if functions or builtin else None
+
+    def forcing(self, request: Request) -> str:
+        """How a call is forced in this request; see `Traits.forcing`."""
+        return self.traits.forcing
+
+    def web_search(self) -> Json | None:
+        return self.traits.web_search
+
+    def reasoning(self, request: Request) -> bool:
+        """Whether the model will reason in this request."""
+        if request.reasoning_effort is None or self.traits.effort == "never":
+            return self.traits.reasons
+        return request.reasoning_effort != "none" or self.traits.must_reason
+
+    def effort(self, request: Request) -> str | None:
+        """The effort to ask for: the lowest where reasoning cannot stop, and none where there is none."""
+        if self.traits.effort == "never":
+            return None
+        lowest = self.traits.must_reason and request.reasoning_effort in ("none", "minimal")
+        return "low" if lowest else request.reasoning_effort
+
+    def temperature(self, request: Request) -> float | None:
+        """The temperature, unless it would get the request refused."""
+        rule = self.traits.temperature
+        refused = rule == "never" or (rule == "unless reasoning" and self.reasoning(request))
+        return None if refused else request.temperature
+
+    def output_schema(self, request: Request) -> Json | None:
+        """The schema, if the provider can enforce it in this request."""
+        may_call = request.provider_tools or (request.tools and request.tool_choice != "none")
+        usable = self.traits.schema == "always" or (self.traits.schema == "alone" and not may_call)
+        return request.output_schema if usable else None
+
+    def _choose(self, request: Request) -> tuple[tuple[ToolSpec, ...], str, str]:
+        """The tools to declare, the choice to send, and words that stand in for a choice that cannot be."""
+        tools, choice = request.tools, request.tool_choice
+        if choice in ("auto", "none") or (choice == "required" and not tools):
+            return tools, choice, ""
+        named = tuple(tool for tool in tools if tool.name == choice)
+        if choice not in TOOL_CHOICES and not named:
+            hint = did_you_mean(choice, [*TOOL_CHOICES, *(tool.name for tool in tools)])
+            raise ConfigError(f"tool_choice is {choice!r}, but no tool has that name.{hint}")
+        forcing = self.forcing(request)
+        if forcing == "native":
+            return tools, choice, ""
+        if forcing == "required":
+            return named or tools, "required", ""
+        wanted = f"the tool `{choice}`" if named else "one of the tools"
+        return named or tools, "auto", f"Call {wanted} now. Do not answer before you have its result."
+
+    def _declared(self, tool: ToolSpec) -> bytes:
+        data: bytes | None = tool.memo.get(self.memo_key)
+        if data is None:
+            data = tool.memo[self.memo_key] = dumps(self.tool(tool))
+        return data
+
+    def _provider_tools(self, request: Request) -> list[bytes]:
+        declared = []
+        for tool in request.provider_tools:
+            if isinstance(tool, str) and tool != "web_search":
+                raise ConfigError(
+                    f"No provider tool named {tool!r}. "
+                    "Give 'web_search', or the provider's own declaration as a dict."
+                )
+            declaration = self.web_search() if isinstance(tool, str) else tool
+            if declaration is None:
+                raise ConfigError(
+                    f"{self.model} has no web search over this protocol. Take it out of provider_tools, "
+                    "or use an openai, anthropic, gemini or openrouter model."
+                )
+            declared.append(dumps(declaration))
+        return declared
+
+
+def parameters(tool: ToolSpec) -> Json:
+    """A tool's schema, with the two keys that some servers demand even of a tool without arguments."""
+    return {"type": "object", "properties": {}} | tool.parameters
+
+
+def arguments_object(call: ToolCall) -> Json:
+    """A call's arguments. Broken ones are sent as none, or the server would refuse the request."""
+    return parse_object(call.arguments) or {}
+
+
+def arguments_text(call: ToolCall) -> str:
+    """A call's arguments as the model wrote them, where that was a JSON object."""
+    parsed = parse_object(call.arguments)
+    if parsed is None or "NaN" in call.arguments or "Infinity" in call.arguments:
+        return dumps(parsed or {}).decode()
+    return call.arguments
+
+
+def present(**fields: Any) -> Json | None:
+    """The fields that are not `None`, or `None` if that leaves nothing."""
+    return {name: value for name, value in fields.items() if value is not None} or None
+
+
+def _merged(ours: Json, theirs: Mapping[str, Any]) -> Json:
+    merged = dict(ours)
+    for name, value in theirs.items():
+        both = isinstance(value, Mapping) and isinstance(ours.get(name), dict)
+        merged[name] = _merged(ours[name], value) if both else value
+    return merged

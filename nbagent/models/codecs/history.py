@@ -1,0 +1,261 @@
+"""From a conversation, whoever wrote it, to messages that one provider will accept.
+
+Each message is prepared and encoded once, and the bytes are kept in its `memo`. How a message is
+sent depends only on those before it, so a growing conversation keeps hitting the provider's cache.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import string
+import zlib
+from dataclasses import replace
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from nbagent.messages import Image, Message, Opaque, Part, Reasoning, Role, Text, ToolCall, ToolResult
+
+if TYPE_CHECKING:
+    from nbagent.models.codecs.codec import Codec
+
+Piece: TypeAlias = tuple[Role, bytes]
+
+# The key in `Reasoning.extra` for the fingerprint of the request that the reasoning answered.
+STAMP = "prefix"
+
+_ALPHANUMERIC = string.ascii_letters + string.digits
+_BRIDGE = Message.assistant("I have the results.")
+_GO_ON = Message.user("Continue.")
+
+
+class History(NamedTuple):
+    pieces: list[Piece]
+    stamp: int | None
+    warnings: list[str]
+
+
+class _Entry:
+    """A message as one codec will send it."""
+
+    __slots__ = (
+        "calls",
+        "encoded",
+        "ids",
+        "merged",
+        "own",
+        "parts",
+        "pictures",
+        "role",
+        "unsigned",
+        "warnings",
+    )
+
+    def __init__(
+        self, role: Role, parts: tuple[Part, ...], ids: tuple[str, ...] = (), own: bool = False
+    ) -> None:
+        self.role = role
+        self.parts = parts
+        self.own = own
+        # The ids that its calls have, and the ones that they are sent with unless those are taken.
+        self.calls = tuple(part.id for part in parts if isinstance(part, ToolCall))
+        self.ids = ids
+        self.warnings: list[str] = []
+        self.encoded: tuple[tuple[str, ...], Piece] | None = None
+        self.pictures: _Entry | None = None
+        self.merged: tuple[_Entry, _Entry] | None = None
+        self.unsigned: _Entry | None = None
+
+
+def encode_history(codec: Codec, messages: list[Message], tools: bytes | None) -> History:
+    entries, warnings = _arrange(codec, messages)
+    pieces: list[Piece] = []
+    stamp = zlib.crc32(tools or b"") if codec.traits.binds_signatures else None
+    taken: dict[str, int] = {}
+    waiting: list[tuple[str, str]] = []
+    for entry in entries:
+        ids = entry.ids
+        if entry.role == "tool":
+            ids = _answered(entry, waiting)
+        elif ids:
+            ids = _unique(ids, taken)
+            waiting = list(zip(entry.calls, ids, strict=True))
+        if stamp is not None and entry.own:
+            entry = _validly_signed(entry, stamp)
+        encoded = entry.encoded
+        if encoded is None or encoded[0] != ids:
+            encoded = entry.encoded = ids, (entry.role, codec.message(entry.role, entry.parts, ids))
+        pieces.append(encoded[1])
+        if stamp is not None:
+            stamp = zlib.crc32(encoded[1][1], stamp)
+    return History(pieces, stamp, warnings)
+
+
+def turns(pieces: list[Piece], roles: dict[Role, bytes]) -> list[tuple[bytes, bytes]]:
+    """Join neighbours that have the same role on the wire. The system message is left out."""
+    spoken = (piece for piece in pieces if piece[0] != "system")
+    runs = groupby(spoken, lambda piece: roles[piece[0]])
+    return [(role, b",".join([piece[1] for piece in run])) for role, run in runs]
+
+
+def portable_id(seed: str) -> str:
+    """Nine letters and digits, which every provider takes as a call's id. The same seed gives the same id."""
+    digest = hashlib.sha256(seed.encode(errors="replace")).digest()
+    return "".join([_ALPHANUMERIC[byte % len(_ALPHANUMERIC)] for byte in digest[:9]])
+
+
+def _arrange(codec: Codec, messages: list[Message]) -> tuple[list[_Entry], list[str]]:
+    """The entries in an order that the provider accepts, and warnings about those since its last reply."""
+    key, merges, bridges = codec.memo_key, codec.merges_messages, codec.traits.bridge
+    entries: list[_Entry] = []
+    pictures: list[_Entry] = []
+    warnings: list[str] = []
+
+    def add(entry: _Entry) -> None:
+        before = entries[-1].role if entries else None
+        if before == entry.role and merges:
+            entry = _merged(entries.pop(), entry)
+        elif before == "tool" and bridges and entry.role == "user":
+            entries.append(_entry(codec, _BRIDGE))
+        entries.append(entry)
+
+    def add_pictures() -> None:
+        while pictures:
+            add(pictures.pop(0))
+
+    for message in messages:
+        entry = message.memo.get(key) or _entry(codec, message)
+        if entry.warnings:
+            warnings += entry.warnings
+        elif warnings and entry.role == "assistant":
+            warnings = []
+        if entry.role == "tool":
+            entries.append(entry)
+            if entry.pictures:
+                pictures.append(entry.pictures)
+        elif entry.parts:
+            if pictures:
+                add_pictures()
+            add(entry)
+    add_pictures()
+    if entries and entries[-1].role == "assistant" and not (entries[-1].own and codec.continues_replies):
+        add(_entry(codec, _GO_ON))
+    return entries, list(dict.fromkeys(warnings))
+
+
+def _entry(codec: Codec, message: Message) -> _Entry:
+    entry: _Entry | None = message.memo.get(codec.memo_key)
+    if entry is None:
+        prepare = {"assistant": _assistant, "tool": _result}.get(message.role, _prompt)
+        entry = message.memo[codec.memo_key] = prepare(codec, message)
+    return entry
+
+
+def _prompt(codec: Codec, message: Message) -> _Entry:
+    parts: list[Part] = []
+    warnings = []
+    for part in message.parts:
+        if isinstance(part, Image) and (reason := _unsendable(codec, part)):
+            warnings.append(f"A picture was left out: {reason}.")
+            parts.append(Text(f"\n[{warnings[-1]}]"))
+        elif isinstance(part, Image) or (isinstance(part, Text) and part.text.strip()):
+            parts.append(part)
+    if not parts and message.role == "user":
+        parts.append(Text("(empty)"))
+    entry = _Entry(message.role, tuple(parts))
+    entry.warnings = warnings
+    return entry
+
+
+def _result(codec: Codec, message: Message) -> _Entry:
+    (result,) = message.results
+    reasons = [_unsendable(codec, image) for image in result.images]
+    images = tuple(image for image, reason in zip(result.images, reasons, strict=True) if not reason)
+    warnings = [f"A picture was left out: {reason}." for reason in reasons if reason]
+    text = "\n".join([result.text, *(f"[{warning}]" for warning in warnings)])
+    inside = codec.result_images and codec.traits.result_images
+    result = replace(result, name=_name(result.name), text=text, images=images if inside else ())
+    entry = _Entry("tool", (result,))
+    entry.warnings = warnings
+    if images and not inside:
+        entry.pictures = _Entry("user", (Text(f"Returned by {result.name}:"), *images))
+    return entry
+
+
+def _assistant(codec: Codec, message: Message) -> _Entry:
+    own = message.provider == codec.provider
+    parts: list[Part] = []
+    for part in message.parts:
+        if isinstance(part, ToolCall):
+            parts.append(ToolCall(part.id, _name(part.name), part.arguments, part.extra if own else None))
+        elif own:
+            if isinstance(part, Text | Reasoning) or (isinstance(part, Opaque) and part.data):
+                parts.append(part)
+        elif isinstance(part, Text):
+            before = parts.pop() if parts and isinstance(parts[-1], Text) else None
+            parts.append(Text(before.text + part.text if isinstance(before, Text) else part.text))
+    if not any(isinstance(p, ToolCall | Opaque) or (isinstance(p, Text) and p.text.strip()) for p in parts):
+        return _Entry("assistant", ())
+    pattern = "[A-Za-z0-9]{9}" if codec.traits.short_ids else ".+" if own else "[A-Za-z0-9_-]{1,40}"
+    ids = tuple(call.id if re.fullmatch(pattern, call.id) else portable_id(call.id) for call in message.calls)
+    return _Entry("assistant", tuple(parts), ids, own)
+
+
+def _name(name: str) -> str:
+    """A model can make up a tool's name that no provider would accept back."""
+    return re.sub("[^A-Za-z0-9_-]", "_", name[:64]) or "_"
+
+
+def _unsendable(codec: Codec, image: Image) -> str:
+    if not codec.traits.vision:
+        return f"{codec.model} cannot see pictures"
+    if image.media_type not in codec.image_types:
+        return f"{codec.model} does not take {image.media_type}"
+    if len(image.data) * 3 // 4 > codec.traits.image_bytes:
+        return f"it is larger than the limit of {codec.traits.image_bytes / 2**20:g} MB"
+    return ""
+
+
+def _merged(first: _Entry, second: _Entry) -> _Entry:
+    merged = second.merged
+    if merged is None or merged[0] is not first:
+        parts = (*first.parts, Text("\n\n"), *second.parts)
+        merged = second.merged = (
+            first,
+            _Entry(first.role, parts, first.ids + second.ids, first.own or second.own),
+        )
+    return merged[1]
+
+
+def _unique(ids: tuple[str, ...], taken: dict[str, int]) -> tuple[str, ...]:
+    """Some servers number each reply's calls from zero, and others refuse an id that comes twice."""
+    unique = []
+    for wanted in ids:
+        given = wanted
+        while given in taken:
+            taken[wanted] += 1
+            given = portable_id(f"{wanted} {taken[wanted]}")
+        taken[given] = 0
+        unique.append(given)
+    return tuple(unique)
+
+
+def _answered(entry: _Entry, waiting: list[tuple[str, str]]) -> tuple[str, ...]:
+    """The id that this result's call was sent with."""
+    result = entry.parts[0]
+    assert isinstance(result, ToolResult)
+    for position, (original, sent) in enumerate(waiting):
+        if original == result.call_id:
+            del waiting[position]
+            return (sent,)
+    return (result.call_id,)
+
+
+def _validly_signed(entry: _Entry, stamp: int) -> _Entry:
+    """The entry, without its reasoning if anything before it has changed since that was signed."""
+    if all((part.extra or {}).get(STAMP) == stamp for part in entry.parts if isinstance(part, Reasoning)):
+        return entry
+    if entry.unsigned is None:
+        parts = tuple(part for part in entry.parts if not isinstance(part, Reasoning))
+        entry.unsigned = _Entry(entry.role, parts, entry.ids)
+    return entry.unsigned

@@ -1,0 +1,169 @@
+"""JSON Schemas cut down to what a provider can enforce. The loop still validates against the whole."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from nbagent.messages import Json
+
+_STRUCTURE = {
+    "type",
+    "description",
+    "title",
+    "enum",
+    "const",
+    "items",
+    "anyOf",
+    "properties",
+    "$defs",
+    "$ref",
+}
+_FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
+_GEMINI = _STRUCTURE | {"format", "prefixItems", "minItems", "maxItems", "minimum", "maximum"}
+_GEMINI |= {"additionalProperties", "required"}
+_MOST_LEVELS = 10
+_MOST_INLINED = 500
+
+
+class _Unfit(Exception):
+    """The schema has no strict form."""
+
+
+def strict(schema: Json) -> Json | None:
+    """A form with every object closed and every property required; `None` if there is none."""
+
+    def close(node: Json) -> Json:
+        if "$ref" in node:
+            if node["$ref"] != "#" and not str(node["$ref"]).startswith("#/$defs/"):
+                raise _Unfit
+            return {"$ref": node["$ref"]} | ({"$defs": node["$defs"]} if "$defs" in node else {})
+        closed = {key: value for key, value in node.items() if key in _STRUCTURE}
+        kinds = node.get("type", ())
+        if node.keys() & {"allOf", "not", "prefixItems", "patternProperties"}:
+            raise _Unfit
+        if not closed.keys() & {"type", "anyOf", "enum", "const"}:
+            raise _Unfit
+        if "array" in kinds and not isinstance(node.get("items"), dict):
+            raise _Unfit
+        if "object" in kinds:
+            if "properties" not in node or node.get("additionalProperties") not in (None, False):
+                raise _Unfit
+            closed |= {"required": list(node["properties"]), "additionalProperties": False}
+        if node.get("format") in _FORMATS:
+            closed["format"] = node["format"]
+        return closed
+
+    if schema.get("type") != "object" or _levels(schema) > _MOST_LEVELS:
+        return None
+    try:
+        return _rewrite(schema, close)
+    except _Unfit:
+        return None
+
+
+def openai_format(schema: Json) -> Json:
+    """The fields that both of OpenAI's protocols take for a typed answer."""
+    closed = strict(schema)
+    return {"name": "answer", "schema": closed or schema, "strict": closed is not None}
+
+
+def for_anthropic(schema: Json) -> Json | None:
+    """The strict form, unless it is recursive or has more than the 16 unions that Anthropic compiles."""
+    closed = strict(schema)
+    if closed is None or recursive(closed):
+        return None
+    text = json.dumps(inlined(closed))
+    return closed if text.count('"anyOf": [') + text.count('"type": [') <= 16 else None
+
+
+def for_gemini(schema: Json) -> Json | None:
+    """The keywords that Gemini knows; `None` for a recursive schema, most of which it refuses."""
+
+    def keep(node: Json) -> Json:
+        if "$ref" in node:
+            return {key: value for key, value in node.items() if key.startswith("$")}
+        return {key: value for key, value in _const_as_enum(node).items() if key in _GEMINI}
+
+    return None if recursive(schema) else _rewrite(schema, keep)
+
+
+def inlined(schema: Json) -> Json:
+    """The schema without references, for Ollama, which drops them. A cycle ends in a bare object."""
+    budget = _MOST_INLINED
+
+    def expand(start: Json, inside: tuple[str, ...]) -> Json:
+        def replace(node: Json) -> Json:
+            nonlocal budget
+            reference = node.pop("$ref", None)
+            if not isinstance(reference, str):
+                return _const_as_enum(node)
+            target = _target(schema, reference)
+            budget -= 1
+            if target is None or reference in inside or budget < 0:
+                return {"type": "object"} | node
+            return expand(target, (*inside, reference)) | node
+
+        body = {key: value for key, value in start.items() if key not in ("$defs", "definitions")}
+        return _rewrite(body, replace)
+
+    return expand(schema, ("#",))
+
+
+def recursive(schema: Json) -> bool:
+    cleared: set[str] = set()
+
+    def loops(start: Json, inside: tuple[str, ...]) -> bool:
+        references: list[str] = []
+
+        def collect(node: Json) -> Json:
+            if isinstance(node.get("$ref"), str):
+                references.append(node["$ref"])
+            return node
+
+        _rewrite({key: value for key, value in start.items() if key != "$defs"}, collect)
+        for reference in references:
+            if reference in cleared:
+                continue
+            if reference in inside or loops(_target(schema, reference) or {}, (*inside, reference)):
+                return True
+            cleared.add(reference)
+        return False
+
+    return loops(schema, ("#",))
+
+
+def _rewrite(node: Any, change: Callable[[Json], Json]) -> Json:
+    """A copy with `change` applied to every subschema, innermost first, and `oneOf` as `anyOf`."""
+    copy: Json = {}
+    for key, value in node.items() if isinstance(node, dict) else ():
+        if key in ("properties", "$defs") and isinstance(value, dict):
+            value = {name: _rewrite(item, change) for name, item in value.items()}
+        elif key in ("anyOf", "oneOf", "allOf", "prefixItems") and isinstance(value, list):
+            value = [_rewrite(item, change) for item in value]
+        elif key in ("items", "additionalProperties") and isinstance(value, dict):
+            value = _rewrite(value, change)
+        copy["anyOf" if key == "oneOf" else key] = value
+    return change(copy)
+
+
+def _target(schema: Json, reference: str) -> Json | None:
+    node: Any = schema if reference.startswith("#") else None
+    for name in reference.split("/")[1:]:
+        node = node.get(name) if isinstance(node, dict) else None
+    return node if isinstance(node, dict) else None
+
+
+def _const_as_enum(node: Json) -> Json:
+    if "const" in node:
+        node["enum"] = [node.pop("const")]
+    return node
+
+
+def _levels(node: Any) -> int:
+    if isinstance(node, list):
+        return max(map(_levels, node), default=0)
+    if isinstance(node, dict):
+        return (node.get("type") in ("object", "array")) + _levels(list(node.values()))
+    return 0

@@ -1,0 +1,128 @@
+"""What tokens cost, by the user's prices, the provider's or genai-prices' bundled ones. None is fetched."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass
+
+from nbagent.errors import ConfigError
+from nbagent.models.providers import PROVIDERS, vendor
+from nbagent.results import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Price:
+    """US dollars per million tokens. Cached tokens cost the same as `input` unless priced apart."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+    def __post_init__(self) -> None:
+        cached = (rate for rate in (self.cache_read, self.cache_write) if rate is not None)
+        for rate in (self.input, self.output, *cached):
+            if isinstance(rate, bool) or not isinstance(rate, int | float) or not 0 <= rate < math.inf:
+                raise ConfigError(f"A price is dollars per million tokens, zero or more, not {rate!r}.")
+
+    def of(self, usage: Usage) -> float:
+        """What the usage costs at this price."""
+        read, written = usage.cache_read_tokens, usage.cache_write_tokens
+        return (
+            max(0, usage.prompt_tokens - read - written) * self.input
+            + read * (self.input if self.cache_read is None else self.cache_read)
+            + written * (self.input if self.cache_write is None else self.cache_write)
+            + usage.completion_tokens * self.output
+        ) / 1e6
+
+
+class Unlisted:
+    """The `price` of a model that is paid for though its name looks free, as on Ollama's own cloud."""
+
+
+_own: dict[str, Price] = {}
+
+
+def set_price(model_name: str, price: Price | None) -> None:
+    """Price a model's requests from now on, in this process. `None` goes back to the bundled price."""
+    if price is None:
+        _own.pop(_plain(model_name), None)
+    elif isinstance(price, Price):
+        _own[_plain(model_name)] = price
+    else:
+        raise ConfigError(f"Give a Price(input, output) in dollars per million tokens, not {price!r}.")
+
+
+def priced(usage: Usage, model_name: str, price: Price | Unlisted | None = None) -> Usage:
+    """The same usage with a cost, which is worked out when it is first read."""
+    return usage.with_cost(_Cost(usage, model_name, price))
+
+
+def is_priced(model_name: str, price: Price | Unlisted | None = None) -> bool:
+    """Whether this model's cost can be known before its provider reports one."""
+    return _Cost(Usage(1, 1), model_name, price)() is not None
+
+
+class _Cost:
+    __slots__ = ("amount", "model", "price", "settled", "time", "unlisted", "usage")
+
+    def __init__(self, usage: Usage, model: str, price: Price | Unlisted | None) -> None:
+        self.usage = usage
+        self.model = _plain(model)
+        self.price = price if isinstance(price, Price) else _own.get(self.model)
+        self.unlisted = isinstance(price, Unlisted)
+        self.time = time.time()  # some prices depend on the date or the hour
+        self.settled = False
+        self.amount: float | None = None
+
+    def __call__(self) -> float | None:
+        if not self.settled:
+            self.amount = self._work_out()
+            self.settled = True
+        return self.amount
+
+    def _work_out(self) -> float | None:
+        counted = self.usage.total_tokens > 0
+        if self.price:
+            return (
+                self.price.of(self.usage) if counted or not (self.price.input or self.price.output) else None
+            )
+        if (reported := self.usage.cost) is not None:
+            return reported
+        provider, _, model = self.model.partition(":")
+        if provider in ("local", "ollama"):
+            cloud = provider == "ollama" and (self.unlisted or model.endswith(("-cloud", ":cloud")))
+            return None if cloud else 0.0
+        if not counted or not model or (provider in PROVIDERS and not PROVIDERS[provider].needs_key):
+            return None
+        return _listed(self.usage, provider, model, self.time)
+
+
+def _listed(usage: Usage, provider: str, model: str, when: float) -> float | None:
+    from datetime import UTC, datetime
+
+    import genai_prices
+
+    tokens = genai_prices.Usage(
+        input_tokens=usage.prompt_tokens,
+        output_tokens=usage.completion_tokens,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+    )
+    try:
+        found = genai_prices.calc_price(
+            tokens,
+            model.removeprefix("models/"),
+            provider_id="google" if provider == "gemini" else provider,
+            genai_request_timestamp=datetime.fromtimestamp(when, UTC),
+        )
+    except (LookupError, ValueError):
+        return None
+    # The data also lists models whose token prices it lacks, and those come out as zero.
+    return float(found.total_price) if found.total_price or model.endswith(":free") else None
+
+
+def _plain(model_name: str) -> str:
+    provider, colon, model = model_name.partition(":")
+    return vendor(provider) + colon + model

@@ -1,0 +1,84 @@
+"""Bounded retries and rate limits, round any model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from nbagent.errors import ProviderError
+from nbagent.events import Event, Notice, Reply, Retry
+from nbagent.messages import estimate_tokens
+from nbagent.models.base import Model, Request, Wrapper
+from nbagent.models.keys import redact
+from nbagent.models.limiter import RateLimiter, Ticket
+from nbagent.results import Note
+
+FIRST_WAIT = 0.5
+LONGEST_BACKOFF = 8.0
+# A provider that asks for more than this gets no retry: the person should decide.
+LONGEST_WAIT = 120.0
+
+
+class Retrying(Wrapper):
+    """Sends a request again after an error that may pass, up to `request.max_retries` times.
+
+    Each attempt waits its turn at the limiter. A `Retry` event voids the text streamed before it.
+    """
+
+    def __init__(self, model: Model, limiter: RateLimiter | None = None) -> None:
+        super().__init__(model)
+        self.limiter = limiter
+
+    def stream(self, request: Request) -> Iterator[Event]:
+        attempt = 0
+        while True:
+            try:
+                yield from (
+                    self._limited(request, self.limiter) if self.limiter else self.model.stream(request)
+                )
+                return
+            except ProviderError as error:
+                attempt += 1
+                if not error.retryable or attempt > request.max_retries:
+                    raise
+                wait = _wait(attempt, error.retry_after)
+                if wait is None:
+                    raise
+                retry = Retry(redact(str(error)), attempt, wait, error.usage)
+            yield retry
+            request.deadline.sleep(retry.wait)
+
+    def _limited(self, request: Request, limiter: RateLimiter) -> Iterator[Event]:
+        ticket = Ticket(estimate_tokens(request.chars) if limiter.tokens_per_minute else 0)
+        if (delay := limiter.delay(ticket)) >= 1:
+            yield Notice(Note(f"Waiting about {delay:.0f} s for the rate limiter.", kind="wait"))
+        events: Iterator[Event] = iter(())
+        try:
+            limiter.acquire(ticket, request.deadline)
+            events = self.model.stream(request)
+            for event in events:
+                if isinstance(event, Reply):
+                    # Free the slot first: the caller may now run a tool that is an agent on this limiter.
+                    ticket.tokens = event.usage.total_tokens or ticket.tokens
+                    limiter.release(ticket)
+                yield event
+        except ProviderError as error:
+            if error.usage:
+                ticket.tokens = error.usage.total_tokens or ticket.tokens
+            raise
+        finally:
+            limiter.release(ticket)
+            if close := getattr(events, "close", None):
+                close()
+
+    def __repr__(self) -> str:
+        return f"Retrying({self.model!r})"
+
+
+def _wait(attempt: int, asked: float | None) -> float | None:
+    # Not the shared generator: drawing from that would disturb a notebook's seeded results.
+    from random import SystemRandom
+
+    jitter = SystemRandom().random() / 4
+    if asked is None:
+        return min(FIRST_WAIT * 2.0 ** min(attempt - 1, 32), LONGEST_BACKOFF) * (1 - jitter)
+    return asked + min(asked, 1.0) * jitter if asked <= LONGEST_WAIT else None

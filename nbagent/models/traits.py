@@ -1,0 +1,132 @@
+"""What differs between models, as data. A model that no row names gets its provider's defaults."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from nbagent.limits import MAX_IMAGE_BYTES
+from nbagent.messages import Json
+
+
+class Traits(NamedTuple):
+    """One model's abilities and demands."""
+
+    window: int | None = None
+    vision: bool = True
+    # The largest picture that the provider takes.
+    image_bytes: int = MAX_IMAGE_BYTES
+    # Whether a tool's result may hold pictures, in a protocol that has room for them.
+    result_images: bool = True
+    # How a call is forced: "native", "required" (with the other tools left out) or "ask" (in words).
+    forcing: str = "native"
+    # When an output schema is enforced: "always", "alone" (it would block tool calls) or "never".
+    schema: str = "alone"
+    web_search: Json | None = None
+    # Whether the model reasons unasked, and whether it can be told not to.
+    reasons: bool = False
+    must_reason: bool = False
+    # How effort is asked for: "level", "budget" (in tokens), "switch" (on or off), "object" or "never".
+    effort: str = "level"
+    # When a temperature is taken: "always", "unless reasoning" or "never".
+    temperature: str = "always"
+    # Whether a signature holds only while everything before it is unchanged.
+    binds_signatures: bool = False
+    # The limit to send where the protocol demands one.
+    max_tokens: int = 8192
+    max_tokens_field: str = "max_tokens"
+    stream_options: bool = True
+    opt_in_cache: bool = False
+    # Chat Completions refuses tools while this model reasons.
+    tools_need_responses: bool = False
+    # Every assistant message must have `reasoning_content`.
+    needs_reasoning: bool = False
+    # Call ids must be nine letters or digits.
+    short_ids: bool = False
+    # A user message may not follow a tool message.
+    bridge: bool = False
+
+
+_OPENAI = ("openai", "azure")
+_SELF_HOSTED = ("openai", "vllm", "llamacpp", "lmstudio")
+_ANY = ()
+
+# Providers, a pattern for the start of the model's name, and what to set. Later rows win.
+_ROWS: list[tuple[tuple[str, ...], str, dict[str, Any]]] = [
+    (_OPENAI, r"gpt-\d|o\d|chatgpt|ft:", {"schema": "always", "max_tokens_field": "max_completion_tokens"}),
+    (_OPENAI, r"gpt-[34]|chatgpt", {"effort": "never"}),
+    (_OPENAI, r"gpt-3|gpt-4(-|$)", {"schema": "never"}),
+    (_OPENAI, r"gpt-3|o[13]-mini", {"vision": False}),
+    (_OPENAI, r"gpt-4o", {"window": 128_000}),
+    (_OPENAI, r"gpt-4\.1", {"window": 1_000_000}),
+    (_OPENAI, r"gpt-[56]|o\d", {"temperature": "unless reasoning", "reasons": True, "window": 400_000}),
+    (_OPENAI, r"o\d", {"window": 200_000}),
+    (_OPENAI, r"gpt-5\.[1-4](?!-pro)", {"reasons": False}),
+    (_OPENAI, r"gpt-5\.[4-9](?!-mini|-nano)|gpt-6", {"window": 1_000_000}),
+    (_OPENAI, r"gpt-5\.[46]|gpt-6", {"tools_need_responses": True}),
+    (_OPENAI, r"gpt-6.*-astra|gpt-6\.\d-sol", {"must_reason": True}),
+    (("azure",), "", {"max_tokens_field": "max_completion_tokens"}),
+    (
+        ("anthropic",),
+        "",
+        {
+            "binds_signatures": True,
+            "image_bytes": 5 * 2**20 * 3 // 4,  # 5 MB once in base64
+            "schema": "never",
+            "temperature": "unless reasoning",
+            "web_search": {"type": "web_search_20250305", "name": "web_search"},
+        },
+    ),
+    (
+        ("anthropic",),
+        r"claude-([a-z]+-)?[34]",
+        {"window": 200_000, "binds_signatures": False, "effort": "budget", "max_tokens": 16_384},
+    ),
+    (("anthropic",), r"claude-3", {"max_tokens": 4096}),
+    (("anthropic",), r"claude-[a-z]+-(4-[5-9]\b|5)", {"schema": "always", "max_tokens": 32_000}),
+    (("anthropic",), r"claude-[a-z]+-(4-[6-9]\b|5)", {"effort": "level", "window": 1_000_000}),
+    (("anthropic",), r"claude-[a-z]+-(4-[7-9]\b|[5-9])", {"temperature": "never"}),
+    (("anthropic",), r"claude-[a-z]+-[5-9]", {"reasons": True}),
+    (("anthropic",), r"claude-(fable|mythos)", {"must_reason": True}),
+    (
+        ("anthropic",),
+        r"claude-((opus|sonnet)-5-[5-9]\b|(fable|mythos)-5-[1-9]\b|[a-z]+-[6-9])",
+        {"forcing": "ask", "must_reason": True},
+    ),
+    (("gemini",), "", {"schema": "always", "bridge": True, "web_search": {"googleSearch": {}}}),
+    (("gemini",), r"gemini-([1-4]|(flash|pro).*-latest)", {"window": 1_000_000, "reasons": True}),
+    (("gemini",), r"gemini-[12]", {"schema": "alone", "result_images": False, "effort": "budget"}),
+    (("gemini",), r"gemini-(1|2\.0)|gemma-[1-3]", {"effort": "never", "reasons": False}),
+    (("gemini",), r".*-(lite|image)", {"reasons": False}),
+    (("gemini",), r".*-pro", {"must_reason": True}),
+    (("ollama",), "", {"forcing": "ask", "effort": "switch", "window": 16_384}),
+    (("ollama",), r".*gpt-oss", {"effort": "level"}),
+    (("ollama",), r".*[-:]cloud$", {"window": None}),
+    (("openrouter",), "", {"effort": "object", "web_search": {"type": "openrouter:web_search"}}),
+    (("openrouter",), r"anthropic/", {"opt_in_cache": True}),
+    (("openrouter",), r"anthropic/claude-[a-z]+-[5-9]", {"binds_signatures": True}),
+    (
+        ("openrouter",),
+        r"anthropic/claude-((opus|sonnet)-5\.[5-9]|(fable|mythos)-5\.[1-9]|[a-z]+-[6-9])",
+        {"forcing": "ask"},
+    ),
+    (("groq",), "", {"schema": "never", "max_tokens_field": "max_completion_tokens"}),
+    (("groq",), r"openai/gpt-oss", {"schema": "alone", "web_search": {"type": "browser_search"}}),
+    (("groq",), r"openai/gpt-oss|qwen/qwen3|moonshotai/kimi-k2", {"window": 131_072}),
+    (("deepseek",), "", {"vision": False, "schema": "never", "forcing": "ask", "needs_reasoning": True}),
+    (("deepseek",), r"deepseek-(flash|v4)", {"window": 1_000_000}),
+    (("mistral",), "", {"short_ids": True, "bridge": True, "stream_options": False}),
+    (("mistral",), r"mistral-(small|medium|large)-latest", {"window": 262_144}),
+    (("mistral",), r"codestral", {"window": 256_000, "vision": False}),
+    ((*_SELF_HOSTED, "azure", "openrouter"), r"(?i).*(stral|mixtral)", {"short_ids": True, "bridge": True}),
+    (("llamacpp", "lmstudio"), "", {"forcing": "required"}),
+    (_ANY, r".*gpt-oss", {"vision": False}),
+]
+
+
+def traits_of(vendor: str, model: str) -> Traits:
+    found: dict[str, Any] = {}
+    for vendors, pattern, traits in _ROWS:
+        if (vendors is _ANY or vendor in vendors) and re.match(pattern, model):
+            found |= traits
+    return Traits(**found)
