@@ -1,0 +1,1 @@
+"""The magics, the kernel's state, live display and widgets: the only code that imports IPython."""

@@ -1,0 +1,96 @@
+"""The subcommands of `%agent`. Each is one function of the kernel's state and its parsed line."""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from nbagent.errors import ConfigError, did_you_mean
+from nbagent.notebook.options import ASK, BASE_URL, CONVERSATION, MODEL, NO_WAIT, OUTPUT, Option, parse
+
+if TYPE_CHECKING:
+    from nbagent.notebook.state import State
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """`function` is `module.function` under `nbagent.notebook`, imported on first use.
+
+    `words` is the least and the most that it takes. With `prose`, it gets its text unsplit.
+    """
+
+    function: str
+    usage: str
+    help: str
+    words: tuple[int, int] = (0, 0)
+    options: tuple[Option, ...] = ()
+    prose: bool = False
+
+
+_MANY = 10_000
+_ANSWER = (CONVERSATION, OUTPUT, NO_WAIT)
+_ALWAYS = Option("always", "", "", "Approve every later call of this tool too.")
+_AUTO = Option("auto", "", "", "Resume the file, and append to it after each step.")
+_ALL = Option("all", "", "", "Every conversation.")
+_APPROVE = Option("approve", "", "", "Ask before each of the server's tools runs.")
+
+COMMANDS = {
+    "ask": Command("commands.asking.ask", "TEXT", "Ask in one line.", options=ASK, prose=True),
+    "fix": Command("commands.asking.fix", "[TEXT]", "Ask about the last traceback.", options=ASK, prose=True),
+    "model": Command("commands.setup.model", "[NAME]", "Choose the model, or show it.", (0, 1), (BASE_URL,)),
+    "key": Command("commands.setup.key", "PROVIDER", "Type a key without saving it.", (1, 1), (BASE_URL,)),
+    "tools": Command(
+        "commands.setup.tools", "[add|remove|allow|ask|deny NAME...]", "List or change the tools.", (0, _MANY)
+    ),
+    "skills": Command("commands.setup.skills", "FOLDER...", "Offer the skills in these folders.", (1, _MANY)),
+    "mcp": Command(
+        "commands.setup.mcp",
+        "[add FILE | add NAME URL | add NAME COMMAND... | remove NAME]",
+        "Attach an MCP server's tools.",
+        options=(_APPROVE,),
+        prose=True,
+    ),
+    "approve": Command(
+        "commands.asking.approve", "[JSON]", "Run the pending call.", options=(_ALWAYS, *_ANSWER), prose=True
+    ),
+    "deny": Command(
+        "commands.asking.deny", "[REASON]", "Refuse the pending call.", options=_ANSWER, prose=True
+    ),
+    "answer": Command(
+        "commands.asking.answer", "TEXT", "Answer a tool's question.", options=_ANSWER, prose=True
+    ),
+    "usage": Command("commands.setup.usage", "", "Total the kernel's tokens and cost."),
+    "history": Command(
+        "commands.history.history", "", "Show branches and the context.", options=(CONVERSATION,)
+    ),
+    "undo": Command("commands.history.undo", "", "Take back the last turn.", options=(CONVERSATION,)),
+    "fork": Command("commands.history.fork", "NAME", "Copy a conversation.", (1, 1), (CONVERSATION,)),
+    "compact": Command("commands.history.compact", "", "Summarise now.", options=(CONVERSATION, MODEL)),
+    "reset": Command("commands.history.reset", "", "Forget a conversation.", options=(CONVERSATION, _ALL)),
+    "save": Command("commands.history.save", "FILE", "Write the conversations.", (1, 1), (_AUTO,)),
+    "load": Command("commands.history.load", "FILE", "Read conversations.", (1, 1)),
+    "help": Command("commands.help.help", "[COMMAND]", "Show this.", (0, 1)),
+}
+
+
+def dispatch(state: State, line: str) -> None:
+    name, _, rest = " ".join(line.split(None, 1)).partition(" ")
+    name = "help" if name in ("", "-h", "--help") else name
+    command = named(name)
+    if rest.strip() in ("-h", "--help"):
+        command, rest = COMMANDS["help"], name
+    parsed = parse(rest, command.options, prose=command.prose)
+    if not command.words[0] <= len(parsed.words) <= command.words[1]:
+        flags = "".join(f" [{each.flags[0]} {each.value}]".replace(" ]", "]") for each in command.options)
+        raise ConfigError(f"Write it as: %agent {name} {command.usage}".rstrip() + flags)
+    module, _, function = command.function.rpartition(".")
+    getattr(importlib.import_module(f"nbagent.notebook.{module}"), function)(state, parsed)
+    state.changed()
+
+
+def named(name: str) -> Command:
+    if name not in COMMANDS:
+        near = did_you_mean(name, COMMANDS) or " To ask the model, write %agent ask TEXT."
+        raise ConfigError(f"%agent has no command {name!r:.60}.{near} See %agent help.")
+    return COMMANDS[name]

@@ -1,0 +1,168 @@
+"""The subcommands that set up the kernel's model and tools, and report on them."""
+
+from __future__ import annotations
+
+import getpass
+
+from nbagent.errors import ConfigError, did_you_mean
+from nbagent.messages import ToolCall
+from nbagent.notebook.commands import COMMANDS
+from nbagent.notebook.display import show
+from nbagent.notebook.options import Parsed, parse
+from nbagent.notebook.registry import Offered
+from nbagent.notebook.state import State
+from nbagent.render import elements, formats
+from nbagent.run.approvals import VERDICTS, ruling
+from nbagent.run.settings import WEB_SEARCH, provider_of
+from nbagent.tools.definition import Guard
+
+TOOL_ACTIONS = ("add", "remove", *VERDICTS)
+
+
+def model(state: State, line: Parsed) -> None:
+    config, base_url = state.config, line.get("base_url")
+    name = line.words[0] if line.words else config.model
+    chosen = state.agent(name, base_url)
+    if line.words or base_url:
+        with config.hold_trait_notifications():
+            config.model, config.base_url = name, base_url
+    # The server is left out of what nbval compares, since a test's port differs from run to run.
+    text = f"Model: {chosen._named or chosen.model.name}"
+    fuller = f"{text} at {_without_credentials(config.base_url)}" if config.base_url else text
+    show(state.shell, text, elements.remark(fuller), fuller)
+
+
+def key(state: State, line: Parsed) -> None:
+    from nbagent.models import catalog
+
+    provider = line.words[0]
+    if provider not in (known := catalog.provider_names()):
+        # What was typed may be the key itself, so it is not repeated.
+        near = did_you_mean(provider, known)
+        raise ConfigError(
+            f"%agent key takes a provider, and then asks for the key.{near} They are: {', '.join(known)}."
+        )
+    if not state.cells.can_ask:
+        raise ConfigError("Nobody can type a key here. Set the provider's environment variable instead.")
+    own = isinstance(state.config.model, str) and provider_of(state.config.model) == provider_of(provider)
+    base_url = line.get("base_url") or (state.config.base_url if own else None)
+    where = f"{provider} at {_without_credentials(base_url)}" if base_url else provider
+    if not (typed := getpass.getpass(f"Key for {where}: ").strip()):
+        raise ConfigError("No key was typed, so nothing changed.")
+    catalog.set_key(provider, typed, base_url)
+    show(state.shell, f"The key for {where} is set until the kernel stops.")
+
+
+def tools(state: State, line: Parsed) -> None:
+    if not line.words:
+        return _list_tools(state)
+    action, *words = line.words
+    names = [name for word in words for name in word.split(",") if name]
+    if action not in TOOL_ACTIONS:
+        near = did_you_mean(action, TOOL_ACTIONS) or f" To register it, write %agent tools add {action}."
+        raise ConfigError(f"%agent tools has no action {action!r:.60}.{near}")
+    if not names:
+        raise ConfigError(f"Write it as: %agent tools {action} NAME...")
+    if action in VERDICTS:
+        _set_policy(state, action, names)
+    else:
+        (state.tools.add if action == "add" else state.tools.remove)(*names)
+    announce_tools(state)
+
+
+def skills(state: State, line: Parsed) -> None:
+    import warnings
+
+    from nbagent.tools.skills import Skills
+
+    with warnings.catch_warnings(action="ignore"):  # They are shown below, without a file and a line.
+        found = Skills(*line.words)
+    state.tools.attach("skills", found)
+    show(state.shell, "\n".join([f"Skills: {', '.join(found.names) or 'none'}", *map(str, found.problems)]))
+
+
+def mcp(state: State, line: Parsed) -> None:
+    from nbagent.tools.mcp import MCPServer
+
+    # Options come before the name, so that those after it are the server's own.
+    action, _, rest = line.text.partition(" ")
+    after = parse(rest, COMMANDS["mcp"].options, prose=True)
+    words = [word for word in parse(f"-- {after.text}", ()).words if word != "--"]
+    approve = bool(line.get("approve") or after.get("approve"))
+    if action == "add" and words:
+        name, *target = words
+        if not target:
+            servers = MCPServer.from_config(name, approve=approve)
+        elif target[0].startswith(("http://", "https://")):
+            servers = [MCPServer.http(target[0], name=name, approve=approve)]
+        else:
+            servers = [MCPServer.stdio(*target, name=name, approve=approve)]
+        for server in servers:
+            state.tools.attach(server.name, server)
+    elif action == "remove" and words:
+        state.tools.remove(*words)
+    elif action not in ("", "list"):
+        raise ConfigError(f"Write it as: %agent mcp {COMMANDS['mcp'].usage}")
+    attached = [each for each in state.tools.attached.values() if isinstance(each, MCPServer)]
+    lines = [f"{server.name}: {', '.join(server.by_name()) or 'no tools'}" for server in attached]
+    show(state.shell, "\n".join(lines) or "No MCP server is attached.")
+
+
+def usage(state: State, line: Parsed) -> None:
+    from nbagent.render.usage import totals
+
+    found = totals(state.ledger.rows())
+    show(state.shell, found.text, found.html, found.terminal)
+
+
+def announce_tools(state: State) -> None:
+    names = [f"{name}{f' ({rule})' if rule != 'allow' else ''}" for name, rule, _ in _rows(state)]
+    show(state.shell, f"Tools: {', '.join(names) or 'none'}")
+
+
+def _list_tools(state: State) -> None:
+    if not (rows := _rows(state)):
+        return show(state.shell, "No tools. Put @tool on a function, or write %agent tools add NAME.")
+    headers = ("Tool", "Approval", "Description")
+    show(state.shell, formats.text_table(headers, rows), elements.table(headers, rows))
+
+
+def _rows(state: State) -> list[tuple[str, str, str]]:
+    def rule(name: str, guard: Guard) -> str:
+        own = "ask" if guard is True else "may ask" if guard else "allow"
+        found = ruling(state.config.approve, ToolCall("", name)) or own
+        return "allow" if found != "deny" and name in state.always else found
+
+    rows = [
+        (each.name, rule(each.name, each.approve), each.description.partition("\n")[0])
+        for each in Offered(state.tools)
+    ]
+    if WEB_SEARCH in state.tools.names:
+        rows.append((WEB_SEARCH, rule(WEB_SEARCH, True), "Searches the web, on the provider's side."))
+    return rows
+
+
+def _set_policy(state: State, verdict: str, names: list[str]) -> None:
+    """A toolkit's name stands for its tools, and a variable's for the name that its tool has."""
+    offered = Offered(state.tools).by_name()
+    chosen: list[str] = []
+    for name in names:
+        if name in offered or name == WEB_SEARCH or "*" in name:
+            chosen.append(name)
+        else:
+            state.tools.check(name)
+            own = [each.function for each in Offered(state.tools, [name])]
+            chosen += [each.name for each in offered.values() if each.function in own] or list(
+                Offered(state.tools, [name]).by_name()
+            )
+    state.config.approve = {**state.config.approve, **dict.fromkeys(chosen, verdict)}
+    state.always.difference_update(
+        [each for each in state.always if ruling(dict.fromkeys(chosen, verdict), ToolCall("", each))]
+    )
+
+
+def _without_credentials(url: str) -> str:
+    from urllib.parse import urlsplit
+
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()

@@ -1,0 +1,105 @@
+"""Tab completion for the magics' lines."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
+
+from nbagent.notebook.commands import COMMANDS
+from nbagent.notebook.options import ASK, CONVERSATION, Option
+from nbagent.notebook.state import State
+
+_LINE = re.compile(r"\s*(%%agent|%%agent_system|%agent)\s(.*)")
+
+
+def matcher(state: State) -> Any:
+    def complete(context: CompletionContext) -> Any:
+        match = _LINE.fullmatch(context.text_until_cursor)
+        if match is None:
+            return {"completions": []}
+        *words, partial = re.split(r"\s+", match[2].lstrip())
+        flag, equals, value = partial.partition("=")
+        if equals and flag.startswith("--"):
+            words, partial = [*words, flag], value
+        partial = partial.rpartition(",")[2]
+        found = [
+            each
+            for each in dict.fromkeys(_choices(state, match[1], words, partial))
+            if each.startswith(partial)
+        ]
+        # IPython replaces only its own idea of the last word, which ends at a dash or a colon.
+        known = len(partial) - len(context.token)
+        before = context.token[: max(0, -known)]
+        completions = [SimpleCompletion(before + each[max(0, known) :], type="param") for each in found]
+        return {"completions": completions, "suppress": bool(completions), "ordered": True}
+
+    return context_matcher(identifier="nbagent", priority=100)(complete)
+
+
+def _choices(state: State, magic: str, words: list[str], partial: str) -> list[str]:
+    if magic == "%agent" and not words:
+        return list(COMMANDS)
+    command = COMMANDS.get(words[0]) if magic == "%agent" else None
+    options = (
+        command.options if command else {"%%agent": ASK, "%%agent_system": (CONVERSATION,)}.get(magic, ())
+    )
+    if option := next(
+        (each for each in options if each.value and words[-1:] and words[-1] in each.flags), None
+    ):
+        return _values(state, option)
+    if partial.startswith("-") or magic != "%agent":
+        return [flag for each in options for flag in reversed(each.flags)]
+    return _arguments(state, words)
+
+
+def _values(state: State, option: Option) -> list[str]:
+    from nbagent.models.base import TOOL_CHOICES
+    from nbagent.tools.previews import user_variables
+
+    namespace = state.shell.user_ns
+    match option.name:
+        case "model" | "summarizer":
+            return _models(state)
+        case "tools":
+            return state.tools.candidates()
+        case "tool-choice":
+            return [*TOOL_CHOICES, *state.tools.names]
+        case "conversation":
+            return list(state.conversations)
+        case "vars":
+            return list(user_variables(namespace))
+        case "type":
+            return [name for name, value in namespace.items() if isinstance(value, type) and name[0] != "_"]
+        case "reasoning-effort":
+            return ["none", "low", "medium", "high"]
+    return []
+
+
+def _arguments(state: State, words: list[str]) -> list[str]:
+    from nbagent.models.catalog import provider_names
+    from nbagent.notebook.commands.setup import TOOL_ACTIONS
+
+    match words:
+        case ["model"]:
+            return _models(state)
+        case ["key"]:
+            return provider_names()
+        case ["help"]:
+            return list(COMMANDS)
+        case ["mcp"]:
+            return ["add", "remove"]
+        case ["tools"]:
+            return list(TOOL_ACTIONS)
+        case ["tools", "add", *_]:
+            return state.tools.candidates()
+        case ["tools", _, *_]:
+            return state.tools.names
+    return []
+
+
+def _models(state: State) -> list[str]:
+    from nbagent.models.catalog import model_names, provider_names
+
+    return [*state.model_variables(), "local", *model_names(), *(f"{name}:" for name in provider_names())]

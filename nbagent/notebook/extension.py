@@ -1,0 +1,63 @@
+"""Loading and unloading the extension."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from nbagent.notebook.cells import without_leading_comments
+from nbagent.notebook.completion import matcher
+from nbagent.notebook.magics import AgentMagics
+from nbagent.notebook.state import State
+
+_QUESTION = re.compile(r"([ \t]*)%agent[ \t]+(\S.*\?)\s*")
+
+
+def load(shell: Any) -> None:
+    state = State.of(shell)
+    if state.loaded:
+        return
+    state.loaded = True
+    shell.register_magics(AgentMagics(state))
+    shell.configurables.append(state.config)
+    shell.events.register("pre_run_cell", state.before_cell)
+    shell.events.register("post_run_cell", state.after_cell)
+    shell.input_transformers_cleanup.insert(0, _protect)
+    shell.Completer.custom_matchers.append(matcher(state))
+
+
+def unload(shell: Any) -> None:
+    state = State.of(shell)
+    if not state.loaded:
+        return
+    state.loaded = False
+    for kind, name in (
+        ("line", "agent"),
+        ("cell", "agent"),
+        ("cell", "agent_system"),
+        ("cell", "agent_tools"),
+    ):
+        shell.magics_manager.magics[kind].pop(name, None)
+    shell.configurables[:] = [
+        each for each in shell.configurables if each is not state.config and not isinstance(each, AgentMagics)
+    ]
+    shell.events.unregister("pre_run_cell", state.before_cell)
+    shell.events.unregister("post_run_cell", state.after_cell)
+    shell.input_transformers_cleanup.remove(_protect)
+    matchers = shell.Completer.custom_matchers
+    matchers[:] = [each for each in matchers if getattr(each, "matcher_identifier", None) != "nbagent"]
+
+
+def _protect(lines: list[str]) -> list[str]:
+    """Keep IPython from reading `%agent ask why?` as a call for help, and allow comments above `%%agent`."""
+    source = without_leading_comments("".join(lines))
+    if source.startswith("%%"):
+        return source.splitlines(keepends=True) if source.startswith("%%agent") else lines
+    protected, quotes = [], 0
+    for line in lines:
+        match = None if quotes % 2 else _QUESTION.fullmatch(line)
+        protected.append(
+            f"{match[1]}get_ipython().run_line_magic('agent', {match[2]!r})\n" if match else line
+        )
+        quotes += 0 if match else line.count('"""') + line.count("'''")
+    return protected

@@ -1,0 +1,145 @@
+"""From a magic's options and text to a question that is ready to run."""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nbagent.agent import Agent
+from nbagent.errors import ConfigError, FileError, did_you_mean
+from nbagent.history.conversation import Conversation
+from nbagent.jsonl import as_utf8
+from nbagent.messages import Message
+from nbagent.notebook.options import SETTINGS, Parsed
+from nbagent.notebook.registry import Offered
+from nbagent.notebook.state import State
+from nbagent.results import Note
+from nbagent.run.settings import WEB_SEARCH
+from nbagent.tools.previews import describe_variables, user_variables
+
+_CODE = "Put the code in one fenced Python block."
+_TYPE = re.compile(r"[\w.\[\], |'\"-]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """`agents` has one for each combination of `-m` and `-s`, by label, with every option applied."""
+
+    prompt: Message
+    notes: list[Note]
+    conversation: Conversation
+    agents: dict[str, Agent]
+    options: Parsed
+
+    @property
+    def agent(self) -> Agent:
+        return next(iter(self.agents.values()))
+
+
+def prepare(state: State, options: Parsed, text: str) -> Question:
+    """Raises `ConfigError` for anything wrong with the options, before any history has moved."""
+    if options.get("append") and options.get("new"):
+        raise ConfigError("--append and --new contradict each other. Give one.")
+    conversation = state.conversation(options.get("conversation"))
+    overrides = _overrides(state, options)
+    models, systems = options.get("model") or [None], options.get("system") or [None]
+    agents: dict[str, Agent] = {}
+    for model, system in itertools.product(models, systems):
+        own = {} if system is None else {"system": _system(state, system)}
+        agent = state.agent(model, options.get("base_url"))._for(conversation, {**overrides, **own})
+        parts = [model if len(models) > 1 else None, system if len(systems) > 1 else None]
+        label = " · ".join(filter(None, parts)) or agent.model.name
+        agents[label if label not in agents else f"{label} ({len(agents) + 1})"] = agent
+    schemas_only = state.config.schemas_only or any(agent.schemas_only for agent in agents.values())
+    prompt, notes = _prompt(state, options, text.strip("\n").rstrip(), schemas_only)
+    return Question(prompt, notes, conversation, agents, options)
+
+
+def _prompt(state: State, options: Parsed, text: str, schemas_only: bool) -> tuple[Message, list[Note]]:
+    from nbagent.tools.filling import Filled, fill
+
+    if not text and not options.get("error"):
+        raise ConfigError("The prompt is empty. Write it on the lines below %%agent, or use %agent ask TEXT.")
+    filled = (
+        Filled(text) if options.get("raw") else fill(text, state.shell.user_ns, schemas_only=schemas_only)
+    )
+    sections, notes = (
+        [filled.text or "Explain this error briefly, and give the corrected cell."],
+        list(filled.notes),
+    )
+    if cells := state.cells.last_run(options.get("cells") or 0):
+        sections += ["The last cells that I ran, oldest first:", *cells]
+        notes.append(Note(f"Attached the last {len(cells)} cell{'s' * (len(cells) > 1)} that ran.", "filled"))
+    if options.get("error"):
+        sections.append(state.cells.last_error())
+        notes.append(Note("Attached the last traceback and its cell.", "filled"))
+    if options.get("code"):
+        sections.append(_CODE)
+    return Message.user("\n\n".join(sections), filled.images), notes
+
+
+def _overrides(state: State, options: Parsed) -> dict[str, Any]:
+    overrides = {each.key: options.values[each.key] for each in SETTINGS if each.key in options.values}
+    if options.get("no_wait"):
+        overrides["wait_for"] = False
+    if "tools" in options.values:
+        names = options.names("tools")
+        for name in names:
+            state.tools.check(name)
+        overrides.update(
+            tools=Offered(state.tools, names), provider_tools=[WEB_SEARCH] * (WEB_SEARCH in names)
+        )
+    if options.get("type"):
+        overrides["output_type"] = _type(state, options.get("type"))
+    if options.get("summarizer"):
+        overrides["summarizer"] = state.summarizer(options.get("summarizer"))
+    if variables := options.names("vars"):
+        namespace, bare = state.shell.user_ns, state.config.schemas_only or bool(options.get("schemas_only"))
+        for name in variables:
+            _variable(state, name)
+        overrides["state"] = lambda: describe_variables(namespace, variables, schemas_only=bare)
+    return overrides
+
+
+def _variable(state: State, name: str) -> Any:
+    namespace = state.shell.user_ns
+    if name not in namespace:
+        near = did_you_mean(name, user_variables(namespace))
+        raise ConfigError(f"No variable named {name!r}.{near or ' Run the cell that defines it.'}")
+    return namespace[name]
+
+
+def _system(state: State, given: str) -> str:
+    if given.startswith("@") and not given[1:2].isspace():
+        try:
+            return as_utf8(Path(given[1:]).expanduser().read_bytes()).decode().replace("\r\n", "\n").strip()
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or "it is not UTF-8 text"
+            raise FileError(f"Cannot read the system prompt from {given[1:]}: {reason}.") from None
+    if given[:1] + given[-1:] == "{}" and given[1:-1].isidentifier():
+        return str(_variable(state, given[1:-1]))
+    return given
+
+
+def _type(state: State, text: str) -> Any:
+    """A type as Python would read it, such as `list[Action]`. With no round brackets, it calls nothing."""
+    if not _TYPE.fullmatch(text):
+        raise ConfigError(f"--type takes a type, such as Invoice or list[Invoice], not {text!r:.60}.")
+    try:
+        return eval(text, dict(state.shell.user_ns))
+    except NameError as error:
+        types = [
+            name
+            for name, value in {**vars(builtins), **state.shell.user_ns}.items()
+            if isinstance(value, type)
+        ]
+        near = did_you_mean(str(error.name), types)
+        raise ConfigError(
+            f"No type named {error.name!r}.{near or ' Run the cell that defines it.'}"
+        ) from None
+    except Exception as error:
+        raise ConfigError(f"--type cannot read {text!r:.60}: {error}.") from None

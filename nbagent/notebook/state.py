@@ -1,0 +1,159 @@
+"""The one state of a kernel, of which the magics and the panel are views."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from nbagent.agent import Agent
+from nbagent.errors import ConfigError, did_you_mean
+from nbagent.history.conversation import Conversation
+from nbagent.history.shelf import Shelf
+from nbagent.history.summary import LLMSummarizer
+from nbagent.notebook import following
+from nbagent.notebook.cells import Cells
+from nbagent.notebook.config import PLAIN, NBAgent
+from nbagent.notebook.ledger import Ledger
+from nbagent.notebook.registry import Offered, Registry
+from nbagent.results import Note, RunResult
+from nbagent.run.budget import Budget
+from nbagent.run.settings import WEB_SEARCH, Recorder, default_model, provider_of
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
+
+DEFAULT = "default"
+
+
+class State:
+    """It hangs on the shell, so it outlives `%reload_ext`. `listeners` are called after any change."""
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self.shell = shell
+        self.loaded = False
+        self.config = NBAgent(parent=shell)
+        self.cells = Cells(shell)
+        self.tools = Registry(shell.user_ns)
+        self.conversations = Shelf()
+        self.ledger = Ledger()
+        self.recording: Recorder | None = None
+        self.listeners: list[Callable[[], object]] = []
+        # By conversation: remarks for its next output, and its pending result and -o variable.
+        self.remarks: dict[str, list[Note]] = {}
+        self.waiting: dict[str, tuple[RunResult, str | None]] = {}
+        self.always: set[str] = set()
+        self._budget = Budget()
+
+    @classmethod
+    def of(cls, shell: InteractiveShell) -> State:
+        state: State | None = getattr(shell, "_nbagent", None)
+        if state is None:
+            state = vars(shell)["_nbagent"] = cls(shell)
+        return state
+
+    @property
+    def budget(self) -> Budget:
+        """Every run in the kernel is charged to this, also while it has no limit."""
+        self._budget.max_cost = self.config.kernel_max_cost
+        self._budget.max_total_tokens = self.config.kernel_max_total_tokens
+        return self._budget
+
+    def agent(self, model: Any = None, base_url: str | None = None) -> Agent:
+        """An agent with the kernel's settings and conversations, and its model or the given one."""
+        config = self.config
+        chosen = self._model(config.model if model is None else model)
+        if isinstance(chosen, Agent):
+            own = {"system": chosen.system or config.system, **({"base_url": base_url} if base_url else {})}
+            agent = chosen._with(own)
+        else:
+            settings = {name: getattr(config, name) for name in PLAIN}
+            if isinstance(chosen, str) and base_url is None and self._shares_server(chosen):
+                base_url = config.base_url
+            provided = [WEB_SEARCH] if WEB_SEARCH in self.tools.names else []
+            tools = Offered(self.tools)
+            agent = Agent(chosen, tools=tools, provider_tools=provided, base_url=base_url, **settings)
+            agent.summarizer, agent._always = self.summarizer(config.summarizer), self.always
+        if agent.wait_for is None and not config.wait:
+            agent.wait_for = False
+        agent.conversations, agent.conversation = self.conversations, DEFAULT
+        return agent
+
+    def summarizer(self, given: Any) -> Any:
+        """A summarizer from one, a variable that holds one, or a model."""
+        found = self.shell.user_ns.get(given) if isinstance(given, str) else given
+        if given is None or hasattr(found, "summarize"):
+            return found
+        return LLMSummarizer(self.agent_model(given))
+
+    def agent_model(self, given: Any) -> Any:
+        """The model object for a name or a variable."""
+        chosen = self._model(given)
+        base_url = self.config.base_url if isinstance(chosen, str) and self._shares_server(chosen) else None
+        return (chosen if isinstance(chosen, Agent) else Agent(chosen, base_url=base_url)).model
+
+    def conversation(self, id: str | None, *, create: bool = True) -> Conversation:
+        if not create and id not in (None, DEFAULT, *self.conversations):
+            near = did_you_mean(str(id), self.conversations)
+            raise ConfigError(f"No conversation named {id!r}.{near} See %agent history.")
+        return self.conversations.open(id or DEFAULT)
+
+    def reset(self, conversation: Conversation) -> None:
+        conversation.reset()
+        self.remarks.pop(conversation.id, None)
+        self.ledger.forget_requests(conversation.id)
+        self.changed()
+
+    def changed(self) -> None:
+        for id, (result, _) in list(self.waiting.items()):
+            if id not in self.conversations or self.conversations[id].pending != result.pending:
+                del self.waiting[id]
+        for listener in list(self.listeners):
+            try:
+                listener()
+            except Exception:
+                logging.getLogger("nbagent").exception("A view could not be brought up to date.")
+
+    def before_cell(self, info: ExecutionInfo) -> None:
+        self.cells.started(info)
+        if deleted := self.cells.deleted:
+            for conversation in self.conversations.values():
+                if gone := following.forget(conversation, deleted):
+                    text = f"Left out, as its cell was deleted: {following.names(conversation, gone)}."
+                    self.remarks.setdefault(conversation.id, []).append(Note(text, "history"))
+
+    def after_cell(self, result: ExecutionResult | None) -> None:
+        self.cells.finished(result)
+        self.tools.follow()
+        self.changed()
+
+    def _model(self, given: Any) -> Any:
+        """What a name stands for: the model, agent or model name in that variable, else itself."""
+        if not isinstance(given, str) or not (name := given.strip("{}")).isidentifier():
+            return given
+        value = self.shell.user_ns.get(name)
+        is_name = isinstance(value, str) and (":" in value or value == "local")
+        if is_name or isinstance(value, Agent) or (hasattr(value, "stream") and hasattr(value, "name")):
+            return value
+        from nbagent.models.catalog import provider_names
+
+        if name in provider_names():
+            return given
+        if name in self.shell.user_ns:
+            raise ConfigError(f"{name!r} holds a {type(value).__name__}, not a model or an Agent.")
+        near = did_you_mean(name, [*self.model_variables(), "local"])
+        raise ConfigError(
+            f"No model named {name!r}.{near} Write provider:model, or a variable that holds one."
+        )
+
+    def model_variables(self) -> list[str]:
+        kinds = ((name, type(value)) for name, value in list(self.shell.user_ns.items()) if name[:1] != "_")
+        return [
+            name for name, kind in kinds if issubclass(kind, Agent) or callable(getattr(kind, "stream", None))
+        ]
+
+    def _shares_server(self, name: str) -> bool:
+        """Whether the kernel's `base_url` goes with this model: it was given for the same provider."""
+        own = self.config.model or default_model()
+        own = self.shell.user_ns.get(own.strip("{}"), own) if isinstance(own, str) else own
+        return isinstance(own, str) and provider_of(own) == provider_of(name)
