@@ -17,7 +17,7 @@ from typing import Any
 from nbagent.errors import did_you_mean
 from nbagent.messages import Image
 from nbagent.tools.previews_data import as_json, outline
-from nbagent.tools.previews_images import as_image
+from nbagent.tools.previews_images import as_image, is_picture
 from nbagent.tools.previews_tables import preview
 from nbagent.tools.previews_text import cap, is_a, kind_of
 
@@ -48,8 +48,8 @@ class Presented:
 def present(value: Any, *, max_chars: int, schemas_only: bool = False) -> Presented:
     """A value as the model gets it, in at most `max_chars` characters. Never raises.
 
-    With `schemas_only`, tables, arrays, collections and other objects give their shape and types
-    alone. Strings, single values and images are sent as usual.
+    With `schemas_only`, tables, arrays, collections, figures and other objects give their shape and
+    types alone. Strings, single values and ready-made pictures are sent as usual.
     """
     if type(value) is str:
         return _fitted(value, max_chars)
@@ -68,7 +68,7 @@ def _present(value: Any, max_chars: int, schemas_only: bool) -> Presented:
     if _is_text_and_images(value):
         text = "\n".join(part for part in value if isinstance(part, str))
         return _fitted(text or "[image]", max_chars, tuple(part for part in value if isinstance(part, Image)))
-    if image := as_image(value):
+    if (not schemas_only or is_picture(value)) and (image := as_image(value)):
         return _fitted(f"[image: {type(value).__name__}]", max_chars, (image,), whole=False)
     if shown := preview(value, max_chars, schemas_only):
         return _fitted(shown.text, max_chars, whole=False, partial=shown.partial)

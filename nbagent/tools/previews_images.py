@@ -24,6 +24,11 @@ def as_image(value: Any) -> Image | None:
         return None
 
 
+def is_picture(value: Any) -> bool:
+    """Whether a value is a ready-made picture, and not a drawing of data such as a figure."""
+    return is_a(value, "PIL.Image", "Image") or is_a(value, "IPython.core.display", "Image")
+
+
 def image_from_bytes(data: bytes) -> Image | None:
     """A PNG, JPEG, GIF or WebP file as a part; `None` for other data, or if it stays too large."""
     if media_type(data) and len(data) > MAX_IMAGE_BYTES and (pillow := sys.modules.get("PIL.Image")):

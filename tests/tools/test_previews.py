@@ -266,6 +266,11 @@ def test_pictures_become_images_of_a_size_that_providers_take(make):
     assert max(picture.size) <= 1568
 
 
+def test_schemas_only_holds_back_a_figure_but_not_a_picture():
+    assert not show(Figure(), schemas_only=True).images
+    assert show(IPython.display.Image(png()), schemas_only=True).images
+
+
 def test_a_list_of_text_and_images_is_both():
     image = Image.from_bytes(png())
     shown = show(["before", image, "after"])

@@ -10,10 +10,12 @@ import inspect
 import linecache
 import sys
 import traceback
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nbagent.errors import ToolError
+from nbagent.host import Host
 from nbagent.tools import background
 from nbagent.tools.builtins.limits import PAGE_CHARS, Output, require_positive
 from nbagent.tools.context import ToolContext
@@ -22,6 +24,7 @@ from nbagent.tools.previews import cap, describe_variables, present
 
 _WITHHELD = "[Output is withheld, because only schemas may be sent. End with an expression instead.]"
 _collecting: contextvars.ContextVar[Output] = contextvars.ContextVar("nbagent_python_output")
+_scratch: weakref.WeakKeyDictionary[object, Mapping[str, Any]] = weakref.WeakKeyDictionary()
 
 
 def variables() -> Tool:
@@ -29,7 +32,7 @@ def variables() -> Tool:
 
     def variables(context: ToolContext, names: list[str] | None = None) -> str:
         """List the user's Python variables with their types and sizes, or preview those in `names`."""
-        return describe_variables(context.namespace, names or None, schemas_only=context.schemas_only)
+        return describe_variables(_namespace(context), names or None, schemas_only=context.schemas_only)
 
     return Tool.from_function(variables)
 
@@ -43,12 +46,13 @@ def python(*, max_chars: int = PAGE_CHARS, approve: Guard = True) -> Tool:
 
         Returns what the code printed, the value of its last expression, and any figures.
         """
-        if not isinstance(context.namespace, dict):
+        namespace = _namespace(context)
+        if not isinstance(namespace, dict):
             raise ToolError("Code cannot run, because the agent's namespace is not a dict.")
         output = Output(max_chars // 2)
         try:
             with _collect(output):
-                value = _execute(*context.host.compile(code), context.namespace)
+                value = _execute(*context.host.compile(code), namespace)
         except (Exception, SystemExit) as error:
             report = _traceback(error, context.schemas_only)
             raise ToolError(_joined(_shown(output, context), cap(report, max_chars // 2))) from None
@@ -61,6 +65,13 @@ def python(*, max_chars: int = PAGE_CHARS, approve: Guard = True) -> Tool:
         return [text, *last.images] if last.images else text
 
     return Tool.from_function(python, approve=approve)
+
+
+def _namespace(context: ToolContext) -> Mapping[str, Any]:
+    """A script that gave no namespace gets a new, empty one at each call. A conversation keeps its first."""
+    if type(context.host) is Host and not context.namespace:
+        return _scratch.setdefault(context.conversation, context.namespace)
+    return context.namespace
 
 
 def _execute(source: str, filename: str, namespace: dict[str, Any]) -> Any:
