@@ -147,6 +147,6 @@ def _notes(kinds: dict[str, str], partial: list[str], unfilled: dict[str, str]) 
         notes.append(Note(f"Filled in {listed}.", stable=True))
     if partial:
         hint = "To let it work on the whole, add a tool: a function of yours, or %agent tools add python."
-        notes.append(Note(f"The model sees only part of {', '.join(partial)}. {hint}", stable=True))
+        notes.append(Note(f"The model sees only part of {', '.join(partial)}. {hint}", "hint", stable=True))
     notes += [Note(f"{typed} was left as typed: {why}", "warning") for typed, why in unfilled.items()]
     return tuple(notes)

@@ -177,9 +177,8 @@ def _pandas_size(value: Any, depth: int) -> float:
     index = _pandas_size(value.index, depth) if hasattr(value, "index") else 0
     if value.ndim == 2:
         columns = [column for _, column in itertools.islice(value.items(), 100)]
-        return index + sum(_column_size(each, depth) for each in columns) * value.shape[1] / (
-            len(columns) or 1
-        )
+        sampled = sum(_column_size(each, depth) for each in columns)
+        return index + sampled * len(value.columns) / (len(columns) or 1)
     return index + _column_size(value, depth)
 
 
