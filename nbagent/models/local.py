@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib.util
 import json
 import os
 import re
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from nbagent.errors import ConfigError, ModelUnavailableError, ProviderError
 from nbagent.events import Event, Notice, ReasoningDelta, Reply, TextDelta
 from nbagent.messages import Json, Message, Part, Reasoning, Text
-from nbagent.models import local_engine, local_examples, local_weights
+from nbagent.models import local_coaching, local_engine, local_weights
 from nbagent.models import text_tools_prompt as prompt
 from nbagent.models.base import Request
 from nbagent.models.deadline import Deadline
@@ -30,6 +32,8 @@ _DTYPES = ("Auto", "BF16", "F16", "F32")
 # Left free, whitespace is where a small model gets lost. Keywords that cannot be enforced are skipped.
 _GUIDANCE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": ", "lenient": True}
 _PROSE = r"/[^{\s](?s:.*)/"
+# Kept from opening with a brace, a model that wants to call writes the call after a quote or a fence.
+_PROSE_ONLY = r'/[^{\s"`][^{]*/'
 
 
 class LocalModel:
@@ -69,14 +73,23 @@ class LocalModel:
 
     def wire(self, request: Request) -> Json:
         """What mistralrs would be given. Worked examples show only once the weights have loaded."""
-        generation = _Generation(self.name, self._loaded, request)
-        return TextTools(generation).wire(generation.request)
+        if self._is_coached(request):
+            request = local_coaching.in_words(request)
+        return TextTools(_Generation(self.name, self._loaded, request)).wire(request)
 
     def stream(self, request: Request) -> Iterator[Event]:
         if self._loaded is None:
             self._loaded = yield from self._load(request.deadline)
-        generation = _Generation(self.name, self._loaded, request)
-        yield from TextTools(generation).stream(generation.request)
+        if self._is_coached(request):
+            yield from local_coaching.coached(request, self._send, functools.partial(self._send, calls=False))
+        else:
+            yield from self._send(request)
+
+    def _is_coached(self, request: Request) -> bool:
+        return bool(self._loaded and self._loaded.untrained and request.tools and request.tool_choice == "auto")
+
+    def _send(self, request: Request, *, calls: bool = True) -> Generator[Event, None, None]:
+        yield from TextTools(_Generation(self.name, self._loaded, request, calls)).stream(request)
 
     def _load(self, deadline: Deadline) -> Generator[Event, None, _Loaded]:
         from nbagent.models import local_help
@@ -92,7 +105,7 @@ class LocalModel:
                 f"{error}\nTo run weights that are on this machine:\n\n"
                 f"    %agent model local:/path/to/folder\n\n{local_help.other_models()}"
             ) from error
-        return _Loaded(weights, engine, local_examples.needs_examples(local_weights.chat_template(path)))
+        return _Loaded(weights, engine, local_coaching.is_untrained(local_weights.chat_template(path)))
 
     def _fetch(self, deadline: Deadline) -> Generator[Event, None, tuple[str, Path]]:
         weights = self._weights or DEFAULT_WEIGHTS
@@ -117,22 +130,19 @@ class _Loaded:
     """Whether the weights must be taught to call tools."""
 
 
+@dataclass(frozen=True, slots=True)
 class _Generation:
     """The model that `TextTools` wraps. It keeps the request as it was, to constrain replies to its tools."""
 
-    def __init__(self, name: str, loaded: _Loaded | None, request: Request) -> None:
-        self.name = name
-        self._loaded = loaded
-        self._untrained = loaded is not None and loaded.untrained
-        if self._untrained and request.tool_choice == "auto" and _is_stuck(request.messages):
-            request = replace(request, tool_choice="none")
-        self.request = request
+    name: str
+    loaded: _Loaded | None
+    request: Request
+    calls: bool = True
 
     def wire(self, rewritten: Request) -> Json:
         messages = rewritten.messages
-        if self._untrained and prompt.offered(self.request):
-            typed = self.request.output_schema is not None
-            messages = [*local_examples.examples(prompt.name_key(self.request), typed), *messages]
+        if self.loaded and self.loaded.untrained and prompt.offered(self.request):
+            messages = [*local_coaching.examples(), *messages]
         grammar = self._grammar(rewritten.output_schema)
         return {
             "messages": [
@@ -150,10 +160,10 @@ class _Generation:
     def _grammar(self, schema: Json | None) -> str:
         if schema is not None:
             return f"start: {_json_rule(schema)}"
-        if tools := prompt.offered(self.request):
+        if self.calls and (tools := prompt.offered(self.request)):
             calls = prompt.reply_schema(tools, prompt.name_key(self.request))
             return f"start: call | PROSE\nPROSE: {_PROSE}\ncall: {_json_rule(calls)}"
-        return f"start: {_PROSE}" if self.request.tools else ""
+        return f"start: {_PROSE_ONLY}" if self.request.tools else ""
 
     def stream(self, rewritten: Request) -> Iterator[Event]:
         body = self.wire(rewritten)
@@ -165,9 +175,9 @@ class _Generation:
             yield from self._generate(free, rewritten.deadline)
 
     def _generate(self, body: Json, deadline: Deadline) -> Iterator[Event]:
-        assert self._loaded
+        assert self.loaded
         text, reasoning, last = [], [], None
-        with contextlib.closing(self._loaded.engine.generate(body, deadline)) as chunks:
+        with contextlib.closing(self.loaded.engine.generate(body, deadline)) as chunks:
             for last in chunks:
                 delta = last.choices[0].delta
                 if delta.reasoning_content:
@@ -187,23 +197,22 @@ class _Generation:
         yield Reply(Message("assistant", tuple(parts), "local"), usage, stop)
 
 
-def _is_stuck(messages: list[Message]) -> bool:
-    """Whether the latest call was made before for this prompt, with the same result.
-
-    A small model that has copied itself once goes on copying, so it is then made to answer.
-    """
-    steps = []
-    arguments: dict[str, Json] = {}
-    for message in messages:
-        if message.role == "user":
-            steps.clear()
-        arguments.update({call.id: call.args for call in message.calls})
-        steps += [(result.name, arguments.get(result.call_id), result.text) for result in message.results]
-    return bool(steps) and steps[-1] in steps[:-1]
-
-
 def _json_rule(schema: Json) -> str:
-    return f"%json {json.dumps({**schema, 'x-guidance': _GUIDANCE})}"
+    # Closing the parts of an allOf would leave nothing that fits them all.
+    closed = schema if '"allOf"' in json.dumps(schema) else _closed(schema)
+    return f"%json {json.dumps({**closed, 'x-guidance': _GUIDANCE})}"
+
+
+def _closed(schema: Any) -> Any:
+    """The schema without room for keys that it does not name, which a small model would fill."""
+    if isinstance(schema, list):
+        return [_closed(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = {name: _closed(item) for name, item in schema.items()}
+    if copy.get("type") == "object" and copy.get("properties"):
+        copy.setdefault("additionalProperties", False)
+    return copy
 
 
 def _content(message: Message) -> str:

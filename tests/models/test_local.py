@@ -11,8 +11,8 @@ import pytest
 from nbagent import Agent
 from nbagent.errors import ContextOverflowError, TokenLimitError
 from nbagent.events import Notice, TextDelta
-from nbagent.messages import Image, Message, ToolCall, ToolResult
-from nbagent.models.base import Request, ToolSpec
+from nbagent.messages import Image, Message
+from nbagent.models.base import Request
 from nbagent.models.deadline import Cancelled, Deadline, Expired
 from nbagent.models.local import LocalModel
 from tests.support.kernel import Kernel
@@ -66,16 +66,17 @@ def test_a_forced_call_cut_by_the_token_limit_is_not_run(model):
         Agent(model, tools=[multiply], tool_choice="required", max_tokens=10).run("Hello!")
 
 
-def test_a_call_repeated_with_the_same_result_is_followed_by_an_answer(model):
-    messages = [Message.user("Ping it.")]
-    for id in "ab":
-        messages += [
-            Message.assistant(calls=[ToolCall(id, "ping")]),
-            Message.tool(ToolResult(id, "ping", "up")),
-        ]
-    *_, reply = model.stream(Request(messages, (ToolSpec("ping", "Ping.", {}),), max_tokens=8))
-    assert reply.message.text
-    assert not reply.message.calls
+def test_an_action_is_not_done_twice(model):
+    sent = []
+
+    def send_email(to: str, subject: str) -> str:
+        """Send an email."""
+        sent.append((to, subject))
+        return f"Sent to {to}"
+
+    agent = Agent(model, tools=[send_email], max_tokens=60)
+    assert agent.run("Email ops@example.com with the subject Lunch.").text
+    assert [subject for _, subject in sent] == ["Lunch"]
 
 
 def test_a_typed_answer_follows_a_call(model):
