@@ -86,7 +86,9 @@ class LocalModel:
             yield from self._send(request)
 
     def _is_coached(self, request: Request) -> bool:
-        return bool(self._loaded and self._loaded.untrained and request.tools and request.tool_choice == "auto")
+        return bool(
+            self._loaded and self._loaded.untrained and request.tools and request.tool_choice == "auto"
+        )
 
     def _send(self, request: Request, *, calls: bool = True) -> Generator[Event, None, None]:
         yield from TextTools(_Generation(self.name, self._loaded, request, calls)).stream(request)

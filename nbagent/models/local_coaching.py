@@ -27,7 +27,9 @@ def is_untrained(template: str) -> bool:
     return "<|im_start|>" in template and "tools" not in template
 
 
-def coached(request: Request, send: Callable[[Request], Events], answer: Callable[[Request], Events]) -> Events:
+def coached(
+    request: Request, send: Callable[[Request], Events], answer: Callable[[Request], Events]
+) -> Events:
     """Reply to a request that leaves the choice of tool open. `answer` is `send`, without calls."""
     typed = request.output_schema is not None
     with contextlib.closing(send(in_words(request))) as events:

@@ -90,7 +90,12 @@ TASKS = [
     ("one tool", [sales], {}, ("What were the sales in the west in 2023?", "sales", "5127")),
     ("one tool", [average], {}, ("What is the average of 3, 9 and 15.3?", "average", "9.1")),
     ("one tool", [row_count], {}, ("How many rows does the table have?", "row_count", "891")),
-    ("one tool", [send_email], {}, ("Email ops@example.com with the subject Lunch.", "send_email", "to ops@")),
+    (
+        "one tool",
+        [send_email],
+        {},
+        ("Email ops@example.com with the subject Lunch.", "send_email", "to ops@"),
+    ),
     ("one tool", [stock], {"system": "Be brief."}, ("How many lamps do we have?", "stock", "37")),
     ("three tools", THREE, {}, ("What is the weather in Oslo?", "weather", "rain")),
     ("three tools", THREE, {}, ("How much does a kettle cost?", "price", "24.5")),

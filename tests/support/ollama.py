@@ -12,13 +12,34 @@ import httpx
 from tests.support.needs import missing
 
 MODEL = "smol"
+WINDOW = 512
 
-# SmolLM2's own template has no tools. Ollama learns the call format from how .ToolCalls is written.
+# SmolLM2's own template has no tools. Ollama learns the call format from how .ToolCalls is written,
+# and the model learns it from the worked example.
 TEMPLATE = """\
-<|im_start|>system
-{{ if .System }}{{ .System }}{{ else }}You are a helpful assistant.{{ end }}
-{{- if .Tools }}
+{{ if .Tools }}<|im_start|>system
 Tools:
+subtract: Subtract two numbers.<|im_end|>
+<|im_start|>user
+What is 70 minus 12?<|im_end|>
+<|im_start|>assistant
+{"name": "subtract", "arguments": {"a": 70, "b": 12}}<|im_end|>
+<|im_start|>user
+Result: 58<|im_end|>
+<|im_start|>assistant
+The answer is 58.<|im_end|>
+<|im_start|>user
+What is 905 minus 311?<|im_end|>
+<|im_start|>assistant
+{"name": "subtract", "arguments": {"a": 905, "b": 311}}<|im_end|>
+<|im_start|>user
+Result: 594<|im_end|>
+<|im_start|>assistant
+The answer is 594.<|im_end|>
+{{ end -}}
+<|im_start|>system
+{{ .System }}
+{{- if .Tools }}Tools:
 {{- range .Tools }}
 {{ .Function.Name }}: {{ .Function.Description }}
 {{- end }}
@@ -93,9 +114,10 @@ def _import(ollama, weights, scratch, env):
     # The hub's cache holds symbolic links, and Ollama refuses those that leave the folder.
     shutil.copytree(weights, scratch / "weights")
     # One thread, because Ollama's threads spin and crawl when other tests hold a core.
-    (scratch / "Modelfile").write_text(
-        f'FROM ./weights\nTEMPLATE """{TEMPLATE}"""\nPARAMETER stop <|im_end|>\nPARAMETER num_thread 1\n'
-    )
+    parameters = {"num_thread": 1, "num_ctx": WINDOW, "stop": "<|im_end|>", "repeat_penalty": 1}
+    lines = ["FROM ./weights", f'TEMPLATE """{TEMPLATE}"""']
+    lines += [f"PARAMETER {name} {value}" for name, value in parameters.items()]
+    (scratch / "Modelfile").write_text("\n".join(lines))
     done = subprocess.run(
         [ollama, "create", MODEL, "-f", "Modelfile"], cwd=scratch, env=env, capture_output=True, text=True
     )
