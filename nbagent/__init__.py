@@ -1,0 +1,165 @@
+"""Hand a notebook's own functions to a language model. `%load_ext nbagent` adds the magics."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from typing import TYPE_CHECKING, Any
+
+from nbagent import host as _host
+
+if TYPE_CHECKING:
+    from nbagent.agent import Agent
+    from nbagent.errors import (
+        AgentError,
+        AuthError,
+        BadReplyError,
+        ConfigError,
+        ContextOverflowError,
+        ConversationBusyError,
+        FileError,
+        ModelUnavailableError,
+        OutputError,
+        ProviderConnectionError,
+        ProviderError,
+        QuotaError,
+        RateLimitError,
+        RefusalError,
+        ReplayError,
+        TokenLimitError,
+        ToolDefinitionError,
+        ToolError,
+        UnfinishedError,
+    )
+    from nbagent.events import Reply
+    from nbagent.history.conversation import Conversation
+    from nbagent.history.summary import LLMSummarizer, Summarizer
+    from nbagent.lab.export import export
+    from nbagent.messages import Image, Message, ToolCall, ToolResult
+    from nbagent.models.base import Model, Request
+    from nbagent.models.limiter import RateLimiter
+    from nbagent.models.prices import Price, set_price
+    from nbagent.results import Note, Pending, RunResult, ToolRecord, Turn, Usage
+    from nbagent.run.approvals import Approve, Deny
+    from nbagent.run.budget import Budget
+    from nbagent.run.hooks import Hooks
+    from nbagent.tools.context import ToolContext
+    from nbagent.tools.definition import Tool, tool
+    from nbagent.tools.mcp import MCPServer
+    from nbagent.tools.skills import Skills
+    from nbagent.tools.toolkit import Toolkit
+
+__version__ = "0.1.0"
+
+# Each name is imported from its module on first use, so that nobody pays for parts they never touch.
+# Those that are not listed here are errors.
+_MODULES = {
+    "agent": "Agent",
+    "events": "Reply",
+    "history.conversation": "Conversation",
+    "history.summary": "LLMSummarizer Summarizer",
+    "lab.export": "export",
+    "messages": "Image Message ToolCall ToolResult",
+    "models.base": "Model Request",
+    "models.limiter": "RateLimiter",
+    "models.prices": "Price set_price",
+    "results": "Note Pending RunResult ToolRecord Turn Usage",
+    "run.approvals": "Approve Deny",
+    "run.budget": "Budget",
+    "run.hooks": "Hooks",
+    "tools.context": "ToolContext",
+    "tools.definition": "Tool tool",
+    "tools.mcp": "MCPServer",
+    "tools.skills": "Skills",
+    "tools.toolkit": "Toolkit",
+}
+
+__all__ = [
+    "Agent",
+    "AgentError",
+    "Approve",
+    "AuthError",
+    "BadReplyError",
+    "Budget",
+    "ConfigError",
+    "ContextOverflowError",
+    "Conversation",
+    "ConversationBusyError",
+    "Deny",
+    "FileError",
+    "Hooks",
+    "Image",
+    "LLMSummarizer",
+    "MCPServer",
+    "Message",
+    "Model",
+    "ModelUnavailableError",
+    "Note",
+    "OutputError",
+    "Pending",
+    "Price",
+    "ProviderConnectionError",
+    "ProviderError",
+    "QuotaError",
+    "RateLimitError",
+    "RateLimiter",
+    "RefusalError",
+    "ReplayError",
+    "Reply",
+    "Request",
+    "RunResult",
+    "Skills",
+    "Summarizer",
+    "TokenLimitError",
+    "Tool",
+    "ToolCall",
+    "ToolContext",
+    "ToolDefinitionError",
+    "ToolError",
+    "ToolRecord",
+    "ToolResult",
+    "Toolkit",
+    "Turn",
+    "UnfinishedError",
+    "Usage",
+    "export",
+    "set_price",
+    "tool",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'nbagent' has no attribute {name!r}")
+    module = next((module for module, names in _MODULES.items() if name in names.split()), "errors")
+    value = globals()[name] = getattr(importlib.import_module(f"nbagent.{module}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """What `%load_ext nbagent` calls."""
+    from nbagent.notebook.extension import load
+
+    load(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    """What `%unload_ext nbagent` calls. Conversations stay, for when it is loaded again."""
+    from nbagent.notebook.extension import unload
+
+    unload(shell)
+
+
+def _kernel_host() -> _host.Host | None:
+    if "IPython" not in sys.modules:
+        return None
+    from nbagent.notebook.host import find
+
+    return find()
+
+
+_host.find = _kernel_host
