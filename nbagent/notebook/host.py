@@ -11,7 +11,9 @@ from IPython.core.getipython import get_ipython
 
 from nbagent import events
 from nbagent.host import Host
+from nbagent.lab.export import origins
 from nbagent.notebook import capture, display
+from nbagent.notebook.config import PLAIN
 from nbagent.notebook.state import State
 from nbagent.render.formats import visible
 from nbagent.results import Pending, RunResult, ToolRecord
@@ -19,6 +21,7 @@ from nbagent.run import approvals
 from nbagent.tools.signature import innermost
 
 if TYPE_CHECKING:
+    from nbagent.history.conversation import Conversation
     from nbagent.run.state import Run
 
 _CHOICES = "[y]es, [a]lways, [n]o [reason], {edited arguments}, or Enter to decide later: "
@@ -83,12 +86,27 @@ class KernelHost(Host):
         elif isinstance(event, events.RunStarted):
             formatters: Any = self._shell.display_formatter
             formatters.mimebundle_formatter.for_type(RunResult, display.bundle)
+            # Only a conversation that lasts can be exported, so one-shot runs pay nothing for this.
+            shelves = (state.conversations, getattr(run.settings, "conversations", {}))
+            if not run.settings.private and any(run.conversation in each.values() for each in shelves):
+                origins.watch(run, standing(state, conversation))
 
     def tool_defined(self, function: Callable[..., Any]) -> None:
         written = inspect.unwrap(innermost(function)[0])
         at_top_of_cell = getattr(written, "__globals__", None) is self._shell.user_global_ns
         if self._state.loaded and at_top_of_cell and written.__qualname__.isidentifier():
             self._state.tools.expect(written.__qualname__)
+
+
+def standing(state: State, conversation: Conversation) -> dict[str, Any]:
+    """The kernel's lasting settings, so that an export can tell them from a cell's options."""
+    config = state.config
+    held = state.shell.user_ns.get(config.model.strip("{}")) if isinstance(config.model, str) else None
+    return {
+        **{name: getattr(config, name) for name in (*PLAIN, "summarizer")},
+        "model": (config.model, config.base_url, held if isinstance(held, str) else id(held)),
+        "system": (config.system, conversation.system),
+    }
 
 
 def _input(prompt: str) -> str:

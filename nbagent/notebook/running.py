@@ -27,6 +27,10 @@ _ANY_BLOCK = re.compile(r"^ {0,3}(`{3,}|~{3,}).*?\n.*?^ {0,3}\1", re.M | re.S)
 
 def ask(state: State, options: Parsed, text: str, *, whole_cell: bool) -> None:
     """What `%%agent` and `%agent ask` do."""
+    if options.get("dry_run"):
+        from nbagent.notebook.commands.inspect import dry_run
+
+        return dry_run(state, options, text)
     question = questions.prepare(state, options, text)
     conversation = question.conversation
     conversation._check_idle()

@@ -32,6 +32,7 @@ _MANY = 10_000
 _ANSWER = (CONVERSATION, OUTPUT, NO_WAIT)
 _ALWAYS = Option("always", "", "", "Approve every later call of this tool too.")
 _AUTO = Option("auto", "", "", "Resume the file, and append to it after each step.")
+_FORCE = Option("force", "", "", "Overwrite files that are not unedited exports.")
 _ALL = Option("all", "", "", "Every conversation.")
 _APPROVE = Option("approve", "", "", "Ask before each of the server's tools runs.")
 
@@ -70,6 +71,16 @@ COMMANDS = {
     "reset": Command("commands.history.reset", "", "Forget a conversation.", options=(CONVERSATION, _ALL)),
     "save": Command("commands.history.save", "FILE", "Write the conversations.", (1, 1), (_AUTO,)),
     "load": Command("commands.history.load", "FILE", "Read conversations.", (1, 1)),
+    "inspect": Command(
+        "commands.inspect.inspect", "[TURN]", "Show a request that was sent.", (0, 1), (CONVERSATION,)
+    ),
+    "export": Command(
+        "commands.export.export",
+        "FILE",
+        "Write a .py module with its test, or a .html or .md transcript.",
+        (1, 1),
+        (CONVERSATION, _FORCE),
+    ),
     "help": Command("commands.help.help", "[COMMAND]", "Show this.", (0, 1)),
 }
 

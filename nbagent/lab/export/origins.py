@@ -1,0 +1,72 @@
+"""What a transcript does not say: the settings of each prompt, and the model behind each reply.
+
+A host that sees the runs notes it in each message's `memo`, so it follows forks and goes with a reset.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from nbagent import events
+from nbagent.messages import Message
+
+if TYPE_CHECKING:
+    from nbagent.run.state import Run
+
+_ORIGIN = "origin"
+_AUTHOR = "author"
+
+
+@dataclass(slots=True)
+class Origin:
+    """`standing` holds the host's own settings at the time. `answers` and `drew` go by call id."""
+
+    settings: Any
+    standing: Mapping[str, Any]
+    status: str = "running"
+    answers: dict[str, list[str]] = field(default_factory=dict)
+    drew: set[str] = field(default_factory=set)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()  # A copy of a message does not take the agent with it.
+
+
+def origin(prompt: Message) -> Origin | None:
+    found: Origin | None = prompt.memo.get(_ORIGIN)
+    return found
+
+
+def author(reply: Message) -> str | None:
+    """The name of the model that is known to have written this."""
+    name: str | None = reply.memo.get(_AUTHOR)
+    return name
+
+
+def watch(run: Run, standing: Mapping[str, Any]) -> None:
+    """Follow a run that is starting."""
+    if isinstance(run.opening, Message):
+        noted: Origin | None = Origin(run.settings, standing)
+        run.opening.memo[_ORIGIN] = noted
+    else:
+        prompts = [node for node in run.conversation._branch() if node.is_prompt]
+        noted = origin(prompts[-1].message) if prompts and run.resumption else None
+    # A request hook may write the reply itself.
+    hooked = bool(run.hooks["before_request"] or run.hooks["after_request"])
+
+    def observe(event: events.Event) -> None:
+        if type(event) is events.TextDelta:
+            return
+        if isinstance(event, events.TurnFinished) and not hooked:
+            event.turn.message.memo[_AUTHOR] = event.turn.model
+        elif noted is None:
+            return
+        elif isinstance(event, events.ToolStarted) and event.record.id in run.active:
+            noted.answers[event.record.id] = run.active[event.record.id].answers
+        elif isinstance(event, events.ToolFinished) and event.record.displays and event.record.images:
+            noted.drew.add(event.record.id)
+        elif isinstance(event, events.RunFinished):
+            noted.status = event.result.status
+
+    run.observers.append(observe)

@@ -1,0 +1,249 @@
+"""A request as it is sent: its size by part, its content, and what changed since the one before."""
+
+from __future__ import annotations
+
+import difflib
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from nbagent.errors import AgentError
+from nbagent.messages import Image, Message, Opaque, Reasoning, Text, ToolCall, ToolResult, estimate_tokens
+from nbagent.models.base import Model, Request
+from nbagent.models.keys import redact
+from nbagent.render import elements, formats
+from nbagent.render.formats import clip, number, one_line, plural
+from nbagent.render.highlight import highlight
+from nbagent.render.text import _cut
+
+MAX_LINES = 400
+MAX_LINE_CHARS = 500
+MAX_STRING_CHARS = 20_000
+MAX_ITEMS = 200
+MAX_WIRE_CHARS = 300_000
+MAX_TOOL_ROWS = 100
+# Beyond this many changed lines, matching them up could take minutes.
+_MOST_MATCHED = 2000
+
+_SETTINGS = (
+    "output_schema",
+    "max_tokens",
+    "temperature",
+    "reasoning_effort",
+    "provider_tools",
+    "extra_body",
+)
+_HEADERS = ("Part", "Tokens", "Share")
+_ESTIMATE = "Tokens are estimated, at four characters each."
+
+
+class View(NamedTuple):
+    """The arguments of `notebook.display.show`. Only `text` is free of addresses, ids and signatures."""
+
+    text: str
+    html: str
+    terminal: str
+
+
+class Previous(NamedTuple):
+    """The request to compare with."""
+
+    number: int
+    model: Model
+    request: Request
+
+
+def view(
+    title: str, model: Model, request: Request, previous: Previous | None, remarks: Sequence[str] = ()
+) -> View:
+    """Its size is bounded, however large the request is. Of a private one, it shows only the sizes."""
+    rows = parts(request)
+    head = "\n".join([title, *remarks, formats.text_table(_HEADERS, rows, right=(1, 2)), _ESTIMATE])
+    html = f"<div><b>{elements.escape(title)}</b></div>" + "".join(map(elements.remark, remarks))
+    html += _size_table(rows) + elements.remark(_ESTIMATE)
+    if request.private:
+        hidden = "It is private, so its content is not shown."
+        return View(f"{head}\n{hidden}", elements.root(html + elements.remark(hidden)), f"{head}\n{hidden}")
+
+    lines = outline(model, request)
+    summary, changes = _changes(previous, lines)
+    exact, about = _exact(model, request)
+    if changes:
+        html += elements.card(elements.escape(summary), _code(changes, "diff"), open=True)
+    else:
+        html += elements.remark(summary)
+    content = _bounded(lines)
+    html += elements.card("As text", elements.pre(content), open=not changes)
+    html += elements.card(elements.escape(about), _code(exact, "json"))
+    tail = "\n".join(filter(None, [summary, changes]))
+    return View(
+        f"{head}\n\n{content}\n\n{tail}", elements.root(html), f"{head}\n\n{about}:\n{exact}\n\n{tail}"
+    )
+
+
+def parts(request: Request) -> list[tuple[str, str, str]]:
+    """Rows of a part, its estimated tokens and its share. The last is the total."""
+    system = request.messages[:1] if request.system else []
+    history = request.messages[len(system) :]
+    prompt = history[-1:] if history and history[-1].role == "user" else []
+    history = history[: len(history) - len(prompt)]
+    listed, others = request.tools[:MAX_TOOL_ROWS], request.tools[MAX_TOOL_ROWS:]
+    sizes = [("System", sum(each.chars for each in system))]
+    sizes += [(f"Tool {each.name}", each.chars) for each in listed]
+    if others:
+        sizes.append((plural(len(others), "more tool"), sum(each.chars for each in others)))
+    sizes.append((f"History ({plural(len(history), 'message')})", sum(each.chars for each in history)))
+    sizes += [("Prompt", each.chars) for each in prompt]
+    tokens = [(name, estimate_tokens(chars)) for name, chars in sizes]
+    total = sum(count for _, count in tokens)
+    return [
+        (name, number(count), f"{count / (total or 1):.0%}") for name, count in [*tokens, ("Total", total)]
+    ]
+
+
+def outline(model: Model, request: Request) -> list[str]:
+    """The request as lines that are the same for every provider, and on every run of a notebook."""
+    lines = [f"model: {model.name}"]
+    if request.tool_choice != "auto":
+        lines.append(f"tool_choice: {request.tool_choice}")
+    given = ((name, getattr(request, name)) for name in _SETTINGS)
+    lines += [f"{name}: {formats.value(value)}" for name, value in given if value not in (None, ())]
+    for tool in request.tools:
+        lines += _section(f"tool {tool.name}", [tool.description, formats.value(tool.parameters)])
+    for message in request.messages:
+        lines += _section(_speaker(message), list(_content(message)))
+    return redact("\n".join(lines)).split("\n")
+
+
+def _speaker(message: Message) -> str:
+    for result in message.results:
+        return f"{'error from' if result.is_error else 'result of'} {one_line(result.name)}"
+    return message.role
+
+
+def _content(message: Message) -> Iterator[str]:
+    for part in message.parts:
+        if isinstance(part, Text | ToolResult):
+            yield part.text
+        elif isinstance(part, ToolCall):
+            yield f"→ {part.name}({part.arguments})"
+        elif isinstance(part, Reasoning):
+            yield "[reasoning]"
+        elif isinstance(part, Opaque):
+            yield f"[{part.name or 'provider data'}]"
+    yield from (f"[{image.media_type}]" for image in message.images)
+
+
+def _section(heading: str, pieces: list[str]) -> list[str]:
+    text = "\n".join(filter(None, pieces)).replace("\r\n", "\n")
+    return [f"{heading}:", *(f"  {line}" for line in text.split("\n") if text)]
+
+
+def _changes(previous: Previous | None, lines: list[str]) -> tuple[str, str]:
+    """A sentence about what changed, and the diff."""
+    if previous is None:
+        return "There is no earlier request to compare with.", ""
+    diff = _diff(outline(previous.model, previous.request), lines)
+    if not diff:
+        return f"Its text is the same as that of request {previous.number}.", ""
+    added, removed = (sum(line.startswith(mark) for line in diff) for mark in "+-")
+    summary = f"Since request {previous.number}: {plural(added, 'line')} added, {removed:,} removed"
+    return summary, _bounded(diff)
+
+
+def _diff(old: list[str], new: list[str]) -> list[str]:
+    start = _shared(old, new)
+    if start == len(old) == len(new):
+        return []
+    end = _shared(old[start:][::-1], new[start:][::-1])
+    if len(old) + len(new) - 2 * (start + end) > _MOST_MATCHED:
+        gone, come = old[start : len(old) - end], new[start : len(new) - end]
+        return [*(f"-{line}" for line in gone), *(f"+{line}" for line in come)]
+    start, end = max(0, start - 2), max(0, end - 2)
+    lines = difflib.unified_diff(old[start : len(old) - end], new[start : len(new) - end], n=2, lineterm="")
+    return [" …" if line.startswith("@@") else line for line in list(lines)[3:]]
+
+
+def _shared(old: list[str], new: list[str]) -> int:
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((index for index, (one, other) in pairs if one != other), min(len(old), len(new)))
+
+
+def _bounded(lines: list[str]) -> str:
+    """Whatever is cut leaves a digest, so that nbval still sees a change in it."""
+    half = MAX_LINES // 2
+    if len(lines) > MAX_LINES + 1:
+        middle = "\n".join(_cut(line, MAX_LINE_CHARS) for line in lines[half:-half])
+        digest = hashlib.sha256(middle.encode(errors="backslashreplace")).hexdigest()[:12]
+        mark = f"… {plural(len(lines) - MAX_LINES, 'more line')}, sha256 {digest}"
+        lines = [*lines[:half], mark, *lines[-half:]]
+    # A short request has room for its paragraphs whole.
+    room = MAX_LINES * MAX_LINE_CHARS // len(lines)
+    return "\n".join(_cut(line, min(room, 8 * MAX_LINE_CHARS)).rstrip() for line in lines)
+
+
+def _exact(model: Model, request: Request) -> tuple[str, str]:
+    """The request as JSON, and a heading that says which form it is in."""
+    wire = getattr(model, "wire", None)
+    try:
+        sent = wire(request) if wire else _neutral(request)
+        about = "As sent, without credentials" if wire else "As the model object gets it"
+    except AgentError as error:
+        sent, about = _neutral(request), f"Not in the provider's form: {one_line(redact(str(error)), 200)}"
+    cuts: list[str] = []
+    text = formats.value(_shortened(sent, cuts), indent=2)
+    if cuts or len(text) > MAX_WIRE_CHARS:
+        about += " (long parts are cut)"
+    return clip(text, MAX_WIRE_CHARS), about
+
+
+def _neutral(request: Request) -> dict[str, Any]:
+    def part(each: Any) -> Any:
+        if isinstance(each, tuple):
+            return [part(item) for item in each]
+        if not isinstance(each, Text | Image | ToolCall | ToolResult | Reasoning | Opaque):
+            return each
+        return {name: part(value) for name in ("type", *each.__slots__) if (value := getattr(each, name))}
+
+    return {
+        "messages": [{"role": each.role, "parts": part(each.parts)} for each in request.messages],
+        "tools": [
+            {"name": each.name, "description": each.description, "parameters": each.parameters}
+            for each in request.tools
+        ],
+        "tool_choice": request.tool_choice,
+        **{name: value for name in _SETTINGS if (value := getattr(request, name)) not in (None, ())},
+    }
+
+
+def _shortened(value: Any, cuts: list[str]) -> Any:
+    """JSON data with keys masked, and long strings and lists cut. `cuts` collects the marks."""
+    if isinstance(value, dict):
+        return {name: _shortened(item, cuts) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        if len(value) > MAX_ITEMS:
+            cuts.append(f"… {plural(len(value) - MAX_ITEMS, 'item')} cut …")
+            value = [*value[: MAX_ITEMS // 2], cuts[-1], *value[-MAX_ITEMS // 2 :]]
+        return [_shortened(item, cuts) for item in value]
+    if not isinstance(value, str):
+        return value
+    text = redact(value)
+    # A long run with no space in it is a picture or a signature, which nobody reads.
+    limit = MAX_STRING_CHARS if len(text) <= 2000 or " " in text[:2000] else 200
+    if len(text) > limit:
+        cuts.append(formats.cut_mark(len(text) - limit))
+    return clip(text, limit)
+
+
+def _size_table(rows: list[tuple[str, str, str]]) -> str:
+    def bar(share: str) -> elements.Html:
+        colour = elements.COLOURS["blue"]
+        style = f"height:8px;width:{int(share[:-1]) * 1.6:.0f}px;background-color:rgba({colour},0.6)"
+        return elements.Html(f'<div style="{style}"></div>')
+
+    total = [elements.Html(f"<b>{elements.escape(cell)}</b>") for cell in (*rows[-1], "")]
+    return elements.table((*_HEADERS, ""), [*((*row, bar(row[2])) for row in rows[:-1]), total], right=(1, 2))
+
+
+def _code(text: str, language: str) -> str:
+    return elements.code_box(highlight(text, language), scroll=True)
