@@ -151,7 +151,12 @@ class ChatReader(Reader):
         latest = at_index[0]
         if call_id and (name or not text) and (latest.id or latest.fragments):
             return None
-        return None if name and name != latest.name and latest.name and latest.fragments else latest
+        if name and latest.name and name != latest.name:
+            # Another call, unless one tool's name is arriving in pieces.
+            so_far = latest.name + name
+            if latest.fragments or not any(tool.name.startswith(so_far) for tool in self.request.tools):
+                return None
+        return latest
 
     def stop(self) -> str:
         if not (self._finish or self.done or self._whole):
@@ -200,6 +205,7 @@ def _usage(usage: Json) -> Usage:
 
 class ChatCodec(Codec):
     reader = ChatReader
+    own_ids = ".+"  # some models read their own ids, such as "functions.add:0"
     result_images = False
     merges_messages = True  # many chat templates demand that roles alternate
 

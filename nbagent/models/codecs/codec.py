@@ -31,6 +31,8 @@ class Codec(ABC):
     reader: ClassVar[type[Reader]]
     headers: ClassVar[dict[str, str]] = {}
     image_types: ClassVar[tuple[str, ...]] = ("image/png", "image/jpeg", "image/webp", "image/gif")
+    # The ids of this provider's own calls that go back as they came.
+    own_ids: ClassVar[str] = "[A-Za-z0-9_-]{1,64}"
     # Whether the protocol has room for pictures in a tool's result.
     result_images: ClassVar[bool] = True
     # Whether neighbouring messages of one role become one before they are encoded.

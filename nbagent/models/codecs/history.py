@@ -196,7 +196,7 @@ def _assistant(codec: Codec, message: Message) -> _Entry:
             parts.append(Text(before.text + part.text if isinstance(before, Text) else part.text))
     if not any(isinstance(p, ToolCall | Opaque) or (isinstance(p, Text) and p.text.strip()) for p in parts):
         return _Entry("assistant", ())
-    pattern = "[A-Za-z0-9]{9}" if codec.traits.short_ids else ".+" if own else "[A-Za-z0-9_-]{1,40}"
+    pattern = "[A-Za-z0-9]{9}" if codec.traits.short_ids else codec.own_ids if own else "[A-Za-z0-9_-]{1,40}"
     ids = tuple(call.id if re.fullmatch(pattern, call.id) else portable_id(call.id) for call in message.calls)
     return _Entry("assistant", tuple(parts), ids, own)
 
