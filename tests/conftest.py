@@ -18,3 +18,5 @@ for name in ("NO_PROXY", "no_proxy"):
 # A developer's own IPython profile could name a model or load extensions.
 _profile = tempfile.TemporaryDirectory(prefix="nbagent-ipython-")
 os.environ["IPYTHONDIR"] = _profile.name
+
+pytest_plugins = ["tests.support.notebook"]

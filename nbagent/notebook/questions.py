@@ -56,6 +56,8 @@ def prepare(state: State, options: Parsed, text: str) -> Question:
         agents[label if label not in agents else f"{label} ({len(agents) + 1})"] = agent
     schemas_only = state.config.schemas_only or any(agent.schemas_only for agent in agents.values())
     prompt, notes = _prompt(state, options, text.strip("\n").rstrip(), schemas_only)
+    if all("python" in agent.tools for agent in agents.values()):  # Then the model can see the rest.
+        notes = [note for note in notes if note.kind != "hint"]
     return Question(prompt, notes, conversation, agents, options)
 
 

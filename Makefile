@@ -1,0 +1,40 @@
+# Each target makes the environment that it needs, in .venv. Only Python 3.11+ and make are required.
+
+PYTHON ?= $(shell for p in python3 python python3.14 python3.13 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lab lint record bench matrix
+
+demo: $(VENV)/.with-demo
+	$(BIN)/python notebooks/demo.py
+
+test: $(VENV)/.with-dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lab: $(VENV)/.with-dev
+	PATH="$(abspath $(BIN)):$$PATH" jupyter lab notebooks $(ARGS)
+
+lint: $(VENV)/.with-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+record: $(VENV)/.with-dev
+	$(BIN)/nbagent record notebooks/*.ipynb
+
+bench: $(VENV)/.with-dev
+	$(BIN)/python tests/benchmarks/all.py $(ARGS)
+
+matrix: $(VENV)/.with-dev
+	$(BIN)/python tests/matrix.py $(ARGS)
+
+$(BIN)/python:
+	@test -n "$(PYTHON)" || { echo "nbagent needs Python 3.11 or later. Name one: make PYTHON=/path/to/python"; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@
