@@ -55,11 +55,13 @@ class LiveDisplay:
     """Call it with each event of a run, from any thread, and then call `finish`.
 
     With `whole_cell`, the final output replaces all that the cell has shown; otherwise only the live view.
+    In a notebook, a pending run's final output can be updated later, by `display_id`.
     """
 
     def __init__(self, shell: InteractiveShell, *, whole_cell: bool) -> None:
-        self._view = _NotebookView(shell, whole_cell) if _has_front_end(shell) else TerminalView()
+        self._view = NotebookView(shell, whole_cell) if _has_front_end(shell) else TerminalView()
         self._finished = False
+        self.display_id = self._view.name if isinstance(self._view, NotebookView) else None
 
     def __call__(self, event: events.Event) -> None:
         if not self._finished:
@@ -72,7 +74,7 @@ class LiveDisplay:
             self._view.finish(result)
 
 
-class _NotebookView:
+class NotebookView:
     """One display for each block, so that an update is small and leaves the other rows open."""
 
     def __init__(self, shell: InteractiveShell, whole_cell: bool) -> None:
@@ -86,7 +88,7 @@ class _NotebookView:
         self._painter: threading.Thread | None = None
         self._changed = False
         self._allowance = BURST
-        self._name = uuid.uuid4().hex[:12]
+        self.name = uuid.uuid4().hex[:12]
         self._shown: list[str] = []
         self._places: dict[Block, int] = {}
         self._used = self._sent = 0
@@ -114,7 +116,9 @@ class _NotebookView:
             else:
                 with uncaptured():
                     self._blank(0)
-            if output:
+            if output and result and result.pending:
+                self._shell.display_pub.publish(*output, transient={"display_id": self.name})
+            elif output:
                 self._shell.display_pub.publish(*output)
 
     def _paint(self) -> None:
@@ -162,13 +166,13 @@ class _NotebookView:
     def _put(self, place: int, body: str) -> None:
         publish = self._shell.display_pub.publish
         while len(self._shown) <= place:
-            publish({}, transient={"display_id": f"{self._name}-{len(self._shown)}"})
+            publish({}, transient={"display_id": f"{self.name}-{len(self._shown)}"})
             self._shown.append("")
         if body != self._shown[place]:
             self._shown[place] = body
             self._sent += 1
             data, metadata = ({"text/html": root(body)}, _metadata()) if body else ({}, {})
-            publish(data, metadata, transient={"display_id": f"{self._name}-{place}"}, update=True)
+            publish(data, metadata, transient={"display_id": f"{self.name}-{place}"}, update=True)
 
 
 def _comes_before_a_wait(event: events.Event) -> bool:

@@ -108,7 +108,7 @@ def show(
     """Drive a run with its trace in the cell."""
     live = LiveDisplay(state.shell, whole_cell=whole_cell)
     try:
-        carry_out(state, run, [live], output, body)
+        carry_out(state, run, [live, *state.observers], output, body)
     except Exception as error:
         if not run.settings.private:
             raise
@@ -120,6 +120,10 @@ def show(
         raise hidden from None
     finally:
         live.finish(run.result)
+    if run.result.pending and live.display_id:
+        from nbagent.notebook import buttons
+
+        buttons.offer(state, run.result, live.display_id)
 
 
 def _move_here(state: State, conversation: Conversation, cell: str) -> list[Note]:

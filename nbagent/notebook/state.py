@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from nbagent.agent import Agent
 from nbagent.errors import ConfigError, did_you_mean
+from nbagent.events import Event
 from nbagent.history.conversation import Conversation
 from nbagent.history.shelf import Shelf
 from nbagent.history.summary import LLMSummarizer
@@ -39,6 +40,8 @@ class State:
         self.ledger = Ledger()
         self.recording: Recorder | None = None
         self.listeners: list[Callable[[], object]] = []
+        # These see the events of every run that a magic or a widget starts.
+        self.observers: list[Callable[[Event], object]] = []
         # By conversation: remarks for its next output, and its pending result and -o variable.
         self.remarks: dict[str, list[Note]] = {}
         self.waiting: dict[str, tuple[RunResult, str | None]] = {}

@@ -81,6 +81,14 @@ COMMANDS = {
         (1, 1),
         (CONVERSATION, _FORCE),
     ),
+    "rerun": Command(
+        "commands.rerun.rerun",
+        "[N|TOOL]",
+        "Run a recorded call again, with no model.",
+        (0, 1),
+        (CONVERSATION,),
+    ),
+    "panel": Command("commands.panel.panel", "", "Show the workbench's widgets.", options=(CONVERSATION,)),
     "help": Command("commands.help.help", "[COMMAND]", "Show this.", (0, 1)),
 }
 

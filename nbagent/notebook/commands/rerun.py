@@ -1,0 +1,46 @@
+"""`%agent rerun`: a recorded call against the function as it is now."""
+
+from __future__ import annotations
+
+from nbagent.errors import ConfigError, did_you_mean
+from nbagent.notebook import outcomes, trials
+from nbagent.notebook.display import show
+from nbagent.notebook.options import Parsed
+from nbagent.notebook.state import State
+from nbagent.notebook.trials import Recorded
+from nbagent.render import elements
+from nbagent.render.formats import plural
+
+_LISTED = 50
+_UNANSWERED = (
+    "Nobody answered, so the call did not go on. Run this cell again and answer, or use %agent panel."
+)
+
+
+def rerun(state: State, line: Parsed) -> None:
+    conversation = state.conversation(line.get("conversation"), create=False)
+    calls = trials.recorded(conversation)
+    if not calls:
+        raise ConfigError(f"Conversation {conversation.id!r} has no tool call to run again.")
+    old = _chosen(calls, line.words[0]) if line.words else calls[-1]
+    result = trials.again(state, conversation, old)
+    text, html = outcomes.beside_as_text(old, result), outcomes.beside(old, result)
+    if result.pending:
+        text, html = f"{text}\n{_UNANSWERED}", html + elements.banner(elements.escape(_UNANSWERED))
+    if len(calls) > 1:
+        rows = [
+            (each.number, outcomes.signature(each.call, private=result.private)) for each in calls[-_LISTED:]
+        ]
+        html += elements.details("Calls by number", elements.table(("N", "Call"), rows))
+    show(state.shell, text, html)
+
+
+def _chosen(calls: list[Recorded], word: str) -> Recorded:
+    for each in reversed(calls):
+        if word in (str(each.number), each.call.name):
+            return each
+    names = list(dict.fromkeys(each.call.name for each in calls))
+    raise ConfigError(
+        f"No recorded call is {word!r:.60}.{did_you_mean(word, names)} The conversation has "
+        f"{plural(len(calls), 'call')}, numbered from 1, to {', '.join(names):.300}."
+    )

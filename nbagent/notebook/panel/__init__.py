@@ -1,0 +1,1 @@
+"""The panel: a frame, and one module for each of its tabs."""

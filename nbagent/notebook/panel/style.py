@@ -1,0 +1,60 @@
+"""The panel's style sheet."""
+
+from nbagent.notebook import controls
+
+STYLE = (
+    controls.STYLE
+    + """
+.nba.nba-panel { gap: 0; max-width: 980px; border: 1px solid rgba(128,128,128,0.35); border-radius: 10px;
+  overflow: hidden; background: var(--jp-layout-color0) }
+.nba-panel .nba-heading { padding: 10px 16px 6px; background: rgba(128,128,128,0.08) }
+.nba-panel .nba-heading b { font-size: 15px; margin-right: 6px }
+.nba-panel .nba-heading select { min-width: 130px }
+.nba-panel .nba-heading .widget-label { width: auto; font-size: 12px; opacity: 0.7 }
+.nba-panel .nba-problem { padding: 0 16px; background: rgba(128,128,128,0.08) }
+.nba-panel .nba-quiet { font-size: 12px; opacity: 0.7 }
+.nba-panel .nba-empty { padding: 28px 0; text-align: center; font-size: 13px; opacity: 0.65 }
+
+.nba.nba-panel .widget-tab > .lm-TabBar { padding: 0 6px; min-height: 34px; overflow-x: auto;
+  background: rgba(128,128,128,0.08); box-shadow: inset 0 -1px rgba(128,128,128,0.35) }
+.nba.nba-panel .widget-tab > .lm-TabBar .lm-TabBar-tab { flex: none; min-height: 34px; line-height: 32px;
+  margin: 0; padding: 0 12px; border: 0; border-bottom: 2px solid transparent; transform: none;
+  background: none; color: var(--jp-ui-font-color2); cursor: pointer }
+.nba.nba-panel .widget-tab > .lm-TabBar .lm-TabBar-tab.lm-mod-current { color: var(--jp-ui-font-color0);
+  border-bottom-color: var(--jp-brand-color1); font-weight: 600 }
+.nba.nba-panel .widget-tab > .lm-TabBar .lm-TabBar-tab::before { display: none }
+.nba.nba-panel .widget-tab > .widget-tab-contents { border: 0; padding: 14px 16px 16px; background: none }
+
+.nba.nba-panel .nba-list { gap: 0; max-height: 520px; overflow: auto }
+.nba.nba-panel .nba-tool { align-items: flex-start; flex-wrap: nowrap; padding: 5px 0;
+  border-bottom: 1px solid rgba(128,128,128,0.2) }
+.nba-panel .widget-checkbox { flex: none; width: auto }
+.nba-panel .widget-checkbox label { font: 600 12px/28px var(--jp-code-font-family, monospace);
+  cursor: pointer }
+.nba-panel .nba-tool .widget-checkbox { width: 170px }
+.nba-panel .nba-tool summary { cursor: pointer; padding: 4px 0; font-size: 13px }
+.nba.nba-panel .nba-tool .jupyter-button { height: 24px; margin-top: 2px; padding: 0 10px; font-size: 12px }
+.nba.nba-panel .nba-built-ins { gap: 0 20px }
+
+.nba.nba-panel .nba-field { flex-wrap: nowrap; align-items: flex-start }
+.nba.nba-panel .nba-field > .nba-html { flex: 0 0 220px; padding-top: 4px; font-size: 13px }
+.nba.nba-panel .nba-grid { display: grid; grid-template-columns: repeat(auto-fit, minmax(190px, 1fr));
+  gap: 10px 12px }
+.nba.nba-panel .nba-setting { flex-direction: column; align-items: stretch; height: auto }
+.nba.nba-panel .nba-setting .widget-label { width: auto; height: auto; margin: 0 0 3px; text-align: left;
+  font-size: 12px; line-height: 1.5; color: var(--jp-ui-font-color2) }
+.nba.nba-panel .nba-setting :is(input, textarea) { flex: none; width: 100%; height: auto; min-height: 28px }
+
+.nba.nba-panel .nba-scroll { flex-direction: column-reverse; max-height: 480px; overflow: auto }
+.nba.nba-panel .nba-scroll > * { flex-shrink: 0 }
+.nba-panel .nba-prompt { width: fit-content; max-width: 80%; max-height: 200px; overflow: auto;
+  margin: 6px 0 8px auto; padding: 7px 13px; border-radius: 14px 14px 4px 14px; white-space: pre-wrap;
+  background: rgba(53,121,212,0.16) }
+.nba.nba-panel .nba-composer { align-items: flex-end; flex-wrap: nowrap }
+.nba.nba-panel .nba-table { max-height: 420px; overflow: auto }
+.nba-panel .nba-table table { width: 100% }
+.nba-panel .nba-charts { display: grid; grid-template-columns: repeat(auto-fit, minmax(280px, 1fr));
+  gap: 8px 24px; margin-bottom: 12px }
+.nba-panel .nba-charts svg { width: 100%; max-height: 220px; font-size: 11px }
+"""
+)
