@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from nbagent.events import Event
 from nbagent.results import Pending, ToolRecord
+
+if TYPE_CHECKING:
+    from nbagent.run.state import Run
 
 
 class Host:
@@ -28,10 +31,9 @@ class Host:
         """Budgets that every run is charged to, beside its own."""
         return ()
 
-    @contextlib.contextmanager
-    def capture(self, record: ToolRecord) -> Iterator[None]:
+    def capture(self, record: ToolRecord) -> contextlib.AbstractContextManager[None]:
         """Collect what this thread or task prints, displays and plots into the record."""
-        yield
+        return contextlib.nullcontext()
 
     def ask(self, pending: Pending) -> Any:
         """Put a question to a person. `None` leaves the run pending."""
@@ -41,17 +43,19 @@ class Host:
         """Turn a cell's source into Python, and give it a file name for tracebacks."""
         return code, "<python>"
 
-    def observe(self, event: Event) -> None:
-        """See each run's start and end, however it was started."""
+    def observe(self, event: Event, run: Run) -> None:
+        """See each run's start, turns and end, however it was started."""
 
     def tool_defined(self, function: Callable[..., Any]) -> None:
         """`@tool` was put on a function."""
 
 
 _SCRIPT = Host()
-finders: list[Callable[[], Host | None]] = []
+
+# The package puts its search for a kernel here, since the core may not import the notebook's code.
+find: Callable[[], Host | None] = lambda: None  # noqa: E731
 
 
 def current() -> Host:
     """The host that this process runs in."""
-    return next((host for find in finders if (host := find())), _SCRIPT)
+    return find() or _SCRIPT

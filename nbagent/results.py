@@ -11,7 +11,13 @@ from nbagent.messages import Image, Json, Message, ToolCall
 
 Cost: TypeAlias = float | Callable[[], float | None] | None
 
-COUNTERS = ("prompt_tokens", "completion_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
+COUNTERS = (
+    "prompt_tokens",
+    "completion_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+)
 
 
 @dataclass(slots=True, init=False)
@@ -82,8 +88,8 @@ class Usage:
 class Turn:
     """One round trip to a model.
 
-    `kind` is "reply", "summary" (the summarizer's request) or "dropped" (billed, but kept out of
-    the conversation, like a refusal or a call that was cut off).
+    `kind` is "reply", "summary" (the summarizer's request), "dropped" (billed, but kept out of
+    the conversation, like a refusal or a call that was cut off) or "retried" (billed, and sent again).
     """
 
     message: Message
@@ -195,7 +201,7 @@ class RunResult:
     @property
     def turns(self) -> int:
         """This agent's round trips, without the summarizer's or a nested agent's."""
-        return sum(isinstance(step, Turn) and step.kind != "summary" for step in self.steps)
+        return sum(isinstance(step, Turn) and step.kind in ("reply", "dropped") for step in self.steps)
 
     @property
     def requests(self) -> list[Turn]:
@@ -224,7 +230,9 @@ class RunResult:
             way_out = _WAYS_OUT.get(self.limit or "", "Raise it to go further")
             return f"Incomplete: stopped at the {self.limit} limit. {way_out}."
         if self.status == "pending" and self.pending:
-            return f"Pending: {self.pending.name} is waiting for {_AWAITED.get(self.pending.kind, 'an answer')}."
+            return (
+                f"Pending: {self.pending.name} is waiting for {_AWAITED.get(self.pending.kind, 'an answer')}."
+            )
         if self.status == "failed":
             return "Failed." if self.private else f"Failed: {self.error}"
         return "" if self.status == "done" else f"{self.status.capitalize()}."

@@ -1,0 +1,1 @@
+"""Conversations: the tree, what of it is sent, and its files."""

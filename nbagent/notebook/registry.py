@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -61,6 +62,9 @@ class Registry:
         for name in [name for name in self._variables if not self._holds_tool(name)]:
             self.remove(name)
             self._made.pop(name, None)
+        for name in self._variables:  # Seeing each definition is what lets a guard outlive it.
+            with contextlib.suppress(ToolDefinitionError):
+                self.member(name)
 
     def check(self, name: str) -> None:
         if name == WEB_SEARCH or self.member(name) is not None:

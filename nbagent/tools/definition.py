@@ -61,7 +61,9 @@ class Tool:
         options = {**getattr(target, _MARK, {}), **getattr(function, _MARK, {}), **options}
         name = options.pop("name", None) or _name_of(function, target)
         signature = FunctionSignature(function, name)
-        return cls(name, options.pop("description", None) or signature.description, function, signature, **options)
+        return cls(
+            name, options.pop("description", None) or signature.description, function, signature, **options
+        )
 
     @classmethod
     def from_schema(
@@ -71,7 +73,9 @@ class Tool:
         return cls(name, description, function, SchemaSignature(schema, function, name), **options)
 
     @classmethod
-    def single_input(cls, name: str, description: str, function: Callable[[str], Any], **options: Any) -> Tool:
+    def single_input(
+        cls, name: str, description: str, function: Callable[[str], Any], **options: Any
+    ) -> Tool:
         """A tool that takes one string, called `input`."""
 
         def call(input: str) -> Any:
@@ -134,6 +138,11 @@ def tool(function: Any = None, /, **options: Any) -> Any:
     return function
 
 
+def is_marked(function: Any) -> bool:
+    """Whether `@tool` was put on it."""
+    return hasattr(function, _MARK)
+
+
 def is_async(function: Any) -> bool:
     return inspect.iscoroutinefunction(innermost(function)[0])
 
@@ -141,7 +150,9 @@ def is_async(function: Any) -> bool:
 def _markable(function: Any) -> Any:
     """A stand-in to carry the options: methods take no attributes, and a marked function keeps its own."""
     stand_in = functools.partial(function)
-    vars(stand_in).update(getattr(function, "__dict__", {}) if isinstance(function, functools.partial) else {})
+    vars(stand_in).update(
+        getattr(function, "__dict__", {}) if isinstance(function, functools.partial) else {}
+    )
     vars(stand_in).update(__name__=_name_of(function, innermost(function)[0]), __doc__=function.__doc__)
     return stand_in
 

@@ -59,7 +59,7 @@ class FunctionSignature:
         except Exception as error:
             reason = str(error).partition("\n")[0].rstrip(".")
             raise ToolDefinitionError(
-                f"{refusal} has a type that cannot be read ({reason}). Define the type first, at the top level."
+                f"{refusal} has a type that cannot be read ({reason}). Define it first, at the top level."
             ) from None
         if parameter is None:
             raise ToolDefinitionError(f"{refusal} is of type {hint!r}. Use a JSON type or a class.")
@@ -182,7 +182,9 @@ def _read_docstring(text: str) -> tuple[str, dict[str, str]]:
         for each in parsed.params
         for name in each.arg_name.split(",")
     }
-    returns = f"\n\nReturns: {parsed.returns.description}" if parsed.returns and parsed.returns.description else ""
+    returns = (
+        f"\n\nReturns: {parsed.returns.description}" if parsed.returns and parsed.returns.description else ""
+    )
     return ((parsed.description or "").strip() + returns).strip(), described
 
 

@@ -1,0 +1,154 @@
+"""The driver for `run`, `ask`, `stream` and the magic: all on the caller's thread."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import queue
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Future
+from typing import Any
+
+from nbagent.drivers.cursor import Cursor
+from nbagent.errors import ConfigError
+from nbagent.events import Event
+from nbagent.loop import loop
+from nbagent.results import RunResult
+from nbagent.run.invocation import Invocation
+from nbagent.run.state import Run
+from nbagent.run.steps import Ask, Call, Send, Step, Steps
+from nbagent.tools import background
+
+# Waits are cut into slices, since on Windows a blocked wait cannot be interrupted.
+POLL_SECONDS = 0.1
+
+
+def drive(run: Run, body: Steps[None] | None = None) -> RunResult:
+    with Cursor(loop(run, body)) as cursor:
+        cursor.send()
+        while cursor.step:
+            advance(cursor)
+    return run.result
+
+
+def stream(run: Run) -> Iterator[Event]:
+    """The run's events as they happen. Closing the iterator early interrupts the run."""
+    ready: deque[Event] = deque()
+    run.observers.append(ready.append)
+
+    def drain() -> Iterator[Event]:
+        while ready:
+            yield ready.popleft()
+
+    try:
+        with Cursor(loop(run)) as cursor:
+            cursor.send()
+            while step := cursor.step:
+                yield from drain()
+                if not isinstance(step, Send):
+                    advance(cursor)
+                    continue
+                try:
+                    with contextlib.closing(step.events()) as events:
+                        for event in events:
+                            step.take(event)
+                            yield from drain()
+                except Exception as error:
+                    cursor.throw(error)
+                else:
+                    cursor.send()
+    except Exception:
+        yield from drain()  # The end is reported before the error that caused it is raised.
+        raise
+    yield from drain()
+
+
+def advance(cursor: Cursor) -> None:
+    """Carry out the current step here, and move on to the next."""
+    assert cursor.step
+    try:
+        outcome = _perform(cursor.step)
+    except Exception as error:
+        cursor.throw(error)
+    else:
+        cursor.send(outcome)
+
+
+def _perform(step: Step) -> Any:
+    if isinstance(step, Send):
+        return step.pump(step.take)
+    if isinstance(step, Call):
+        return _call(step)
+    outcome = step.function()
+    if isinstance(step, Ask) and inspect.iscoroutine(outcome):
+        future = _submit(outcome)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+    return outcome
+
+
+def _call(step: Call) -> None:
+    first, *others = step.invocations
+    if not others:
+        first.call()
+        if first.coroutine is None:
+            return
+
+    # Other threads post here: a function to run on this thread, or `None` as they finish.
+    mailbox: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+    futures: list[Future[None]] = []
+    awaiting: list[Future[None]] = []
+
+    def work(invocation: Invocation) -> None:
+        invocation.call()
+        if invocation.coroutine:
+            awaiting.append(future := _submit(invocation.wait()))
+            future.result()
+
+    try:
+        for invocation in step.invocations:
+            invocation.relay = lambda function: _relay(function, mailbox, step)
+            job = functools.partial(work, invocation)
+            futures.append(background.spawn(job) if others else _submit(first.wait()))
+            futures[-1].add_done_callback(lambda _: mailbox.put(None))
+        while not all(future.done() for future in futures) and not any(
+            each.interrupt for each in step.invocations
+        ):
+            step.deadline.check()
+            with contextlib.suppress(queue.Empty):
+                if errand := mailbox.get(
+                    timeout=min(POLL_SECONDS, step.deadline.remaining() or POLL_SECONDS)
+                ):
+                    errand()
+    except BaseException as error:
+        for invocation in step.invocations:
+            invocation.interrupt = invocation.interrupt or error
+        raise
+    finally:
+        for future in (*futures, *awaiting):
+            future.cancel()
+        for invocation in step.invocations:
+            invocation.relay = lambda function: function()
+
+
+def _relay(function: Callable[[], Any], mailbox: queue.SimpleQueue[Any], step: Call) -> Any:
+    """Have the driver's thread call the function. `None` if the driver has stopped listening."""
+    future: Future[Any] = Future()
+    mailbox.put(lambda: future.set_result(function()))
+    while not any(each.interrupt for each in step.invocations):
+        with contextlib.suppress(TimeoutError):
+            return future.result(POLL_SECONDS)
+    return None
+
+
+def _submit(coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
+    if background.on_background_loop():
+        coroutine.close()
+        raise ConfigError(
+            "An async tool cannot block on an agent that has async tools. Use `await agent.arun`."
+        )
+    return background.submit(coroutine)

@@ -1,0 +1,138 @@
+"""The driver for many runs at once. Their requests overlap; their tools take turns on the caller's thread."""
+
+from __future__ import annotations
+
+import functools
+import queue
+import time
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+from nbagent.drivers import blocking
+from nbagent.drivers.cursor import Cursor
+from nbagent.errors import ReplayError
+from nbagent.events import Event
+from nbagent.loop import loop
+from nbagent.run.state import Run
+from nbagent.run.steps import Call, Send, Step, Work
+from nbagent.tools import background
+
+T = TypeVar("T")
+
+# A job yields runs, one after another, and goes on when each has ended. A failure is in `run.result`.
+Job: TypeAlias = Generator[Run, None, T]
+
+
+def drive(jobs: Iterable[Job[Any]], concurrency: int, tick: Callable[[], object] = lambda: None) -> None:
+    """Drive the jobs, taking each only when there is room for it. `tick` is called often, on this thread.
+
+    A run that fails does not stop the others. An interrupt, an error from a job itself, or a gap in a
+    recording ends the runs under way as interrupted, closes their jobs, and is raised.
+    """
+    crowd = _Crowd()
+    waiting = iter(jobs)
+    try:
+        while True:
+            while len(crowd.seats) < concurrency and (job := next(waiting, None)):
+                crowd.admit(job)
+                tick()
+            if not crowd.seats:
+                return
+            crowd.receive()
+            tick()
+    except BaseException:
+        crowd.abort()
+        raise
+
+
+@dataclass(slots=True)
+class _Seat:
+    job: Job[Any]
+    run: Run
+    cursor: Cursor
+
+
+class _Crowd:
+    def __init__(self) -> None:
+        self.seats: dict[Job[Any], _Seat] = {}
+        self._mailbox: queue.SimpleQueue[tuple[_Seat, Event | Future[Any], float]] = queue.SimpleQueue()
+
+    def admit(self, job: Job[Any]) -> None:
+        """Start the job's next run, or let the job go if it has none."""
+        for run in job:
+            seat = self.seats[job] = _Seat(job, run, Cursor(loop(run)))
+            if self._advance(seat, seat.cursor.send):
+                return
+        self.seats.pop(job, None)
+
+    def receive(self) -> None:
+        """Handle the next thing that a worker has to say, if it comes soon."""
+        try:
+            seat, news, posted = self._mailbox.get(timeout=blocking.POLL_SECONDS)
+        except queue.Empty:
+            return
+        cursor = seat.cursor
+        if isinstance(news, Event):
+            assert isinstance(cursor.step, Send)
+            return cursor.step.take(news)
+        _credit(seat, time.perf_counter() - posted)
+        error = news.exception()
+        if not self._advance(seat, lambda: cursor.throw(error) if error else cursor.send(news.result())):
+            self.admit(seat.job)
+
+    def abort(self) -> None:
+        interrupt = KeyboardInterrupt()
+        for seat in self.seats.values():
+            step = seat.cursor.step
+            if isinstance(step, Send):
+                step.request.deadline.cancel()
+            for invocation in step.invocations if isinstance(step, Call) else ():
+                invocation.interrupt = invocation.interrupt or interrupt
+        for seat in self.seats.values():
+            seat.cursor.abort(interrupt)
+            seat.job.close()
+
+    def _advance(self, seat: _Seat, move: Callable[[], None]) -> bool:
+        """Move the run on until a worker has its next step. `False` if it ended first."""
+        cursor = seat.cursor
+        try:
+            move()
+            while cursor.step and not _overlaps(cursor.step):
+                blocking.advance(cursor)
+        except ReplayError:
+            raise
+        except Exception:
+            return False
+        if cursor.step is None:
+            return False
+        post = functools.partial(self._post, seat)
+        if isinstance(cursor.step, Send):
+            work = functools.partial(cursor.step.pump, post)
+        else:
+            work = functools.partial(blocking._perform, cursor.step)
+        background.spawn(work).add_done_callback(post)
+        return True
+
+    def _post(self, seat: _Seat, news: Event | Future[Any]) -> None:
+        self._mailbox.put((seat, news, time.perf_counter()))
+
+
+def _overlaps(step: Step) -> bool:
+    if isinstance(step, Call):
+        # A tool may put a question to `wait_for`, which expects the caller's thread.
+        return all(
+            each.tool and each.tool.parallel and each.run.settings.wait_for is False
+            for each in step.invocations
+        )
+    return isinstance(step, Send | Work)
+
+
+def _credit(seat: _Seat, waited: float) -> None:
+    """Time spent queueing behind other runs' tools counts neither as latency nor towards the timeout."""
+    run, step = seat.run, seat.cursor.step
+    run.started += waited
+    run.sent_at += waited
+    for deadline in {run.deadline, step.request.deadline if isinstance(step, Send) else run.deadline}:
+        deadline.extend(waited)

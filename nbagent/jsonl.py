@@ -1,0 +1,211 @@
+"""Versioned JSON Lines, the form of every file that nbagent stores.
+
+The first line is `{"nbagent": KIND, "version": N}`, and each further line is one JSON object.
+"""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+from nbagent.errors import FileError
+from nbagent.messages import Json
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+@dataclass(frozen=True, slots=True)
+class Format:
+    """One kind of file, at the version that this release writes."""
+
+    kind: str
+    version: int
+
+    @property
+    def header(self) -> Json:
+        return {"nbagent": self.kind, "version": self.version}
+
+    def read(self, path: Path) -> list[tuple[int, Json]]:
+        """The records with their line numbers. A last line that was cut short is left out."""
+        with _reporting("read", path):
+            lines = as_utf8(path.read_bytes()).split(b"\n")
+        records: list[tuple[int, Json]] = []
+        for number, line in enumerate(lines, 1):
+            if not line.strip():
+                continue
+            record = _parse(line)
+            if record is None and number == len(lines) and (records or self._begins_header(line)):
+                break
+            if not records:
+                self._check_header(path, number, record or {})
+            if record is None:
+                raise damaged(path, number, "it is not a JSON object")
+            records.append((number, record))
+        return records[1:]
+
+    def check(self, path: Path) -> None:
+        """Refuse a file that holds something else, before it is overwritten."""
+        with _reporting("read", path), path.open("rb") as file:
+            first = as_utf8(file.read(4096)).strip().partition(b"\n")[0]
+        if not self._begins_header(first):
+            self._check_header(path, 1, _parse(first) or {})
+
+    def write(self, path: Path, records: Iterable[Json]) -> None:
+        """Replace the file in one step, so that a failure leaves the old one whole."""
+        replace(path, b"".join(map(encode, (self.header, *records))))
+
+    def append(self, file: IO[bytes], records: Iterable[Json]) -> None:
+        """Add records to a file from `open_locked`. A failure takes back whatever it had written."""
+        data = b"".join(map(encode, records))
+        with _reporting("write", Path(file.name)):
+            size = _mend(file)
+            remaining = memoryview(data if size else encode(self.header) + data)
+            try:
+                while remaining:
+                    remaining = remaining[file.write(remaining) :]
+            except OSError:
+                file.truncate(size)
+                raise
+
+    def _begins_header(self, line: bytes) -> bool:
+        return encode(self.header).startswith(line)
+
+    def _check_header(self, path: Path, number: int, header: Json) -> None:
+        kind, version = header.get("nbagent"), header.get("version")
+        if kind != self.kind or type(version) is not int:
+            found = f" It holds nbagent {kind!r:.40} data." if kind and kind != self.kind else ""
+            raise FileError(
+                f"{path}, line {number}: not an nbagent {self.kind} file.{found} Name another file."
+            )
+        if version > self.version:
+            raise FileError(
+                f"{path}, line {number}: format version {version} is newer than this release's "
+                f"{self.version}. Upgrade nbagent to open it."
+            )
+
+
+def as_path(path: PathLike) -> Path:
+    """Absolute, so that a later change of directory does not move the file."""
+    return Path(path).expanduser().resolve()
+
+
+def damaged(path: Path, number: int, reason: str) -> FileError:
+    return FileError(
+        f"{path}, line {number} is damaged: {reason}. Mend or remove that line, or restore a copy."
+    )
+
+
+def encode(record: Any) -> bytes:
+    """One line. A lone surrogate, which UTF-8 cannot hold, is written as its JSON escape."""
+    return json.dumps(record, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"
+
+
+def replace(path: Path, data: bytes) -> None:
+    """Write any file through a neighbour that takes its place once it is whole."""
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    with _reporting("write", path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("xb") as file:
+                if path.exists():
+                    draft.chmod(path.stat().st_mode)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def open_locked(path: Path, *, wait: bool) -> IO[bytes]:
+    """Open a file for `Format.append`, creating it, and keep other writers out until it is closed."""
+    with _reporting("write", path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        while True:
+            file = path.open("a+b", buffering=0)
+            try:
+                _lock(file, wait)
+                if is_current(file):  # The last holder of the lock may have replaced the file.
+                    return file
+            except BaseException:
+                file.close()
+                raise
+            file.close()
+
+
+def is_current(file: IO[bytes]) -> bool:
+    """Whether the open file is still the one that its name leads to."""
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), os.stat(file.name))
+    except FileNotFoundError:
+        return False
+
+
+def _lock(file: IO[bytes], wait: bool) -> None:
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            raise FileError(
+                f"{file.name} is being written by another kernel or agent. Name another file."
+            ) from None
+        except OSError:
+            pass  # Some network file systems have no locks; one writer is still fine there.
+
+
+def _mend(file: IO[bytes]) -> int:
+    """Make the file end with a whole line of UTF-8, and give its size."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - 2))
+    ending = file.read(2)
+    if not size or (ending.endswith(b"\n") and b"\0" not in ending):
+        return size
+    file.seek(0)
+    raw = file.read()
+    data = as_utf8(raw)
+    last = data[data.rfind(b"\n") + 1 :]
+    if raw.startswith(_UTF16):
+        file.truncate(0)
+        file.write(data)
+    if _parse(last) is not None:
+        file.write(b"\n")
+    else:
+        file.truncate(0 if last == data else file.seek(0, os.SEEK_END) - len(last))
+    return file.seek(0, os.SEEK_END)
+
+
+def as_utf8(data: bytes) -> bytes:
+    """Text as editors save it, with a BOM, as UTF-16 or with lone CRs, as plain UTF-8."""
+    if data.startswith(_UTF16):
+        data = data.decode("utf-16", "replace").encode()
+    data = data.removeprefix(codecs.BOM_UTF8)
+    return data if b"\n" in data else data.replace(b"\r", b"\n")
+
+
+def _parse(line: bytes) -> Json | None:
+    try:
+        record = json.loads(line.decode())
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+@contextlib.contextmanager
+def _reporting(verb: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(
+            f"Cannot {verb} {path}: {error.strerror or error}. Check the path and the disk."
+        ) from error

@@ -1,0 +1,1 @@
+"""The parts of one run that `nbagent.loop` is written in terms of."""

@@ -1,0 +1,192 @@
+"""Everything that can be set on an agent or on one run. `docs/reference.md` explains each."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+from nbagent.errors import ConfigError, did_you_mean
+from nbagent.events import Event
+from nbagent.history.summary import Summarizer
+from nbagent.messages import Json, ToolCall, ToolResult
+from nbagent.models.base import Model
+from nbagent.results import Pending
+from nbagent.run import approvals, hooks
+from nbagent.run.budget import Budget
+from nbagent.tools.toolkit import Toolkit
+
+if TYPE_CHECKING:
+    from nbagent.models.limiter import RateLimiter
+    from nbagent.models.prices import Price
+
+WEB_SEARCH = "web_search"
+
+# These belong to one server. They never follow a run to another provider.
+_SERVER = ("base_url", "api_key", "headers")
+_CONNECTION = (*_SERVER, "proxy", "verify", "http_client", "window", "text_tools")
+_COUNTS = {
+    "max_turns": 1,
+    "max_retries": 0,
+    "max_tokens": 1,
+    "max_messages": 1,
+    "max_chars": 1,
+    "max_result_chars": 1,
+}
+
+
+class Recorder(Protocol):
+    """What a run needs of a recording. Only `wrap` is used in a private run."""
+
+    def wrap(self, model: Model) -> Model: ...
+
+    def _recall_answer(self, pending: Pending) -> approvals.Answer | None: ...
+
+    def _keep_answer(self, pending: Pending, answer: approvals.Answer) -> None: ...
+
+    def _recall_result(self, call: ToolCall, *, fresh: bool) -> ToolResult | None: ...
+
+    def _keep_result(self, call: ToolCall, result: ToolResult) -> None: ...
+
+
+@dataclass(eq=False, repr=False)
+class Settings:
+    model: Any = None
+    _: KW_ONLY
+    tools: Any = ()
+    system: str | None = None
+
+    base_url: str | None = None
+    api_key: str | None = None
+    headers: Mapping[str, str] | None = None
+    proxy: str | None = None
+    verify: Any = None
+    http_client: Any = None
+    window: int | None = None
+    text_tools: bool = False
+    limiter: RateLimiter | None = None
+    price: Price | None = None
+
+    max_turns: int = 20
+    timeout: float | None = None
+    request_timeout: float | None = None
+    max_retries: int = 2
+    max_cost: float | None = None
+    max_total_tokens: int | None = None
+    budget: Budget | None = None
+
+    max_tokens: int | None = None
+    temperature: float | None = None
+    reasoning_effort: str | None = None
+    tool_choice: Any = "auto"
+    output_type: Any = None
+    provider_tools: Sequence[str | Json] = ()
+    extra_body: Mapping[str, Any] | None = None
+
+    max_messages: int | None = None
+    max_chars: int | None = None
+    max_result_chars: int | None = None
+    summarizer: Summarizer | None = None
+
+    namespace: Mapping[str, Any] | None = None
+    schemas_only: bool = False
+    state: Callable[[], str] | None = None
+    context: Any = None
+
+    approve: Any = None
+    wait_for: Callable[[Pending], Any] | bool | None = None
+    private: bool = False
+
+    hooks: Any = None
+    on_event: Callable[[Event], object] | None = None
+    source: str | None = None
+
+    recording: Recorder | None = None
+    fresh: bool = False
+
+    # The name that `model` was made from, the sample's index, and the tools approved for good.
+    _named: str | None = field(default=None, init=False)
+    _sample: int = field(default=0, init=False)
+    _always: set[str] = field(default_factory=set, init=False)
+
+    def __post_init__(self) -> None:
+        self._settle()
+
+    def _with(self, overrides: Mapping[str, Any]) -> Self:
+        """A copy for one run. It shares the toolkit and what was approved for good."""
+        changed = copy.copy(self)
+        if overrides:
+            names = [each.name for each in fields(Settings) if each.init]
+            for name in overrides.keys() - names:
+                raise ConfigError(f"No setting named {name!r}.{did_you_mean(name, names)}")
+            vars(changed).update(overrides)
+        if isinstance(changed.model, str) and provider_of(changed.model) != provider_of(
+            self._named or changed.model
+        ):
+            vars(changed).update({name: None for name in _SERVER if name not in overrides})
+        if "base_url" in overrides and overrides["base_url"] != self.base_url:
+            vars(changed).update({name: None for name in _SERVER if name not in overrides})
+        if "model" not in overrides and self._named and not overrides.keys().isdisjoint(_CONNECTION):
+            changed.model = self._named
+        changed._settle()
+        return changed
+
+    def _settle(self) -> None:
+        """Turn names and lists into objects, and refuse what cannot work."""
+        self._settle_model()
+        if not isinstance(self.tools, Toolkit):
+            self._settle_tools()
+        for name, least in _COUNTS.items():
+            value = getattr(self, name)
+            optional = name not in ("max_turns", "max_retries")
+            if not (value is None and optional) and (type(value) is not int or value < least):
+                raise ConfigError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+        for name in ("timeout", "request_timeout"):
+            if (value := getattr(self, name)) is not None and not (
+                isinstance(value, int | float) and value > 0
+            ):
+                raise ConfigError(f"{name} must be a number of seconds above 0, not {value!r}.")
+        if self.system is not None and not isinstance(self.system, str):
+            raise ConfigError(
+                f"system must be text, not a {type(self.system).__name__}. For live text, use state=."
+            )
+        if self.summarizer is not None and not isinstance(self.summarizer, Summarizer):
+            raise ConfigError("summarizer needs a summarize(messages) method, as LLMSummarizer(model) has.")
+        if self.wait_for is True:
+            raise ConfigError("wait_for takes a function of the pending request, or False to never wait.")
+        approvals.check_policy(self.approve)
+        hooks.by_point(self.hooks)
+
+    def _settle_model(self) -> None:
+        if self.model is None:
+            self.model = default_model()
+        if isinstance(self.model, str):
+            from nbagent.models.catalog import resolve
+
+            self._named = self.model
+            self.model = resolve(self.model, **{name: getattr(self, name) for name in _CONNECTION})
+        elif not (hasattr(self.model, "stream") and hasattr(self.model, "name")) or isinstance(
+            self.model, type
+        ):
+            raise ConfigError(
+                f"A {type(self.model).__name__} is not a model. Give a name like 'ollama:qwen3', "
+                "or an object with a name and stream(request)."
+            )
+
+    def _settle_tools(self) -> None:
+        many = isinstance(self.tools, list | tuple | set | frozenset)
+        given = list(self.tools) if many else [] if self.tools is None else [self.tools]
+        tools = [each for each in given if not (isinstance(each, str) and each == WEB_SEARCH)]
+        if len(tools) < len(given) and WEB_SEARCH not in self.provider_tools:
+            self.provider_tools = (*self.provider_tools, WEB_SEARCH)
+        self.tools = Toolkit(tools if many else tools[0] if tools else ())
+
+
+def default_model() -> str:
+    return os.environ.get("NBAGENT_MODEL", "").strip() or "local"
+
+
+def provider_of(name: str) -> str:
+    return name.partition(":")[0].removesuffix("-chat").removesuffix("-responses")
