@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nbagent import host as _host
 
 if TYPE_CHECKING:
+    from nbagent import checks
     from nbagent.agent import Agent
     from nbagent.errors import (
         AgentError,
@@ -34,11 +35,15 @@ if TYPE_CHECKING:
     from nbagent.events import Reply
     from nbagent.history.conversation import Conversation
     from nbagent.history.summary import LLMSummarizer, Summarizer
+    from nbagent.lab.compare import Comparison, compare
+    from nbagent.lab.evaluation.evaluate import evaluate
+    from nbagent.lab.evaluation.report import Report
     from nbagent.lab.export import export
     from nbagent.messages import Image, Message, ToolCall, ToolResult
     from nbagent.models.base import Model, Request
     from nbagent.models.limiter import RateLimiter
     from nbagent.models.prices import Price, set_price
+    from nbagent.recording.recording import Recording
     from nbagent.results import Note, Pending, RunResult, ToolRecord, Turn, Usage
     from nbagent.run.approvals import Approve, Deny
     from nbagent.run.budget import Budget
@@ -58,11 +63,15 @@ _MODULES = {
     "events": "Reply",
     "history.conversation": "Conversation",
     "history.summary": "LLMSummarizer Summarizer",
+    "lab.compare": "Comparison compare",
+    "lab.evaluation.evaluate": "evaluate",
+    "lab.evaluation.report": "Report",
     "lab.export": "export",
     "messages": "Image Message ToolCall ToolResult",
     "models.base": "Model Request",
     "models.limiter": "RateLimiter",
     "models.prices": "Price set_price",
+    "recording.recording": "Recording",
     "results": "Note Pending RunResult ToolRecord Turn Usage",
     "run.approvals": "Approve Deny",
     "run.budget": "Budget",
@@ -81,6 +90,7 @@ __all__ = [
     "AuthError",
     "BadReplyError",
     "Budget",
+    "Comparison",
     "ConfigError",
     "ContextOverflowError",
     "Conversation",
@@ -103,9 +113,11 @@ __all__ = [
     "QuotaError",
     "RateLimitError",
     "RateLimiter",
+    "Recording",
     "RefusalError",
     "ReplayError",
     "Reply",
+    "Report",
     "Request",
     "RunResult",
     "Skills",
@@ -122,6 +134,9 @@ __all__ = [
     "Turn",
     "UnfinishedError",
     "Usage",
+    "checks",
+    "compare",
+    "evaluate",
     "export",
     "set_price",
     "tool",
@@ -131,6 +146,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'nbagent' has no attribute {name!r}")
+    if name == "checks":
+        return importlib.import_module("nbagent.checks")
     module = next((module for module, names in _MODULES.items() if name in names.split()), "errors")
     value = globals()[name] = getattr(importlib.import_module(f"nbagent.{module}"), name)
     return value

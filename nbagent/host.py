@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from nbagent.events import Event
+from nbagent.progress import Progress, terminal_bar
 from nbagent.results import Pending, ToolRecord
 
 if TYPE_CHECKING:
@@ -45,6 +46,10 @@ class Host:
 
     def observe(self, event: Event, run: Run) -> None:
         """See each run's start, turns and end, however it was started."""
+
+    def progress(self, total: int) -> contextlib.AbstractContextManager[Progress]:
+        """A bar for this many runs, which is gone once they end."""
+        return terminal_bar(total)
 
     def tool_defined(self, function: Callable[..., Any]) -> None:
         """`@tool` was put on a function."""

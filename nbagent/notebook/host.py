@@ -12,9 +12,10 @@ from IPython.core.getipython import get_ipython
 from nbagent import events
 from nbagent.host import Host
 from nbagent.lab.export import origins
-from nbagent.notebook import capture, display
+from nbagent.notebook import capture, display, progress
 from nbagent.notebook.config import PLAIN
 from nbagent.notebook.state import State
+from nbagent.progress import Progress
 from nbagent.render.formats import visible
 from nbagent.results import Pending, RunResult, ToolRecord
 from nbagent.run import approvals
@@ -84,8 +85,17 @@ class KernelHost(Host):
         elif isinstance(event, events.TurnStarted) and ours and run.sent and not run.settings.private:
             state.ledger.add_request(conversation.id, run.settings.model, run.sent)
         elif isinstance(event, events.RunStarted):
-            formatters: Any = self._shell.display_formatter
-            formatters.mimebundle_formatter.for_type(RunResult, display.bundle)
+            self._show_results_as_traces()
+
+    def progress(self, total: int) -> AbstractContextManager[Progress]:
+        self._show_results_as_traces()  # An evaluation may take every result from its file.
+        if not display._has_front_end(self._shell):
+            return super().progress(total)
+        return progress.bar(self._shell, total)
+
+    def _show_results_as_traces(self) -> None:
+        formatters: Any = self._shell.display_formatter
+        formatters.mimebundle_formatter.for_type(RunResult, display.bundle)
             # Only a conversation that lasts can be exported, so one-shot runs pay nothing for this.
             shelves = (state.conversations, getattr(run.settings, "conversations", {}))
             if not run.settings.private and any(run.conversation in each.values() for each in shelves):

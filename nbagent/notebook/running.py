@@ -32,6 +32,10 @@ def ask(state: State, options: Parsed, text: str, *, whole_cell: bool) -> None:
 
         return dry_run(state, options, text)
     question = questions.prepare(state, options, text)
+    if len(question.agents) > 1 or options.get("repeat") is not None:
+        from nbagent.notebook.comparing import compare
+
+        return compare(state, question, whole_cell=whole_cell)
     conversation = question.conversation
     conversation._check_idle()
     cell = state.cells.id

@@ -1,0 +1,144 @@
+"""Reading cases from CSV and JSON Lines, as editors and spreadsheets save them."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import json
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from nbagent.errors import FileError
+from nbagent.jsonl import PathLike, as_path, damaged
+
+_DELIMITERS = ",;\t|"
+_DECLARED = re.compile(r'"?sep=(.)"?[ ,;\t]*(?=\n)', re.IGNORECASE)
+_BETWEEN = re.compile(r"(?:[\s,\ufeff\x1e]|(?:#|//).*)*+")
+_SNIFFED_CHARS = 50_000
+
+Line = tuple[int, list[str]]
+
+
+def read(given: PathLike) -> list[Any]:
+    """A CSV's cells stay text, so that "007" and "1.50" reach the model as they were written."""
+    try:
+        path = as_path(given)
+        text = _decoded(path, path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise FileError(
+            f"Cannot read cases from {given!s:.200}: {getattr(error, 'strerror', None) or error}. "
+            "Give the path of a CSV or JSON Lines file, or a list."
+        ) from None
+    suffix = path.suffix.lower()
+    is_json = suffix in (".json", ".jsonl", ".ndjson") or (
+        suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))
+    )
+    cases = _json_values(path, text) if is_json else _table(path, text)
+    if not cases:
+        raise FileError(f"{path} has no cases. A CSV needs a row of column names, and then a row for each.")
+    return cases
+
+
+def _decoded(path: Path, data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16")
+    else:
+        data = data.removeprefix(codecs.BOM_UTF8)
+        try:
+            text = data.decode()
+        except UnicodeDecodeError as error:
+            # Excel's plain "CSV" is Windows-1252. A file that is partly UTF-8 is damaged instead.
+            if not data.decode(errors="ignore").isascii() and b"\0" not in data:
+                raise damaged(path, data.count(b"\n", 0, error.start) + 1, "it is not UTF-8") from None
+            text = data.decode("cp1252", "replace")
+    if "\0" in text:
+        raise FileError(f"{path} is not a text file. Save it as CSV UTF-8, or read it into a DataFrame.")
+    return re.sub(r"\r+\n|\r", "\n", text).rstrip("\x1a")
+
+
+def _json_values(path: Path, text: str) -> list[Any]:
+    """One value after another, each on however many lines. An array stands for its items."""
+    decoder, values, at = json.JSONDecoder(strict=False), [], 0
+    while (at := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+        start = at
+        try:
+            value, at = decoder.raw_decode(text, start)
+            items = value if isinstance(value, list) else [value]
+            if not all(isinstance(each, dict | str if items is not value else dict) for each in items):
+                raise ValueError("a case is an object, or a prompt in quotes")
+        except (ValueError, RecursionError) as error:
+            line = text.count("\n", 0, getattr(error, "pos", start) if text[start] == "[" else start) + 1
+            raise damaged(path, line, f"it is not a case in JSON ({getattr(error, 'msg', error)})") from None
+        values += items
+    return values
+
+
+def _table(path: Path, text: str) -> list[dict[str, str]]:
+    declared = _DECLARED.match(text)
+    text = text[declared.end() :] if declared else text
+    previous = csv.field_size_limit(2**31 - 1)
+    try:
+        delimiter = declared[1] if declared and declared[1] in _DELIMITERS else _delimiter(text)
+        lines = _lines(path, text, delimiter)
+    finally:
+        csv.field_size_limit(previous)
+    lines = _from_header(lines)
+    if not lines:
+        return []
+    (first, header), *body = lines
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise damaged(path, first, f"two columns are named {twice[0]!r:.60}")
+    cases = []
+    for number, cells in body:
+        if any(cells[len(header) :]):
+            raise damaged(
+                path,
+                number,
+                f"it has more cells than the header's {len(header)}; text with a {delimiter!r} needs quotes",
+            )
+        padded = cells + [""] * len(header)
+        if cells != header:  # Files that were joined repeat it.
+            cases.append({name: cell for name, cell in zip(header, padded, strict=False) if name})
+    return cases
+
+
+def _delimiter(text: str) -> str:
+    """The one that gives most rows as many cells as the header has."""
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        rows = csv.reader(io.StringIO(text[:_SNIFFED_CHARS]), delimiter=delimiter, skipinitialspace=True)
+        lines = _from_header([(0, row) for row in rows if any(map(str.strip, row))])
+        width = len(lines[0][1]) if lines else 0
+        return (sum(len(row) == width for _, row in lines), width) if width > 1 else (0, 0)
+
+    return max(_DELIMITERS, key=fit)
+
+
+def _lines(path: Path, text: str, delimiter: str) -> list[Line]:
+    """The rows that are not blank, with their line numbers."""
+    # The last line is lost inside a cell only if a quote is never closed.
+    reader = csv.reader(io.StringIO(f"{text}\n\x1a"), delimiter=delimiter, skipinitialspace=True)
+    lines, start = [], 1
+    for row in reader:
+        if any(cells := [cell.strip().strip("\ufeff") for cell in row]):
+            lines.append((start, cells))
+        start = reader.line_num + 1
+    number, last = lines.pop()
+    if last != ["\x1a"]:
+        raise damaged(path, number, "a quote is not closed")
+    return lines
+
+
+def _from_header(lines: list[Line]) -> list[Line]:
+    """Without the titles and comments above a table of several columns."""
+    filled = [sum(map(bool, cells)) for _, cells in lines]
+    if (
+        not lines
+        or lines[0][1][0].casefold() == "prompt"
+        or 2 * sum(count > 1 for count in filled) < len(lines)
+    ):
+        return lines
+    return lines[next((at for at, count in enumerate(filled) if count > 1), 0) :]

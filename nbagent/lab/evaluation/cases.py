@@ -1,0 +1,120 @@
+"""Cases, and the templates that their columns fill."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from nbagent.agent import _message
+from nbagent.errors import ConfigError, did_you_mean
+from nbagent.messages import Image, Message
+from nbagent.tools.previews import present
+
+_PLACEHOLDER = re.compile(r"\{\{([^\W\d][\w -]*)\}\}|\{([^{}\n]+)\}")
+_NAME = re.compile(r"[^\W\d]\w*(?:[ -]\w+)*")
+_PREVIEW_CHARS = 20_000
+
+
+class Case(dict[str, Any]):
+    """One case's columns. A column that is not found as written is looked for in any capitalisation."""
+
+    def __missing__(self, key: str) -> Any:
+        found = [name for name in self if name.casefold() == str(key).casefold()]
+        if len(found) != 1:
+            raise KeyError(key)
+        return self[found[0]]
+
+    def get(self, key: str, default: Any = None) -> Any:
+        try:
+            return self[key]
+        except KeyError:
+            return default
+
+
+def load(given: Any) -> list[Case]:
+    """From a file's path, a pandas or polars DataFrame, or any iterable of dicts or of prompts."""
+    if isinstance(given, str | os.PathLike):
+        from nbagent.lab.evaluation import case_files
+
+        given = case_files.read(given)
+    elif hasattr(given, "to_dicts"):
+        given = given.to_dicts()
+    elif hasattr(given, "columns") and hasattr(given, "isna"):
+        given = given.astype(object).mask(given.isna(), None).to_dict("records")
+    if isinstance(given, Mapping | bytes) or not isinstance(given, Iterable):
+        raise ConfigError(
+            f"cases takes a list of dicts or of prompts, a DataFrame, or the path of a CSV or JSON Lines "
+            f"file, not a {type(given).__name__}."
+        )
+    cases = [_case(number, each) for number, each in enumerate(given, 1)]
+    if not cases:
+        raise ConfigError("There are no cases. Give at least one.")
+    return cases
+
+
+def _case(number: int, given: Any) -> Case:
+    if isinstance(given, str):
+        return Case(prompt=given)
+    if not isinstance(given, Mapping):
+        raise ConfigError(f"Case {number} is a {type(given).__name__}. Give a dict of columns, or a prompt.")
+    return Case({str(name): value for name, value in given.items()})
+
+
+def prompt_for(
+    case: Case, prompt: str | Callable[[Case], str | Message] | None, *, schemas_only: bool
+) -> Message:
+    """Without a template or a function, it is the column `prompt`, or the only column."""
+    images: list[Image] = []
+    if callable(prompt):
+        return _message(prompt(case), ())
+    if prompt is None and len(case) == 1:
+        text = as_text(next(iter(case.values())), images, schemas_only)
+    elif prompt is None and case.get("prompt", case) is case:
+        raise ConfigError(f"It has no column 'prompt'. {_columns(case)} Name one with prompt='{{column}}'.")
+    else:
+        text = fill("{prompt}" if prompt is None else prompt, case, images, schemas_only)
+    return _message(text, images)
+
+
+def fill(template: str, case: Case, images: list[Image] | None = None, schemas_only: bool = False) -> str:
+    """Put in each `{column}`, in code blocks too. `{{word}}` gives `{word}`; other braces stay as typed."""
+
+    def replace(match: re.Match[str]) -> str:
+        escaped, name = match.groups()
+        if escaped:
+            return f"{{{escaped}}}"
+        if (value := case.get(name, case)) is not case:
+            return as_text(value, images, schemas_only)
+        if not _NAME.fullmatch(name):
+            return match[0]
+        raise ConfigError(
+            f"It has no column {name!r:.60}.{did_you_mean(name, case)} {_columns(case)} "
+            f"For the braces themselves, write {{{match[0]:.60}}}."
+        )
+
+    return _PLACEHOLDER.sub(replace, template)
+
+
+def names_a_column(template: str, case: Case) -> bool:
+    return any(name and case.get(name, case) is not case for _, name in _PLACEHOLDER.findall(template))
+
+
+def as_text(value: Any, images: list[Image] | None = None, schemas_only: bool = False) -> str:
+    """A cell as text; an empty one as nothing. Pictures are added to `images`."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))  # pandas makes floats of a column of integers that has a gap.
+    if isinstance(value, str | int | float):
+        return str(value)
+    shown = present(value, max_chars=_PREVIEW_CHARS, schemas_only=schemas_only)
+    if images is not None:
+        images += shown.images
+    return shown.text
+
+
+def _columns(case: Case) -> str:
+    return f"Its columns are {', '.join(map(repr, case)):.300}."

@@ -1,0 +1,258 @@
+"""Digests of what a row depends on. They are the same in every process, and change with any edit.
+
+Code counts with the functions, classes and constants that it names. Data that can change while a tool
+runs (lists, dicts, frames, names that are assigned again) does not count, or no evaluation could continue.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import dataclasses
+import datetime
+import decimal
+import dis
+import enum
+import functools
+import hashlib
+import inspect
+import json
+import linecache
+import os
+import re
+import sysconfig
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from nbagent.agent import Agent
+from nbagent.events import Reply
+from nbagent.history.files import plain
+from nbagent.messages import Message
+from nbagent.models.base import Wrapper
+from nbagent.models.http_model import HttpModel
+from nbagent.models.local import LocalModel
+from nbagent.models.scripted import ScriptedModel
+from nbagent.run.typed import OutputType
+from nbagent.tools.definition import Tool
+from nbagent.tools.objects import Scope
+
+# The settings that can change an answer. One that is at its default is left out, so adding one keeps keys.
+_SETTINGS = """
+    system window max_turns max_tokens temperature reasoning_effort tool_choice provider_tools extra_body
+    max_messages max_chars max_result_chars summarizer schemas_only context approve wait_for private hooks
+""".split()  # noqa: SIM905
+_DEFAULTS = {each.name: each.default for each in dataclasses.fields(Agent)}
+_WRITTEN_OUT = (bytes, complex, PurePath, enum.Enum, decimal.Decimal, datetime.date, datetime.timedelta)
+_CONSTANTS = (str, int, float, tuple, frozenset, re.Pattern, *_WRITTEN_OUT)
+_LIBRARIES = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    f"{Path(__file__).parents[2]}{os.sep}",
+    "<frozen",
+)
+
+
+def digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(_Describer().any(values)).encode()).hexdigest()[:32]
+
+
+class _Describer:
+    """Turns objects into JSON data, without addresses, line numbers or the order of sets."""
+
+    def __init__(self) -> None:
+        self._seen: dict[int, tuple[int, Any]] = {}
+
+    def any(self, value: Any) -> Any:
+        if value is None or isinstance(value, str | int | float):
+            return value
+        if isinstance(value, _WRITTEN_OUT):
+            return str(value)
+        if isinstance(value, re.Pattern):
+            return [str(value.pattern), value.flags]
+        if isinstance(value, Message):
+            return plain(value)
+        if isinstance(value, tuple):
+            return [self.any(each) for each in value]
+        if isinstance(value, set | frozenset):
+            return sorted(json.dumps(_Describer().any(each)) for each in value)
+        if id(value) in self._seen:
+            return {"again": self._seen[id(value)][0]}
+        self._seen[id(value)] = len(self._seen), value
+        described = self._compound(value)
+        if isinstance(value, list | Mapping):  # Equal data reads the same, whether or not it is shared.
+            del self._seen[id(value)]
+        return described
+
+    def _compound(self, value: Any) -> Any:
+        match value:
+            case list():
+                return [self.any(each) for each in value]
+            case Mapping():
+                return {str(key): self.any(value[key]) for key in sorted(value, key=str)}
+            case Agent():
+                return self._agent(value._with({}))
+            case Tool():
+                spec = [value.name, value.description, value._signature.schema(Scope({}, {}))]
+                return [*spec, self.any(value.approve), self.any(value._agent or value.function)]
+            case FunctionType():
+                return self._function(value)
+            case MethodType():
+                return [self.any(value.__func__), self.any(value.__self__)]
+            case functools.partial():
+                return self.any((value.func, value.args, value.keywords))
+            case type():
+                return self._class(value)
+            case ModuleType():
+                return value.__name__
+        return self._object(value)
+
+    def _agent(self, agent: Agent) -> Any:
+        changed = {name: held for name in _SETTINGS if not _is_default(name, held := getattr(agent, name))}
+        return {
+            "model": self.any(agent.model),
+            "settings": self.any(changed),
+            "tools": self.any(agent.tools.by_name()),
+            "prompts": agent.tools.prompts(),
+            "output": None if agent.output_type is None else OutputType(agent.output_type).schema,
+            "state": str(agent.state()) if agent.state else None,
+        }
+
+    def _object(self, value: Any) -> Any:
+        kind, attributes = type(value), getattr(value, "__dict__", {})
+        if isinstance(value, HttpModel):
+            return [value.name, re.sub(r"(?<=//)[^/]*@|/*(\?.*)?$", "", value._base()), value.window]
+        if isinstance(value, ScriptedModel):
+            return [value.name, value.window, self.any(value._script)]
+        if isinstance(value, Wrapper):
+            return [self.any(kind), self.any(value.model)]
+        if isinstance(value, Reply):
+            return [plain(value.message), value.stop]
+        if isinstance(value, LocalModel):  # Its name changes once its weights have loaded.
+            return ["local", value._weights, value._dtype, value._quantize, value.window]
+        if "__wrapped__" in attributes:
+            return self.any(value.__wrapped__)
+        if dataclasses.is_dataclass(value):
+            attributes = {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
+        if _is_library(kind) and not kind.__module__.startswith("nbagent."):
+            return [kind.__qualname__, getattr(value, "__qualname__", None)]
+        later = (each for name, each in _methods(kind).items() if name not in ("__init__", "__post_init__"))
+        assigned = _names((each.__code__ for each in later), "STORE_ATTR")
+        return [self.any(kind), self._steady(attributes, assigned)]
+
+    def _class(self, kind: type) -> Any:
+        if _is_library(kind):
+            return kind.__qualname__
+        constants = {name: each for name, each in vars(kind).items() if not name.startswith("_")}
+        return [kind.__name__, self.any(_methods(kind)), self._steady(constants, set())]
+
+    def _function(self, function: FunctionType) -> Any:
+        code, captured = function.__code__, {}
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # The variable has no value yet.
+                captured[name] = cell.cell_contents
+        assigned = _names([code], "STORE_GLOBAL", "STORE_DEREF")
+        if _is_library_file(code.co_filename):
+            return [function.__qualname__, self._steady(captured, assigned)]
+        scope = function.__globals__
+        captured |= {name: scope[name] for name in _names([code], "LOAD_GLOBAL") if name in scope}
+        # What is reached as `helpers.clean`, in a module of the user's own.
+        for name, module in list(captured.items()):
+            if isinstance(module, ModuleType) and not _is_library(module):
+                used = _names([code], "LOAD_ATTR", "LOAD_METHOD") & vars(module).keys()
+                captured |= {f"{name}.{each}": vars(module)[each] for each in used}
+        defaults = dict(enumerate(function.__defaults__ or ())) | (function.__kwdefaults__ or {})
+        return [_source(code), self._steady(defaults, set()), self._steady(captured, assigned)]
+
+    def _steady(self, named: Mapping[Any, Any], assigned: set[str]) -> Any:
+        """The code, constants and models among these."""
+        return self.any(
+            {
+                name: each
+                for name, each in named.items()
+                if name not in assigned
+                and (_is_constant(each) or isinstance(each, Agent) or hasattr(type(each), "stream"))
+            }
+        )
+
+
+def _is_default(name: str, value: Any) -> bool:
+    return value is None or value is False or (type(value) in (str, int, tuple) and value == _DEFAULTS[name])
+
+
+def _is_constant(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_constant, value))
+    return isinstance(value, _CONSTANTS) or callable(value)
+
+
+def _is_library(kind: type | ModuleType) -> bool:
+    module = kind if isinstance(kind, ModuleType) else inspect.getmodule(kind)
+    if module is None or module.__name__ == "__main__":
+        return False
+    return _is_library_file(getattr(module, "__file__", None) or "<frozen")
+
+
+def _is_library_file(name: str) -> bool:
+    return name.startswith(_LIBRARIES) or "site-packages" in name
+
+
+def _methods(kind: type) -> dict[str, FunctionType]:
+    """Inherited ones too, but none that a decorator generated."""
+    members = {name: each for base in reversed(kind.__mro__) for name, each in vars(base).items()}
+    inner = {name: getattr(each, "fget", getattr(each, "__func__", each)) for name, each in members.items()}
+    return {
+        name: each
+        for name, each in inner.items()
+        if isinstance(each, FunctionType)
+        and each.__code__.co_filename != "<string>"
+        and (_is_library(kind) or not _is_library_file(each.__code__.co_filename))
+    }
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield from _nested(each)
+
+
+def _names(codes: Iterable[CodeType], *operations: str) -> set[str]:
+    steps = (step for code in codes for each in _nested(code) for step in dis.get_instructions(each))
+    return {step.argval for step in steps if step.opname in operations}
+
+
+def _source(code: CodeType) -> str:
+    """The definition without comments and decorators, which reads the same under every Python.
+
+    A file may have been edited since it was imported, so its text counts only if it compiles to this code.
+    """
+    compiled = _bytecode(code)
+    definitions, codes = _definitions("".join(linecache.getlines(code.co_filename)))
+    found = definitions.get((code.co_firstlineno, code.co_name), [])
+    return found[0] if len(found) == 1 and (code.co_firstlineno, compiled) in codes else compiled
+
+
+@functools.lru_cache(maxsize=16)
+def _definitions(text: str) -> tuple[dict[tuple[int, str], list[str]], set[tuple[int, str]]]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+            whole = compile(tree, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    except (SyntaxError, ValueError):
+        return {}, set()
+    definitions: dict[tuple[int, str], list[str]] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Lambda):
+            definitions.setdefault((node.lineno, "<lambda>"), []).append(ast.unparse(node))
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            line = (node.decorator_list or [node])[0].lineno
+            node.decorator_list = []
+            definitions[line, node.name] = [ast.unparse(node)]
+    return definitions, {(each.co_firstlineno, _bytecode(each)) for each in _nested(whole)}
+
+
+def _bytecode(code: CodeType) -> str:
+    constants = [_bytecode(each) if isinstance(each, CodeType) else digest(each) for each in code.co_consts]
+    return digest(code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants)

@@ -1,0 +1,161 @@
+"""What an evaluation found."""
+
+from __future__ import annotations
+
+import csv
+import importlib
+import io
+import itertools
+import math
+import re
+from typing import Any
+
+from nbagent import jsonl
+from nbagent.agent import Agent
+from nbagent.errors import ConfigError, did_you_mean
+from nbagent.lab.evaluation.rows import Row, Score
+from nbagent.lab.variants import unused
+from nbagent.messages import Json
+from nbagent.render.comparison import output
+from nbagent.render.formats import visible
+from nbagent.results import Usage
+
+_FORMULA = re.compile(r"[\t\n]|\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[+-]?\d+(?:\.\d+)?")
+
+
+class Report:
+    """`rows` has a `Row` for each run, case by case, and `scores` a `Score` for each variant, by name.
+
+    `not_run` counts the runs that a budget or an interrupt kept from finishing or starting.
+    """
+
+    def __init__(
+        self, rows: list[Row], agents: dict[str, Agent], checks: dict[str, bool], not_run: int
+    ) -> None:
+        self.rows = rows
+        self.scores = {name: Score.of([row for row in rows if row.variant == name]) for name in agents}
+        self.not_run = not_run
+        self._agents = agents
+        self._checks = checks  # Whether each is model-labelled.
+
+    @property
+    def failures(self) -> list[Row]:
+        return [row for row in self.rows if row.passed is False]
+
+    @property
+    def disagreements(self) -> list[list[Row]]:
+        """The rows of each case that some variants pass more often than others."""
+        cases = (list(rows) for _, rows in itertools.groupby(self.rows, lambda row: row.number))
+        return [rows for rows in cases if _disagree(rows)]
+
+    @property
+    def best(self) -> str:
+        """The variant with the highest pass rate; of equals, the cheapest that has a known cost."""
+
+        def rank(name: str) -> tuple[float, float]:
+            score = self.scores[name]
+            return 1 if score.rate is None else -score.rate, math.inf if score.cost is None else score.cost
+
+        return min(self.scores, key=rank)
+
+    @property
+    def usage(self) -> Usage:
+        """Of every row, reused ones and the judges' requests included."""
+        return Usage.sum(usage for row in self.rows for usage in (row.usage, row.judge_usage))
+
+    def to_dataframe(self) -> Any:
+        """One line for each row, in pandas; in polars if only that is installed."""
+        for library, options in (("pandas", {}), ("polars", {"infer_schema_length": None})):
+            try:
+                module = importlib.import_module(library)
+            except ImportError:
+                continue
+            return module.DataFrame(self._records(), **options)
+        raise ConfigError("to_dataframe needs pandas or polars. Install one, or use to_csv(path).")
+
+    def to_csv(self, path: jsonl.PathLike) -> None:
+        """The same lines, for a spreadsheet. Text that it would take for a formula gets a leading `'`."""
+        records, buffer = self._records(), io.StringIO()
+        lines = [list(records[0]) if records else [], *(record.values() for record in records)]
+        csv.writer(buffer, quoting=csv.QUOTE_ALL).writerows(map(_cell, line) for line in lines)
+        jsonl.replace(jsonl.as_path(path), buffer.getvalue().encode("utf-8-sig"))
+
+    def export(self, name: str, path: jsonl.PathLike) -> Any:
+        """Write a variant as a module, with a recording and a pytest file made from its cases."""
+        from nbagent.lab.export import Example, export_evaluation
+
+        if name not in self._agents:
+            near = did_you_mean(str(name), self._agents) or f" There are: {', '.join(self._agents)}."
+            raise ConfigError(f"No variant named {name!r}.{near}")
+        rows = [row for row in self.rows if (row.variant, row.sample, row.status) == (name, 0, "done")]
+        if any(row.private for row in rows):
+            raise ConfigError(
+                f"{name} is private, so its cases are not written out. Evaluate it in the open."
+            )
+        if not rows:
+            raise ConfigError(f"{name} answered no case, so there is nothing to make tests from.")
+        cases = [
+            Example(row.prompt, row.result.messages, bool(row.passed), f"case {row.number}") for row in rows
+        ]
+        return export_evaluation(self._agents[name], path, cases)
+
+    def __repr__(self) -> str:
+        from nbagent.lab.evaluation import view
+
+        return view.text(self)
+
+    def __str__(self) -> str:
+        from nbagent.lab.evaluation import view
+
+        return view.text(self, usage=True)
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[Json, Json]:
+        from nbagent.lab.evaluation import view
+
+        return output(repr(self), view.html(self))
+
+    def _records(self) -> list[Json]:
+        columns = dict.fromkeys(column for row in self.rows for column in row.case)
+        return [self._record(row, list(columns)) for row in self.rows]
+
+    def _record(self, row: Row, columns: list[str]) -> Json:
+        record: Json = {
+            "variant": row.variant,
+            "case": row.number,
+            "sample": row.sample,
+            "passed": row.passed,
+            "status": row.status,
+            "limit": row.limit,
+            "error": row.error,
+            "prompt": row.prompt,
+            "answer": row.text,
+            "turns": row.turns,
+            "tool_calls": row.tool_call_count,
+            "prompt_tokens": row.usage.prompt_tokens,
+            "completion_tokens": row.usage.completion_tokens,
+            "cost": row.usage.cost if row.turns else None,
+            "judge_cost": row.judge_usage.cost,
+            "seconds": row.seconds,
+        }
+        outcomes = {each.name: each.passed for each in row.verdicts}
+        for name, by_model in self._checks.items():
+            record[unused(name + " (model-labelled)" * by_model, record)] = outcomes.get(name)
+        for column in columns:
+            record[unused(f"case.{column}" if column in record else column, record)] = row.case.get(column)
+        return record
+
+
+def _disagree(rows: list[Row]) -> bool:
+    outcomes: dict[str, list[bool]] = {}
+    for row in rows:
+        if row.passed is not None:
+            outcomes.setdefault(row.variant, []).append(row.passed)
+    return len({sum(each) / len(each) for each in outcomes.values()}) > 1
+
+
+def _cell(value: Any) -> Any:
+    if value is None or isinstance(value, int | float):
+        return value
+    text = visible(str(value))
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

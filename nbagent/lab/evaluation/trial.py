@@ -1,0 +1,129 @@
+"""One variant on one case: run it, or take up a stored run, and apply the checks."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from nbagent.agent import Agent
+from nbagent.drivers.many import Job
+from nbagent.lab import variants
+from nbagent.lab.evaluation.cases import Case
+from nbagent.lab.evaluation.checks import Check, Judge, Verdict
+from nbagent.lab.evaluation.stored import Entry, StoredRun, StoredTurn
+from nbagent.messages import Message
+from nbagent.results import RunResult, ToolRecord
+from nbagent.run.budget import Budget
+from nbagent.run.typed import OutputType
+
+Keep = Callable[[Entry], object]
+
+
+@dataclass(slots=True)
+class Trial:
+    """`number` counts cases from 1, and `sample` counts repeats from 0."""
+
+    variant: str
+    number: int
+    sample: int
+    case: Case
+    prompt: Message
+    key: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What every trial shares. `check_keys` has a digest of each check, if results are stored."""
+
+    agents: dict[str, Agent]
+    checks: list[Check | Judge]
+    check_keys: list[str]
+
+
+class NotStored(BaseException):
+    """A check needs what the results file lacks. No `except Exception` in the check may swallow it."""
+
+
+def _not_stored(self: Any) -> Any:
+    raise NotStored
+
+
+class _StoredRecord(ToolRecord):
+    value = metadata = displays = property(_not_stored, lambda self, value: None)  # type: ignore[assignment]
+
+
+def attempt(plan: Plan, trial: Trial, budget: Budget | None, keep: Keep) -> Job[None]:
+    """Run the variant and check its answer. `keep` gets the entry, even if the checks are interrupted."""
+    run = variants.start(plan.agents[trial.variant], trial.prompt, trial.sample, [budget])
+    yield run
+    entry = Entry(trial.key, trial.variant, trial.number, trial.sample, StoredRun.of(run.result))
+    yield from _check(plan, trial, entry, run.result, budget, keep)
+
+
+def recheck(plan: Plan, trial: Trial, entry: Entry, budget: Budget | None, keep: Keep) -> Job[bool]:
+    """Apply today's checks to a stored run. `False` if they need it to be run again."""
+    result = entry.run.restore(_StoredRecord)
+    kind = plan.agents[trial.variant].output_type
+    if kind is not None and result.status == "done" and not result.private:
+        try:
+            result.output = OutputType(kind).parse(result.text)
+        except ValueError:
+            return False
+    try:
+        yield from _check(plan, trial, entry, None if result.private else result, budget, keep)
+    except NotStored:
+        return False
+    return True
+
+
+def _check(
+    plan: Plan, trial: Trial, entry: Entry, result: RunResult | None, budget: Budget | None, keep: Keep
+) -> Job[None]:
+    if entry.run.status != "done":
+        keep(entry)
+        return
+    earlier = {each.key: each for each in entry.verdicts if each.key and each.passed is not None}
+    verdicts = [
+        dataclasses.replace(earlier[key], name=check.name)
+        if key in earlier
+        else Verdict(check.name, None, "It was interrupted.", isinstance(check, Judge), key)
+        for check, key in zip(plan.checks, plan.check_keys, strict=True)
+    ]
+    judging = list(entry.judging)
+    stands = True
+    try:
+        # Functions go first, so that no judge is paid for a run that then has to be repeated.
+        _apply_functions(plan.checks, trial, result, verdicts)
+        for index, check in enumerate(plan.checks):
+            if isinstance(check, Judge) and verdicts[index].passed is None:
+                assert result
+                agent = check.agent._with({"private": check.agent.private or result.private})
+                question = check.question(trial.prompt, result, trial.case)
+                yield (run := variants.start(agent, question, trial.sample, [budget]))
+                judging += (StoredTurn.of(turn, content=False) for turn in run.result.requests)
+                verdicts[index] = dataclasses.replace(check.verdict(run.result), key=verdicts[index].key)
+    except NotStored:
+        stands = False
+        raise
+    finally:
+        if stands:
+            keep(dataclasses.replace(entry, verdicts=tuple(verdicts), judging=tuple(judging)))
+
+
+def _apply_functions(
+    checks: Sequence[Check | Judge], trial: Trial, result: RunResult | None, verdicts: list[Verdict]
+) -> None:
+    """A function may read data that no digest sees, so its old verdict serves only where it cannot run."""
+    for index, check in enumerate(checks):
+        try:
+            if result is None:
+                raise NotStored
+            if isinstance(check, Check):
+                verdicts[index] = dataclasses.replace(
+                    check.apply(result, trial.case), key=verdicts[index].key
+                )
+        except NotStored:
+            if verdicts[index].passed is None:
+                raise

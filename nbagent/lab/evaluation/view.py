@@ -1,0 +1,208 @@
+"""A report as HTML, and as the text that nbval compares. Both stay small, however many cases there are."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from nbagent.lab.evaluation import plot
+from nbagent.lab.evaluation.rows import Row, Score
+from nbagent.render import comparison, formats
+from nbagent.render.elements import (
+    Html,
+    badge,
+    banner,
+    card,
+    coloured,
+    details,
+    escape,
+    label,
+    pre,
+    remark,
+    root,
+    table,
+)
+from nbagent.render.formats import clip, duration, number, one_line, plural, text_table
+from nbagent.render.html import Steps
+from nbagent.results import Usage
+
+if TYPE_CHECKING:
+    from nbagent.lab.evaluation.report import Report
+
+MOST_DISAGREEMENTS = 50
+MOST_TRACES = 100
+MOST_TRACE_CHARS = 1_500_000
+MOST_IN_TEXT = 10
+_OPEN_UP_TO = 10
+_UNKNOWN = "–"
+
+
+def text(report: Report, *, usage: bool = False) -> str:
+    """Only with `usage` does it hold costs and times."""
+    headers, lines = _scores(report, usage=usage)
+    blocks = [_headline(report), text_table(headers, lines, right=range(1, len(headers)))]
+    blocks += _warnings(report)
+    if disagreements := report.disagreements:
+        numbers = [str(rows[0].number) for rows in disagreements[:MOST_DISAGREEMENTS]]
+        more = ", …" * (len(numbers) < len(disagreements))
+        blocks.append(
+            f"Variants disagree on {plural(len(disagreements), 'case')}: {', '.join(numbers)}{more}"
+        )
+    if failures := report.failures:
+        listed = [f"  {_title(row)}: {_fault(row)}" for row in failures[:MOST_IN_TEXT]]
+        listed += ["  …"] * (len(listed) < len(failures))
+        blocks.append("\n".join([f"{plural(len(failures), 'failure')}:", *listed]))
+    return "\n\n".join(blocks)
+
+
+def html(report: Report) -> str:
+    headers, lines = _scores(report, usage=True)
+    for index, line in enumerate(lines):
+        line[0] = Html(f"{coloured('●', plot.colour(index))} <b>{escape(line[0])}</b>")
+    open_rows = [row for row in report.rows if row.passed is None]
+    return root(
+        f'<div style="margin:4px 0;font-weight:600">{escape(_headline(report))}</div>'
+        + "".join(banner(escape(each)) for each in _warnings(report))
+        + _scrolling(table(headers, lines, right=range(1, len(headers))))
+        + remark(_spending(report))
+        + plot.html(report.scores)
+        + _disagreements(report)
+        + _traces(plural(len(report.failures), "failure"), report.failures, "report.failures")
+        + _traces(f"{number(len(open_rows))} without a verdict", open_rows, "report.rows")
+    )
+
+
+def _headline(report: Report) -> str:
+    cases, repeats = len({row.number for row in report.rows}), len({row.sample for row in report.rows})
+    line = f"{plural(len(report.scores), 'variant')} on {plural(cases, 'case')}"
+    line += f", {repeats} times each" if repeats > 1 else ""
+    return line + ("" if report._checks else ". With no checks, a run passes if it gives an answer")
+
+
+def _warnings(report: Report) -> list[str]:
+    warnings = []
+    if report.not_run:
+        warnings.append(f"Not run: {number(report.not_run)}, because a budget ran out or it was stopped.")
+    if undecided := sum(row.passed is None for row in report.rows):
+        warnings.append(f"Without a verdict, and not in the rates: {number(undecided)}.")
+    return warnings
+
+
+def _scores(report: Report, *, usage: bool) -> tuple[list[str], list[list[str]]]:
+    # One check's rate is the pass rate, but a judge's column is there to carry its mark.
+    checks = {name: marked for name, marked in report._checks.items() if marked or len(report._checks) > 1}
+    counts = Counter((row.variant, each.name, each.passed) for row in report.rows for each in row.verdicts)
+    headers = ["Variant", "Passed", "Rate", "95% interval"]
+    headers += [one_line(name, 30) + " (model-labelled)" * marked for name, marked in checks.items()]
+    headers += ["No answer", *["Tokens a run", "Cost a run", "Median", "95th pct"] * usage]
+    lines = []
+    for name, score in report.scores.items():
+        interval = "–".join(map(_percent, score.interval)) if score.interval else _UNKNOWN
+        line = [one_line(name, 40), f"{score.passed:,}/{score.total:,}", _percent(score.rate), interval]
+        for check in checks:
+            passed, failed = counts[name, check, True], counts[name, check, False]
+            line.append(_percent(passed / (passed + failed) if passed + failed else None))
+        lines.append([*line, number(score.errors), *_costs(score) * usage])
+    return headers, lines
+
+
+def _costs(score: Score) -> list[str]:
+    times = [_UNKNOWN if each is None else duration(each) for each in (score.seconds, score.slowest)]
+    return [number(round(score.tokens)) if score.tokens else _UNKNOWN, plot.dollars(score.cost), *times]
+
+
+def _percent(rate: float | None) -> str:
+    if rate is None:
+        return _UNKNOWN
+    # One failure in a thousand is not 100%.
+    return f"{min(max(rate, 0.001), 0.999):.1%}" if 0 < rate < 0.01 or 0.99 < rate < 1 else f"{rate:.0%}"
+
+
+def _spending(report: Report) -> str:
+    usage, judges = report.usage, Usage.sum(row.judge_usage for row in report.rows)
+    cost = formats.cost(usage.cost if usage.total_tokens or usage.cost else None)
+    facts = [f"In all: {number(usage.total_tokens)} tokens, cost {cost}"]
+    if judges.total_tokens:
+        facts.append(
+            f"of that, judges: {number(judges.total_tokens)} tokens, cost {formats.cost(judges.cost)}"
+        )
+    if reused := sum(row.reused for row in report.rows):
+        facts.append(f"{plural(reused, 'row')} from the results file")
+    return " · ".join(facts)
+
+
+def _disagreements(report: Report) -> str:
+    cases = report.disagreements
+    if not cases:
+        return remark("The variants agree on every case.") if len(report.scores) > 1 else ""
+    lines = [
+        [rows[0].number, _prompt(rows, 70), *(_outcome(rows, name) for name in report.scores)]
+        for rows in cases[:MOST_DISAGREEMENTS]
+    ]
+    body = _scrolling(table(["Case", "Prompt", *(one_line(name, 40) for name in report.scores)], lines))
+    body += _more(len(cases) - len(lines), "report.disagreements")
+    return details(
+        f"<b>Variants disagree on {plural(len(cases), 'case')}</b>", body, open=len(cases) <= _OPEN_UP_TO
+    )
+
+
+def _prompt(rows: list[Row], limit: int) -> str:
+    return "(private)" if any(row.private for row in rows) else one_line(rows[0].prompt, limit)
+
+
+def _outcome(rows: list[Row], variant: str) -> Html:
+    own = [row for row in rows if row.variant == variant and row.passed is not None]
+    if not own:
+        return Html(_UNKNOWN)
+    passed = sum(bool(row.passed) for row in own)
+    mark = coloured("✓", "green") if passed == len(own) else coloured("✗", "red")
+    shown = next((row for row in own if not row.passed), own[0])
+    answer = _fault(shown) if shown.status != "done" else "" if shown.private else one_line(shown.text, 50)
+    return Html(f"{mark} {f'{passed}/{len(own)} ' * (len(own) > 1)}{escape(answer)}")
+
+
+def _traces(heading: str, rows: list[Row], where: str) -> str:
+    steps, room, cards = Steps(), MOST_TRACE_CHARS, []
+    for row in rows[:MOST_TRACES]:
+        cards.append(_trace(row, steps))
+        if (room := room - len(cards[-1])) <= 0:
+            break
+    body = "".join(cards) + _more(len(rows) - len(cards), f"{where}, where each row's .result is its trace")
+    return details(f"<b>{heading}</b>", body, open=len(rows) <= _OPEN_UP_TO) if rows else ""
+
+
+def _trace(row: Row, steps: Steps) -> str:
+    mark = coloured("✗", "red") if row.passed is False else coloured("?", "amber")
+    summary = (
+        f'{mark} <b>{escape(_title(row))}</b> <span style="opacity:0.75">{escape(_prompt([row], 60))}</span>'
+        f' <span style="float:right;margin-left:12px">{badge(one_line(_fault(row), 60), "red")}</span>'
+    )
+    body = "" if row.private else label("Prompt") + pre(clip(row.prompt, 4000))
+    body += comparison.run(row.result, steps)
+    for each in row.verdicts:
+        sign = coloured(*{True: ("✓", "green"), False: ("✗", "red"), None: ("?", "amber")}[each.passed])
+        marked = f"{badge('model-labelled', 'purple')} " * each.model_labelled
+        reason = "" if row.private else escape(clip(each.reason, 2000))
+        name = escape(one_line(each.name))
+        body += f'<div style="margin:4px 0 8px;font-size:13px">{sign} <b>{name}</b> {marked}{reason}</div>'
+    return card(summary, body)
+
+
+def _title(row: Row) -> str:
+    return f"Case {row.number}, {one_line(row.variant, 40)}" + (f" #{row.sample + 1}" if row.sample else "")
+
+
+def _fault(row: Row) -> str:
+    """In words that hold no content, and nothing that differs from one run of a notebook to the next."""
+    if row.status != "done":
+        return one_line((row.error or "").partition(":")[0] or row.limit or row.status)
+    faults = [each for each in row.verdicts if each.passed is row.passed]
+    return ", ".join(one_line(each.name, 30) + " (model-labelled)" * each.model_labelled for each in faults)
+
+
+def _more(count: int, where: str) -> str:
+    return remark(f"… and {number(count)} more, in {where}.") if count else ""
+
+
+def _scrolling(body: str) -> str:
+    return f'<div style="overflow:auto">{body}</div>'

@@ -1,0 +1,174 @@
+"""Trials on a `concurrent.futures` executor, whose workers may be other processes or machines."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import os
+import pickle
+import queue
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any
+
+from nbagent import events, host
+from nbagent.agent import Agent
+from nbagent.drivers import blocking, many
+from nbagent.errors import ConfigError, ReplayError
+from nbagent.history.shelf import Shelf
+from nbagent.lab import variants
+from nbagent.lab.evaluation.checks import Judge
+from nbagent.lab.evaluation.stored import Entry, StoredRun
+from nbagent.lab.evaluation.trial import Plan, Trial, attempt
+from nbagent.models import prices
+from nbagent.run.budget import Budget
+
+_unpacking = threading.Lock()
+
+
+class Workers:
+    """Budgets stay here: each trial takes along what is left, and is charged when it comes back."""
+
+    def __init__(self, executor: Executor, plan: Plan, budget: Budget | None) -> None:
+        if not callable(getattr(executor, "submit", None)):
+            raise ConfigError("executor= takes a concurrent.futures executor, such as client.get_executor().")
+        # A Dask client's own futures are not of the standard kind.
+        self._executor: Executor = getattr(executor, "get_executor", lambda: executor)()
+        self._plan, self._budget = plan, budget
+        self._judges = [each.agent for each in plan.checks if isinstance(each, Judge)]
+        light = Plan(
+            {name: _travelling(agent) for name, agent in plan.agents.items()},
+            [
+                dataclasses.replace(each, agent=_travelling(each.agent)) if isinstance(each, Judge) else each
+                for each in plan.checks
+            ],
+            plan.check_keys,
+        )
+        self._parcel = light if isinstance(executor, ThreadPoolExecutor) else _packed(light)
+
+    def drive(
+        self,
+        trials: Iterable[Trial],
+        concurrency: int,
+        keep: Callable[[Trial, Entry], object],
+        tick: Callable[[], object],
+    ) -> None:
+        """An interrupt cancels the trials that have not started, and does not wait for the others."""
+        waiting, out = iter(trials), dict[Future[Any], Trial]()
+        back: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+        try:
+            while True:
+                while len(out) < concurrency and (trial := next(waiting, None)):
+                    future = self._executor.submit(_work, self._parcel, _Sealed(trial), self._left(trial))
+                    out[future] = trial
+                    future.add_done_callback(back.put)
+                if not out:
+                    return
+                tick()
+                try:
+                    future = back.get(timeout=blocking.POLL_SECONDS)
+                except queue.Empty:
+                    continue
+                trial = out.pop(future)
+                keep(trial, self._received(trial, future))
+        finally:
+            for future in out:
+                future.cancel()
+
+    def _left(self, trial: Trial) -> tuple[float | None, int | None]:
+        """The money and tokens that the tightest budgets have left."""
+        shared = [self._budget, self._plan.agents[trial.variant].budget, *host.current().budgets]
+        budgets = [each for each in shared if each]
+        money = [max(0.0, each.max_cost - each.cost) for each in budgets if each.max_cost is not None]
+        tokens = [
+            max(0, each.max_total_tokens - each.total_tokens)
+            for each in budgets
+            if each.max_total_tokens is not None
+        ]
+        return min(money, default=None), min(tokens, default=None)
+
+    def _received(self, trial: Trial, future: Future[Any]) -> Entry:
+        agent = self._plan.agents[trial.variant]
+        try:
+            process, entry = future.result()
+        except ReplayError:
+            raise
+        except Exception as error:  # The worker died, or could not take the trial.
+            said = f"{type(error).__name__}: {error}"
+            failed = StoredRun("failed", agent.model.name, error=said, private=agent.private)
+            return Entry(trial.key, trial.variant, trial.number, trial.sample, failed)
+        # A worker in this process has told the kernel already.
+        run, elsewhere = variants.start(agent, trial.prompt, trial.sample, []), process != _process()
+        shared = [self._budget, *(run.host.budgets if elsewhere else ())]
+        own = [(turn, [agent]) for turn in entry.run.restore().requests]
+        for turn, payers in own + [(turn.restore(), self._judges) for turn in entry.judging]:
+            for budget in filter(None, {*shared, *(each.budget for each in payers)}):
+                budget.charge(turn.usage)
+            if elsewhere:
+                run.host.observe(events.TurnFinished(turn), run)
+        received: Entry = entry
+        return received
+
+
+class _Sealed:
+    """Keeps Dask from looking inside a trial for tasks of its own, and from turning its case into a dict."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+
+
+def _work(parcel: Plan | bytes, sealed: _Sealed, left: tuple[float | None, int | None]) -> tuple[Any, Entry]:
+    with _unpacking:
+        plan = parcel if isinstance(parcel, Plan) else _unpacked(parcel)
+    entries: list[Entry] = []
+    many.drive([attempt(plan, sealed.trial, Budget(*left), entries.append)], 1)
+    return _process(), entries[0]
+
+
+_MACHINE = os.urandom(8)
+
+
+def _process() -> tuple[bytes, int]:
+    return _MACHINE, os.getpid()
+
+
+def _travelling(agent: Agent) -> Agent:
+    """Without its conversations, and without its budget, which is charged here."""
+    light = copy.copy(agent)
+    light.conversations, light.conversation, light.budget = Shelf(), "default", None
+    return light
+
+
+def _packed(plan: Plan) -> bytes:
+    agents = [*plan.agents.values(), *(each.agent for each in plan.checks if isinstance(each, Judge))]
+    if any(agent.recording for agent in agents):
+        raise ConfigError(
+            "A recording cannot follow runs to other processes. Turn it off, or leave out executor=."
+        )
+    try:
+        import cloudpickle as pickler  # It comes with Dask, and carries functions defined in a cell.
+    except ImportError:
+        pickler = pickle
+    try:
+        # The random bytes keep one evaluation's tasks and limiters apart from the next one's.
+        packed: bytes = pickler.dumps((plan, prices._own, os.urandom(8)))
+    except ConfigError:
+        raise
+    except Exception as error:
+        hint = "" if pickler is not pickle else " Installing cloudpickle lets local functions travel."
+        raise ConfigError(
+            f"The agents and checks cannot be sent to the workers ({type(error).__name__}: {error}). "
+            f"Open connections and files inside the tool that uses them.{hint}"
+        ) from None
+    return packed
+
+
+@functools.lru_cache(maxsize=2)
+def _unpacked(parcel: bytes) -> Plan:
+    """Once for each process, so that its trials share one rate limiter."""
+    plan: Plan
+    plan, own_prices, _ = pickle.loads(parcel)
+    prices._own.update(own_prices)
+    return plan
