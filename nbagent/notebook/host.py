@@ -86,6 +86,10 @@ class KernelHost(Host):
             state.ledger.add_request(conversation.id, run.settings.model, run.sent)
         elif isinstance(event, events.RunStarted):
             self._show_results_as_traces()
+            # Only a conversation that lasts can be exported, so one-shot runs pay nothing for this.
+            shelves = (state.conversations, getattr(run.settings, "conversations", {}))
+            if not run.settings.private and any(run.conversation in each.values() for each in shelves):
+                origins.watch(run, standing(state, conversation))
 
     def progress(self, total: int) -> AbstractContextManager[Progress]:
         self._show_results_as_traces()  # An evaluation may take every result from its file.
@@ -96,10 +100,6 @@ class KernelHost(Host):
     def _show_results_as_traces(self) -> None:
         formatters: Any = self._shell.display_formatter
         formatters.mimebundle_formatter.for_type(RunResult, display.bundle)
-            # Only a conversation that lasts can be exported, so one-shot runs pay nothing for this.
-            shelves = (state.conversations, getattr(run.settings, "conversations", {}))
-            if not run.settings.private and any(run.conversation in each.values() for each in shelves):
-                origins.watch(run, standing(state, conversation))
 
     def tool_defined(self, function: Callable[..., Any]) -> None:
         written = inspect.unwrap(innermost(function)[0])
