@@ -88,7 +88,7 @@ class KernelHost(Host):
             self._show_results_as_traces()
             # Only a conversation that lasts can be exported, so one-shot runs pay nothing for this.
             shelves = (state.conversations, getattr(run.settings, "conversations", {}))
-            if not run.settings.private and any(run.conversation in each.values() for each in shelves):
+            if not run.settings.private and any(each.get(conversation.id) is run.conversation for each in shelves):
                 origins.watch(run, standing(state, conversation))
 
     def progress(self, total: int) -> AbstractContextManager[Progress]:
