@@ -6,7 +6,7 @@ A host that sees the runs notes it in each message's `memo`, so it follows forks
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from nbagent import events
@@ -17,17 +17,17 @@ if TYPE_CHECKING:
 
 _ORIGIN = "origin"
 _AUTHOR = "author"
+_ANSWERS = "answers"
+_DREW = "drew"
 
 
 @dataclass(slots=True)
 class Origin:
-    """`standing` holds the host's own settings at the time. `answers` and `drew` go by call id."""
+    """`standing` holds the host's own settings at the time."""
 
     settings: Any
     standing: Mapping[str, Any]
     status: str = "running"
-    answers: dict[str, list[str]] = field(default_factory=dict)
-    drew: set[str] = field(default_factory=set)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()  # A copy of a message does not take the agent with it.
@@ -44,6 +44,17 @@ def author(reply: Message) -> str | None:
     return name
 
 
+def answers(result: Message) -> list[str] | None:
+    """What a person told the tool that gave this result; `None` if nobody watched."""
+    given: list[str] | None = result.memo.get(_ANSWERS)
+    return given
+
+
+def drew(result: Message) -> bool:
+    """Whether its pictures may be figures that a kernel captured, which a script would not."""
+    return bool(result.images) and bool(result.memo.get(_DREW, True))
+
+
 def watch(run: Run, standing: Mapping[str, Any]) -> None:
     """Follow a run that is starting."""
     if isinstance(run.opening, Message):
@@ -55,18 +66,19 @@ def watch(run: Run, standing: Mapping[str, Any]) -> None:
     # A request hook may write the reply itself.
     hooked = bool(run.hooks["before_request"] or run.hooks["after_request"])
 
+    told: dict[str, list[str]] = {}
+
     def observe(event: events.Event) -> None:
         if type(event) is events.TextDelta:
             return
         if isinstance(event, events.TurnFinished) and not hooked:
             event.turn.message.memo[_AUTHOR] = event.turn.model
-        elif noted is None:
-            return
         elif isinstance(event, events.ToolStarted) and event.record.id in run.active:
-            noted.answers[event.record.id] = run.active[event.record.id].answers
-        elif isinstance(event, events.ToolFinished) and event.record.displays and event.record.images:
-            noted.drew.add(event.record.id)
-        elif isinstance(event, events.RunFinished):
+            told[event.record.id] = run.active[event.record.id].answers
+        elif isinstance(event, events.ToolFinished) and event.record.state != "pending":
+            newest = next(reversed(run.conversation._nodes.values())).message
+            newest.memo.update({_ANSWERS: told.pop(event.record.id, []), _DREW: bool(event.record.displays)})
+        elif isinstance(event, events.RunFinished) and noted:
             noted.status = event.result.status
 
     run.observers.append(observe)
