@@ -62,7 +62,7 @@ class Buttons:
         self._slot = ipywidgets.VBox(
             [Choices(state, self.pending, self.answer, private=result.private).widget]
         )
-        self._widget = controls.styled(controls.STYLE, self._slot)
+        self._widget = controls.styled(controls.STYLE, self._slot).add_class("nba-under-cell")
         self._update("-buttons", controls.bundle(self._widget))
         state.listeners.append(self)
 

@@ -25,11 +25,12 @@ if TYPE_CHECKING:
 # Colours are the front end's own, so that every theme fits.
 STYLE = """
 .nba.jupyter-widgets, .nba .jupyter-widgets { margin: 0; overflow: visible; min-width: 0 }
+.nba.nba-under-cell { padding: 2px 20px 6px 0 }
 .nba .nba-row { gap: 8px; align-items: center; flex-flow: row wrap }
 .nba.nba-column, .nba .nba-column { gap: 8px }
 .nba .nba-column > *, .nba.nba-column > * { flex-shrink: 0 }
 .nba .nba-row > .nba-grow { flex: 1 1 160px }
-.nba .widget-html-content, .nba .widget-htmlmath-content { min-width: 0; line-height: 1.5 }
+.nba .widget-html-content, .nba .widget-htmlmath-content { flex: 1; min-width: 0; line-height: 1.5 }
 .nba .nba-html:has(> div:empty), .nba .widget-box:empty, .nba .nba-style { display: none }
 .nba .nba-html { color: var(--jp-content-font-color1); font-size: var(--jp-content-font-size1, 14px) }
 .nba .nba-html :is(pre, code) { font: 12px/1.45 var(--jp-code-font-family, monospace) }
@@ -45,6 +46,7 @@ STYLE = """
 .nba .jupyter-button:disabled { opacity: 0.45 }
 .nba :is(.widget-text, .widget-textarea, .widget-dropdown) { width: auto }
 .nba :is(input[type=text], textarea, select) { border-radius: 6px; border-color: rgba(128,128,128,0.45) }
+.nba .widget-dropdown > select { appearance: auto; background-image: none; padding-right: 4px }
 .nba textarea { resize: vertical; font-family: inherit; padding: 6px 8px }
 .nba .nba-code textarea { font: 12px/1.45 var(--jp-code-font-family, monospace) }
 """

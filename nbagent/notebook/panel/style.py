@@ -31,13 +31,16 @@ STYLE = (
 .nba-panel .widget-checkbox { flex: none; width: auto }
 .nba-panel .widget-checkbox label { font: 600 12px/28px var(--jp-code-font-family, monospace);
   cursor: pointer }
+.nba-panel .widget-checkbox input { vertical-align: -2px }
 .nba-panel .nba-tool .widget-checkbox { width: 170px }
 .nba-panel .nba-tool summary { cursor: pointer; padding: 4px 0; font-size: 13px }
 .nba.nba-panel .nba-tool .jupyter-button { height: 24px; margin-top: 2px; padding: 0 10px; font-size: 12px }
 .nba.nba-panel .nba-built-ins { gap: 0 20px }
 
 .nba.nba-panel .nba-field { flex-wrap: nowrap; align-items: flex-start }
-.nba.nba-panel .nba-field > .nba-html { flex: 0 0 220px; padding-top: 4px; font-size: 13px }
+.nba.nba-panel .nba-field > .nba-html { flex: 0 0 34%; padding-top: 4px; font-size: 13px }
+.nba.nba-panel .nba-outcome { margin-top: 4px; padding-top: 12px;
+  border-top: 1px solid rgba(128,128,128,0.2) }
 .nba.nba-panel .nba-grid { display: grid; grid-template-columns: repeat(auto-fit, minmax(190px, 1fr));
   gap: 10px 12px }
 .nba.nba-panel .nba-setting { flex-direction: column; align-items: stretch; height: auto }

@@ -126,7 +126,7 @@ class _Outcome:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self._subject: object = None
-        self.widget = controls.column()
+        self.widget = controls.column().add_class("nba-outcome")
 
     def refresh(self, subject: object) -> None:
         """Take away an outcome that belongs to another tool, call or conversation."""

@@ -1,0 +1,177 @@
+"""Approval buttons in a real kernel, clicked through the widget protocol."""
+
+import json
+
+import pytest
+
+from tests.support.widgets import VIEW, WidgetKernel
+from tests.support.workbench import afresh
+
+DROP = '%%agent -o result\ndrop {"table": "users"}'
+
+
+@pytest.fixture(scope="module")
+def shared():
+    with WidgetKernel() as kernel:
+        yield kernel
+
+
+@pytest.fixture
+def kernel(shared):
+    return afresh(shared)
+
+
+def test_ipywidgets_is_imported_only_once_a_run_is_pending():
+    with WidgetKernel() as kernel:
+        afresh(kernel).run('%%agent\nadd {"a": 1}').check()
+        kernel.run("%agent rerun").check()
+        assert not kernel.eval("'ipywidgets' in __import__('sys').modules")
+        assert kernel.buttons(kernel.run(DROP)) == ["Approve", "Always", "Edit arguments", "Deny"]
+
+
+def test_the_buttons_are_a_second_display_with_nothing_for_nbval_to_compare(kernel):
+    trace, buttons = kernel.run(DROP).check().outputs
+    assert "Pending" in trace["data"]["text/plain"]
+    assert list(buttons["data"]) == [VIEW]
+
+
+def test_a_click_leaves_the_output_that_typing_yes_would_have(kernel):
+    prompt = '%%agent -o result\nadd {"a": 1}\ndrop {"table": "users"}'
+    typed = kernel.run(prompt, answers=["y"]).text
+    kernel.run("%agent reset\nran.clear()")
+    cell = kernel.run(prompt)
+    kernel.click(cell, "Approve")
+    assert cell.text == typed
+    assert "Pending" not in cell.html
+    assert not kernel.shown(cell)
+    assert kernel.eval("ran, result.status, len(state.listeners)") == [["users"], "done", 0]
+
+
+def test_a_call_runs_once_however_often_it_is_clicked(kernel):
+    cell = kernel.run(DROP)
+    first, *_ = [kernel.click(cell, name, wait=False) for name in ("Approve", "Approve", "Always", "Deny")]
+    kernel.done(first)
+    assert kernel.eval("ran, list(state.always)") == [["users"], []]
+
+
+def test_always_approves_later_calls(kernel):
+    kernel.click(kernel.run(DROP), "Always")
+    assert "Dropped" in kernel.run(DROP).text
+
+
+def test_a_denial_tells_the_model_the_reason(kernel):
+    cell = kernel.run(DROP)
+    kernel.type(kernel.find(cell, _model_name="TextModel"), "it is in use")
+    kernel.click(cell, "Deny")
+    assert "Heard: The user denied this call. Their reason: it is in use" in cell.text
+    assert kernel.eval("ran") == []
+
+
+def test_edited_arguments_run_once_they_are_a_json_object(kernel):
+    cell = kernel.run(DROP)
+    kernel.done(kernel.click(cell, "Edit arguments", wait=False), acts=False)
+    editor = kernel.find(cell, _model_name="TextareaModel")
+    assert json.loads(editor["value"]) == {"table": "users"}
+    for text, complaint in [('{"table": ', "not valid JSON"), ("null", "one JSON object")]:
+        kernel.type(editor, text)
+        kernel.click(cell, "Approve as edited")
+        assert complaint in kernel.words(cell)
+    kernel.type(editor, '{"table": "scratch"}')
+    kernel.click(cell, "Approve as edited")
+    assert kernel.eval("ran") == ["scratch"]
+    assert "[approved with edits]" in cell.text
+
+
+def test_a_question_gets_a_text_box(kernel):
+    cell = kernel.run("%%agent\nchoose {}")
+    kernel.click(cell, "Answer")
+    assert "Type an answer" in kernel.words(cell)
+    kernel.type(kernel.find(cell, _model_name="TextModel"), "teal")
+    kernel.click(cell, "Answer")
+    assert "Heard: Chose teal" in cell.text
+
+
+def test_the_next_question_gets_new_buttons_and_never_waits_on_the_last_cells_stdin(kernel):
+    cell = kernel.run('%%agent\ndrop {"table": "a"}\ndrop {"table": "b"}', answers=[""])
+    old = kernel.find(cell, description="Approve")
+    kernel.press(old)
+    kernel.done(kernel.press(old, wait=False), acts=False)
+    assert 'Run drop(table="b")?' in cell.text
+    assert kernel.eval("ran") == ["a"]
+    kernel.click(cell, "Approve")
+    assert kernel.eval("ran") == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "route",
+    [
+        "%agent approve",
+        "%agent deny",
+        "%agent ask hello",
+        "%agent undo",
+        "%agent reset",
+        "state.agent().resume(result, False)",
+    ],
+)
+def test_the_buttons_go_when_the_request_is_settled_another_way(kernel, route):
+    before = set(kernel.models)
+    cell = kernel.run(DROP)
+    kernel.run(route).check()
+    assert cell.outputs[1]["data"] == {}
+    assert set(kernel.models) == before
+    assert kernel.eval("len(state.listeners)") == 0
+
+
+def test_a_click_that_waited_for_a_cell_does_not_answer_that_cells_question(kernel):
+    old = kernel.run(DROP, cell_id="one")
+    new = kernel.start(
+        'print("waiting")\nwhile not os.path.exists("on"): await asyncio.sleep(0.01)\n'
+        '%agent ask drop {"table": "orders"}',
+        cell_id="one",
+    )
+    kernel.wait_for("waiting")
+    button = kernel.find(old, description="Approve")
+    click = kernel.press(button, wait=False)
+    kernel.until(lambda: button["disabled"])
+    (kernel.cwd / "on").touch()
+    kernel.finish()
+    kernel.done(click, acts=False)
+    kernel.click(new, "Deny")
+    assert kernel.eval("ran") == []
+    assert not kernel.shown(old)
+
+
+def test_a_click_on_another_thread_runs_the_tool_on_the_main_one_after_the_cell(kernel):
+    cell = kernel.run(DROP)
+    id = kernel.find(cell, description="Approve")["id"]
+    during = kernel.run(
+        "from ipywidgets.widgets.widget import _instances\n"
+        f"threading.Thread(target=_instances[{id!r}].click).start()\n"
+        "await asyncio.sleep(0.5)\nprint(ran)"
+    )
+    assert during.text == "[]"
+    kernel.until(lambda: "Heard: Dropped users." in cell.text)
+
+
+def test_the_run_streams_under_the_cell_and_can_be_interrupted(kernel):
+    cell = kernel.run('%%agent\ndrop {"table": "slow"}')
+    click = kernel.click(cell, "Approve", wait=False)
+    kernel.until(lambda: "halfway there" in kernel.words(cell))
+    assert "Pending" not in cell.html
+    kernel.interrupt()
+    kernel.done(click)
+    assert cell.text.endswith("Interrupted.")
+    assert "Echo: hello" in kernel.run("%agent ask hello").text
+
+
+def test_a_failure_after_the_click_shows_in_the_cell(kernel):
+    cell = kernel.run('%%agent\ndrop {"table": "fatal"}')
+    kernel.click(cell, "Approve")
+    assert "Dropped fatal." in cell.text
+    assert "the model broke" in cell.text
+
+
+def test_a_private_request_puts_nothing_in_a_widget(kernel):
+    cell = kernel.run('%%agent --private\ndrop {"table": "s3cret"}')
+    assert kernel.buttons(cell) == ["Approve", "Always", "Deny"]
+    assert "s3cret" not in json.dumps(kernel.models)
