@@ -45,6 +45,9 @@ def coached(
     if typed:
         draft = [] if calls else [first.message, Message.user("Now give that answer as JSON.")]
         request = replace(request, messages=[*request.messages, *draft], tools=())
+    else:
+        # This also saves time: mistralrs does not use its cache for a prompt that it has seen whole.
+        request = replace(request, messages=[*request.messages, Message.user("Now answer in plain words.")])
     with contextlib.closing(answer(request)) as events:
         for event in events:
             yield replace(event, usage=first.usage + event.usage) if isinstance(event, Reply) else event

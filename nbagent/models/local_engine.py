@@ -49,9 +49,11 @@ def _runner(path: Path, dtype: str | None, quantize: str | None) -> Any:
             usual = "Auto" if sys.platform == "darwin" else "F32" if quantize else "F16"
             which = api.Which.Plain(model_id=str(path), dtype=getattr(api.ModelDType, dtype or usual))
         else:
+            tokenizer = path.with_name("tokenizer.json")
             which = api.Which.GGUF(
                 quantized_model_id=str(path.parent),
                 quantized_filename=path.name,
+                tokenizer_json=str(tokenizer) if tokenizer.exists() else None,
                 dtype=getattr(api.ModelDType, dtype or "Auto"),
             )
         return api.Runner(which=which, in_situ_quant=quantize, token_source="none", prefix_cache_n=4)

@@ -66,8 +66,10 @@ def fetch(weights: str, deadline: Deadline) -> Generator[Event, None, Path]:
     name = _HUB_NAME.fullmatch(weights)
     assert name
     sizes = _listing(name["repo"], name["gguf"])
-    size = f"{sum(sizes.values()) / 1e9:.1f} GB"
-    yield Notice(Note(f"Downloading {weights} ({size}). This happens once.", "download"))
+    # Mirrors of the hub may give no sizes.
+    gigabytes = round(sum(sizes.values()) / 1e9, 1)
+    label = f"{weights} ({gigabytes} GB)" if gigabytes else weights
+    yield Notice(Note(f"Downloading {label}. This happens once.", "download"))
     # One file at a time and on this thread, so that an interrupt stops it. The configuration comes
     # last, because `on_disk` looks for it first.
     for file in sorted(sizes, key=lambda file: file == "config.json"):
@@ -75,7 +77,7 @@ def fetch(weights: str, deadline: Deadline) -> Generator[Event, None, Path]:
         try:
             last = Path(hf_hub_download(name["repo"], file))
         except Exception as error:
-            raise HubError(f"The download of {weights} ({size}) failed: {_reason(error)}.") from error
+            raise HubError(f"The download of {label} failed: {_reason(error)}.") from error
     return last if name["gguf"] else last.parent
 
 
