@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 from nbagent import events
@@ -33,6 +34,9 @@ def answer(invocation: Invocation) -> None:
     whole = _fill(invocation)
     if run.hooks["after_tool"] and record.state != "interrupted":
         whole = _hook(invocation, whole)
+    tool = invocation.tool
+    if run.recorder and tool and tool.replay and invocation.started and record.state in ("ok", "error"):
+        run.recorder._keep_result(invocation.tool_call, record, whole=whole)
     if not whole:
         record.handle = f"@result_{1 + max((int(name.split('_')[-1]) for name in run.handles), default=0)}"
         record.output += _HANDLE_LINE.format(record.handle)
@@ -46,9 +50,6 @@ def answer(invocation: Invocation) -> None:
         run.handles[record.handle] = node.id
     run.active.pop(invocation.id, None)
     run.state = None
-    tool = invocation.tool
-    if run.recorder and tool and tool.replay and invocation.started and record.state in ("ok", "error"):
-        run.recorder._keep_result(invocation.tool_call, result)
     run.emit(events.ToolFinished(record))
 
 
@@ -58,8 +59,8 @@ def _fill(invocation: Invocation) -> bool:
     record.state = invocation.state or "interrupted"
     if invocation.recalled:
         record.output, record.images = value.text, value.images
-        record.value = None if value.is_error else value.text
-        return True
+        record.value = None if value.is_error else copy.deepcopy(next(iter(value.value), value.text))
+        return not value.partial
     room = settings.max_result_chars or min(RESULT_CHARS, composing.window(invocation.run) or RESULT_CHARS)
     shown = previews.present(value, max_chars=room, schemas_only=settings.schemas_only)
     if record.is_error:
@@ -83,7 +84,8 @@ def _hook(invocation: Invocation, whole: bool) -> bool:
     for hook in invocation.run.hooks["after_tool"]:
         try:
             given: Any = hook(invocation.record, invocation.context)
-            if given is None or given is invocation.record:
+            # A replayed result went through the hooks before it was recorded.
+            if given is None or given is invocation.record or invocation.recalled:
                 continue
             invocation.value = given
         except ToolError as error:

@@ -39,9 +39,8 @@ def consult(run: Run, pending: Pending) -> Steps[Answer | None]:
     given = yield Ask(lambda: ask(pending))
     for each in run.lineage:
         each.deadline.extend(time.monotonic() - started)
-    if given is None or (isinstance(given, str) and not given.strip()):
-        return None
-    answer = approvals.understood(pending, given)
+    silent = given is None or (isinstance(given, str) and not given.strip())
+    answer = None if silent else approvals.understood(pending, given)
     if run.recorder:
         run.recorder._keep_answer(pending, answer)
     return answer

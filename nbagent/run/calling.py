@@ -24,7 +24,7 @@ MOST_AT_ONCE = 32
 MOST_DEPTH = 5
 
 # What an agent takes from the one that calls it, unless it has its own.
-_INHERITED = ("wait_for", "private", "schemas_only", "context", "namespace", "recording", "fresh", "_sample")
+_INHERITED = ("wait_for", "private", "schemas_only", "context", "namespace", "fresh", "_sample")
 
 
 def answer_calls(run: Run, loop: Loop) -> Steps[None]:
@@ -143,7 +143,7 @@ def _finish(run: Run, group: list[Invocation]) -> Steps[None]:
 def _recall(invocation: Invocation) -> None:
     run = invocation.run
     if invocation.state is None and invocation.tool and invocation.tool.replay and run.recorder:
-        result = run.recorder._recall_result(invocation.tool_call, fresh=run.settings.fresh)
+        result = run.recorder._recall_result(invocation.tool_call)
         if result is not None:
             invocation.value, invocation.recalled = result, True
             invocation.state = "error" if result.is_error else "ok"

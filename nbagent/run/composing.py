@@ -63,7 +63,7 @@ def bounds(run: Run, tools: tuple[ToolSpec, ...]) -> trimming.Bounds:
     if chars is None and (tokens := window(run)):
         room = (tokens - min(run.settings.max_tokens or _REPLY_TOKENS, tokens // 4)) * _CHARS_PER_TOKEN
         chars = max(1, room - sum(each.chars for each in tools))
-    learned = run.conversation._room.get(run.settings.model.name)
+    learned = run.conversation._room.get(run.settings._named or run.settings.model.name)
     return trimming.Bounds(run.settings.max_messages, min(filter(None, (chars, learned)), default=None))
 
 

@@ -92,7 +92,7 @@ def _shrink(run: Run, request: Request) -> bool:
     limits = dataclasses.replace(composing.bounds(run, request.tools), chars=room)
     if sum(message.chars for message in composing.select(run, limits).messages) >= size:
         return False
-    run.conversation._room[run.settings.model.name] = room
+    run.conversation._room[run.settings._named or run.settings.model.name] = room
     return True
 
 
@@ -105,7 +105,8 @@ def _exchange(run: Run, request: Request) -> Steps[Reply]:
             yield Send(run.model, request, lambda event: _take(run, event))
         except ProviderError as error:
             if error.usage:
-                run.add_turn(Message.assistant(), error.usage, run.model, kind="dropped")
+                replayed = getattr(error, "replayed", False)
+                run.add_turn(Message.assistant(), error.usage, run.model, kind="dropped", replayed=replayed)
             raise
         reply = run.reply
     assert reply is not None
@@ -157,7 +158,8 @@ def _take(run: Run, event: Event) -> None:
     elif isinstance(event, events.Retry):
         run.streamed.clear()
         if event.usage:
-            run.add_turn(Message.assistant(), event.usage, run.model, kind="retried")
+            replayed = getattr(event, "replayed", False)
+            run.add_turn(Message.assistant(), event.usage, run.model, kind="retried", replayed=replayed)
         reason = "" if run.settings.private else f": {event.reason}"
         run.result.steps.append(Note(f"Retry {event.attempt} after {event.wait:.1f} s{reason}", "retry"))
     run.emit(event)

@@ -6,13 +6,12 @@ import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from nbagent.errors import ConfigError, did_you_mean
 from nbagent.events import Event
 from nbagent.history.summary import Summarizer
-from nbagent.messages import Json, ToolCall, ToolResult
-from nbagent.models.base import Model
+from nbagent.messages import Json
 from nbagent.results import Pending
 from nbagent.run import approvals, hooks
 from nbagent.run.budget import Budget
@@ -21,6 +20,7 @@ from nbagent.tools.toolkit import Toolkit
 if TYPE_CHECKING:
     from nbagent.models.limiter import RateLimiter
     from nbagent.models.prices import Price
+    from nbagent.recording.recording import Recording
 
 WEB_SEARCH = "web_search"
 
@@ -37,18 +37,7 @@ _COUNTS = {
 }
 
 
-class Recorder(Protocol):
-    """What a run needs of a recording. Only `wrap` is used in a private run."""
-
-    def wrap(self, model: Model) -> Model: ...
-
-    def _recall_answer(self, pending: Pending) -> approvals.Answer | None: ...
-
-    def _keep_answer(self, pending: Pending, answer: approvals.Answer) -> None: ...
-
-    def _recall_result(self, call: ToolCall, *, fresh: bool) -> ToolResult | None: ...
-
-    def _keep_result(self, call: ToolCall, result: ToolResult) -> None: ...
+Recorder: TypeAlias = "Recording"  # By name, since only a run that has one pays for its import.
 
 
 @dataclass(eq=False, repr=False)
@@ -103,7 +92,7 @@ class Settings:
     on_event: Callable[[Event], object] | None = None
     source: str | None = None
 
-    recording: Recorder | None = None
+    recording: Any = None
     fresh: bool = False
 
     # The name that `model` was made from, the sample's index, and the tools approved for good.
@@ -156,6 +145,11 @@ class Settings:
             raise ConfigError("summarizer needs a summarize(messages) method, as LLMSummarizer(model) has.")
         if self.wait_for is True:
             raise ConfigError("wait_for takes a function of the pending request, or False to never wait.")
+        if self.recording is not None and self.recording is not False:
+            from nbagent.recording.recording import Recording
+
+            if not isinstance(self.recording, Recording):
+                self.recording = Recording(self.recording)
         approvals.check_policy(self.approve)
         hooks.by_point(self.hooks)
 

@@ -18,17 +18,19 @@ from nbagent.models.base import Model, Request
 from nbagent.models.deadline import Deadline
 from nbagent.models.prices import priced
 from nbagent.models.retry import Retrying
+from nbagent.recording import blocks
 from nbagent.results import Note, RunResult, ToolRecord, Turn, Usage
 from nbagent.run import hooks
 from nbagent.run.approvals import Answer
 from nbagent.run.budget import Budget
 from nbagent.run.observers import Reporter
-from nbagent.run.settings import Recorder, Settings
+from nbagent.run.settings import Settings
 from nbagent.run.typed import OutputType
 from nbagent.tools.objects import Scope
 
 if TYPE_CHECKING:
     from nbagent.run.invocation import Invocation
+    from nbagent.run.recorded import RunRecorder
 
 Observer = Callable[[Event], object]
 
@@ -71,7 +73,7 @@ class Run:
     ) -> None:
         self.host = host.current()
         for name, value in self.host.defaults.items():
-            if getattr(settings, name) in (None, False):
+            if name != "recording" and getattr(settings, name) in (None, False):
                 setattr(settings, name, value)
         settings.private = settings.private or conversation.private
         self.settings = settings
@@ -84,6 +86,7 @@ class Run:
         self.observers: list[Observer] = [*observers, reporter]
         self.hooks = hooks.by_point(settings.hooks)
         self.output = OutputType(settings.output_type) if settings.output_type is not None else None
+        self._recorder: RunRecorder | None = self._find_recorder(parent)
         self.model = self.wrapped(settings.model)
         self.deadline = Deadline(settings.timeout)
         self.own_budget = Budget(settings.max_cost, settings.max_total_tokens)
@@ -114,9 +117,23 @@ class Run:
         self.started = time.perf_counter()
 
     @property
-    def recorder(self) -> Recorder | None:
-        """The recording that may see this run's content."""
-        return None if self.settings.private else self.settings.recording
+    def recorder(self) -> RunRecorder | None:
+        return self._recorder if self.settings.recording else None
+
+    def _find_recorder(self, parent: Run | None) -> RunRecorder | None:
+        """The nearest recording holds: the model's, the agent's, its caller's, a block's, the host's."""
+        outer = parent.recorder if parent else None
+        recording = getattr(self.settings.model, "recorded_in", self.settings.recording)
+        if recording is None and parent:
+            recording = outer and outer.recording
+        elif recording is None:
+            recording = blocks.innermost() or self.host.defaults.get("recording")
+        if not recording:
+            return None
+        from nbagent.run.recorded import RunRecorder
+
+        self.settings.recording = recording
+        return RunRecorder(self, recording, outer)
 
     @property
     def scope(self) -> Scope:
@@ -127,7 +144,7 @@ class Run:
     def wrapped(self, model: Model) -> Model:
         """The model with retries, the rate limit and the recording around it."""
         retrying = Retrying(model, self.settings.limiter)
-        return self.settings.recording.wrap(retrying) if self.settings.recording else retrying
+        return self.recorder.wrap(retrying) if self.recorder else retrying
 
     def begin(self) -> None:
         """Take the conversation, and add the prompt or use up what was pending."""

@@ -70,7 +70,8 @@ def _ask(run: Run, summarizer: Summarizer, messages: list[Message]) -> Steps[str
             )
             replies.append(event.message.text)
         elif isinstance(event, Retry) and event.usage:
-            run.add_turn(Message.assistant(), event.usage, model, kind="retried")
+            replayed = getattr(event, "replayed", False)
+            run.add_turn(Message.assistant(), event.usage, model, kind="retried", replayed=replayed)
 
     yield Send(model, composing.addressed(run, summarizer.request(messages)), take)
     return replies[-1]

@@ -1,5 +1,7 @@
-"""For testing agents and the notebooks that use them."""
+"""For testing agents and the notebooks that use them. The pytest plugin adds `agent_recording`."""
 
 from nbagent.models.scripted import ScriptedModel, call, reply
+from nbagent.testing.answers import ScriptedAnswers
+from nbagent.testing.expecting import expect
 
-__all__ = ["ScriptedModel", "call", "reply"]
+__all__ = ["ScriptedAnswers", "ScriptedModel", "call", "expect", "reply"]

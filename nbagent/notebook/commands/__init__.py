@@ -89,6 +89,17 @@ COMMANDS = {
         (CONVERSATION,),
     ),
     "panel": Command("commands.panel.panel", "", "Show the workbench's widgets.", options=(CONVERSATION,)),
+    "recording": Command(
+        "commands.recording.recording",
+        "[FILE | off | prune]",
+        "Record replies in a file, and replay them.",
+        (0, 1),
+        (
+            Option("mode", "", "MODE", "auto, replay or record."),
+            Option("any-model", "", "", "Also record models that the file does not have yet."),
+            Option("scrub", "", "REGEX", "Text that must not break a match.", many=True),
+        ),
+    ),
     "help": Command("commands.help.help", "[COMMAND]", "Show this.", (0, 1)),
 }
 

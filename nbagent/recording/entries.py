@@ -1,0 +1,174 @@
+"""The lines of a recording. `docs/testing.md` describes them, and a change here needs a new version."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from nbagent import jsonl
+from nbagent.history.files import plain, revive
+from nbagent.messages import Image, Json, Message
+from nbagent.models.keys import redact
+from nbagent.results import Note, Usage
+
+FORMAT = jsonl.Format("recording", 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    """A piece of a request. Its id covers the pieces before it, so one id stands for a whole list."""
+
+    id: str
+    after: str = ""
+    content: Json | None = None
+    kind: Literal["sent"] = "sent"
+
+    @property
+    def key(self) -> str:
+        return self.id
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """A request, as the ids of the last piece of each of its lists."""
+
+    system: str = ""
+    tools: str = ""
+    settings: str = ""
+    messages: str = ""
+    sample: int = 0
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return self.settings, self.tools, self.system, self.messages
+
+    def key(self, model: str) -> str:
+        return " ".join([*self.ids, str(self.sample), model])
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """A `Usage`. `cost` is there only if the model itself reported one."""
+
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    cost: float | None = None
+
+    @classmethod
+    def of(cls, usage: Usage) -> Counts:
+        return cls(**usage.counts(), cost=usage.cost)
+
+    def usage(self) -> Usage:
+        return Usage(**plain(self))
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    type: Literal["ContextOverflowError", "RefusalError", "BadReplyError"]
+    text: str
+    status: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """What `model` made of a request: a `message` or an `error`. `asked` is its name, if it had another."""
+
+    model: str
+    request: Question
+    asked: str = ""
+    message: Message | None = None
+    error: Failure | None = None
+    stop: str = "end"
+    usage: Counts | None = None
+    retried: tuple[Counts, ...] = ()
+    notes: tuple[Note, ...] = ()
+    kind: Literal["reply"] = "reply"
+
+    def __post_init__(self) -> None:
+        if (self.message is None) == (self.error is None):
+            raise ValueError("a reply holds either a message or an error")
+        if self.message and (self.message.role != "assistant" or self.message.results):
+            raise ValueError("a reply's message must be the assistant's")
+
+    @property
+    def key(self) -> str:
+        return self.request.key(self.asked or self.model)
+
+
+@dataclass(frozen=True, slots=True)
+class Answered:
+    """What a person said. `repeat` counts earlier askings of the very same thing."""
+
+    id: str
+    question: str
+    answer: Literal["approve", "always", "deny", "text", "none"]
+    text: str = ""
+    args: Json | None = None
+    repeat: int = 0
+    kind: Literal["answer"] = "answer"
+
+    @property
+    def key(self) -> str:
+        return f"answer {self.id} {self.repeat}"
+
+
+@dataclass(frozen=True, slots=True)
+class Returned:
+    """The outcome of a replayed tool. `value` is a list of one item, or empty where JSON cannot hold it.
+
+    With `partial`, `text` only previews the value, which the model is given a handle to.
+    """
+
+    id: str
+    name: str
+    text: str = ""
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+    value: tuple[Any, ...] = ()
+    partial: bool = False
+    kind: Literal["result"] = "result"
+
+    @property
+    def key(self) -> str:
+        return f"result {self.id}"
+
+
+Entry: TypeAlias = Sent | Exchange | Answered | Returned
+
+_KINDS = {"sent": Sent, "reply": Exchange, "answer": Answered, "result": Returned}
+
+
+def to_line(entry: Entry) -> Json:
+    line: Json = mapped(plain(entry), redact)
+    return line
+
+
+def from_line(line: Json) -> Entry:
+    """Raises `ValueError` with what is wrong."""
+    kind = line.get("kind")
+    if not isinstance(kind, str) or kind not in _KINDS:
+        raise ValueError(f"its kind is none of {', '.join(_KINDS)}")
+    entry: Entry = revive(_KINDS[kind], line)
+    return entry
+
+
+def digest(data: Any) -> str:
+    text = json.dumps(data, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def mapped(data: Any, change: Callable[[str], str]) -> Any:
+    """JSON data with each text in it changed."""
+    if isinstance(data, str):
+        return change(data)
+    if isinstance(data, dict):
+        return {mapped(key, change): mapped(value, change) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [mapped(each, change) for each in data]
+    return data

@@ -1,0 +1,169 @@
+"""The errors for what a recording does not hold: the prompt, a short diff, and what to run."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import os
+import shlex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from nbagent.errors import ReplayError
+from nbagent.messages import Json, ToolCall
+from nbagent.models.base import Request
+from nbagent.recording.entries import Entry, Exchange, Sent
+from nbagent.recording.matching import Outline
+from nbagent.recording.store import pieces_of
+
+if TYPE_CHECKING:
+    from nbagent.recording.recording import Recording
+
+_CANDIDATES = 30
+_COMPARED_CHARS = 1000
+_COMPARED_LINES = 500
+_SHOWN_LINES = 20
+_WIDTH = 140
+
+
+def of_request(recording: Recording, model: str, request: Request, outline: Outline) -> ReplayError:
+    name = recording.path.name
+    if request.private:
+        return ReplayError(
+            f"A private request is never recorded, and {name} is in replay mode, which calls no model. "
+            "Tag the cell nbval-skip, or give that agent recording=False."
+        )
+    prompt = _prompt(outline.lists[-1])
+    lines = [f"{name} has no reply for the prompt {prompt[:200] + '…' * (len(prompt) > 200)!r}."]
+    entries = recording._store.entries()
+    if nearest := _nearest(entries, model, outline):
+        recorded = [pieces_of(entries, id) for id in nearest.request.ids]
+        # Under its other name, the model is the same.
+        old_model = model if model == nearest.asked else nearest.model
+        old = _lines(old_model, nearest.request.sample, recorded)
+        lines.append("The nearest recorded request (-) differs from this one (+):")
+        lines += _diff(old, _lines(model, request.sample, list(outline.lists)))
+    else:
+        lines.append(
+            f"{recording.path} {'holds no replies' if recording.path.exists() else 'does not exist'}."
+        )
+    return ReplayError("\n".join([*lines, _way_out(recording)]))
+
+
+def of_result(recording: Recording, call: ToolCall) -> ReplayError:
+    arguments = recording._matcher.scrubbed(call.arguments)
+    return ReplayError(
+        f"{recording.path.name} has no result for the replayed tool {call.name}({arguments:.200}), "
+        f"so it was not run.\n{_way_out(recording)}"
+    )
+
+
+def _way_out(recording: Recording) -> str:
+    start = (
+        "To record again, " + "take away the mode 'replay' where it is opened, and " * recording._mode_given
+    )
+    test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
+    notebook = test.partition("::")[0] or os.environ.get("JPY_SESSION_NAME", "")
+    if notebook.endswith(".ipynb"):
+        return f"{start}run: nbagent record {shlex.quote(notebook)}"
+    command = f"pytest {shlex.quote(test)}" if test else "python SCRIPT"
+    return f"{start}run: NBAGENT_RECORDING=auto {command} (for a notebook: nbagent record NOTEBOOK)"
+
+
+def _nearest(entries: dict[str, Entry], model: str, outline: Outline) -> Exchange | None:
+    """Of those with the same prompt, if any, the one with the fewest and smallest differences."""
+    messages = outline.lists[-1]
+    depths, prompt = {piece.id: depth for depth, piece in enumerate(messages, 1)}, _prompt(messages)
+    # For the list that ends at each piece: the messages shared with ours, the others, and its last prompt.
+    places = {"": (0, 0, "")}
+    for piece in entries.values():
+        if isinstance(piece, Sent):
+            shared, others, last = places.get(piece.after, places[""])
+            counts = (depths[piece.id], 0) if piece.id in depths else (shared, others + 1)
+            places[piece.id] = (*counts, _prompt([piece]) or last)
+
+    def distance(each: Exchange) -> tuple[bool, int]:
+        shared, others, last = places.get(each.request.messages, places[""])
+        ours = outline.question
+        fields = sum(a != b for a, b in zip(each.request.ids[:-1], ours.ids[:-1], strict=True))
+        fields += (each.request.sample != ours.sample) + (model not in (each.model, each.asked))
+        return last != prompt, len(messages) - shared + others + fields
+
+    def likeness(each: Exchange) -> float:
+        old = "\n".join(_described(pieces_of(entries, each.request.messages)[-1:]))
+        new = "\n".join(_described(messages[-1:]))
+        return difflib.SequenceMatcher(None, old[:_COMPARED_CHARS], new[:_COMPARED_CHARS]).ratio()
+
+    exchanges = [each for each in entries.values() if isinstance(each, Exchange)]
+    least = min(map(distance, exchanges), default=None)
+    return max(
+        [each for each in exchanges if distance(each) == least][:_CANDIDATES], key=likeness, default=None
+    )
+
+
+def _prompt(messages: list[Sent]) -> str:
+    contents = (each.content or {} for each in reversed(messages))
+    return next((str(each.get("text", "")) for each in contents if each.get("role") == "user"), "")
+
+
+def _lines(model: str, sample: int, lists: list[list[Sent]]) -> list[str]:
+    head = [f"model: {model}", *[f"sample: {sample}"] * bool(sample)]
+    return [*head, *(line for pieces in lists for line in _described(pieces))]
+
+
+def _described(pieces: list[Sent]) -> list[str]:
+    return [line for piece in pieces for line in _piece_lines(dict(piece.content or {}))]
+
+
+def _piece_lines(content: Json) -> list[str]:
+    label = ""
+    if "tool" in content:
+        label = f"tool {content.pop('tool')} "
+    elif role := content.pop("role", None):
+        label = f"result of {content.pop('name')} " if "name" in content else f"{role} "
+    lines = []
+    for name, value in content.items():
+        if name == "calls" and isinstance(value, list):
+            value = "\n".join(map(str, value))
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+        lines += [f"{label.strip() if name == 'text' else label + name}: {line}" for line in text.split("\n")]
+    return lines
+
+
+def _diff(old: list[str], new: list[str]) -> list[str]:
+    start = max(0, _shared(old, new) - 1)
+    old, new = old[start : start + _COMPARED_LINES], new[start : start + _COMPARED_LINES]
+    lines: list[str] = []
+    for group in difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(1):
+        lines += ["  …"] * bool(lines)
+        for action, *ends in group:
+            before, after = old[ends[0] : ends[1]], new[ends[2] : ends[3]]
+            if action == "equal":
+                lines += [f"  {_clipped(line)}" for line in before]
+            else:
+                lines += _side("-", before, after) + _side("+", after, before)
+    return lines[:_SHOWN_LINES] + ["  …"] * (len(lines) > _SHOWN_LINES)
+
+
+def _shared(one: Sequence[str], other: Sequence[str]) -> int:
+    """How many items they start with in common."""
+    differing = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
+
+
+def _side(mark: str, lines: list[str], others: list[str]) -> list[str]:
+    """A long run of removed lines must leave room for those that took their place."""
+    most = _SHOWN_LINES // 3
+    shown = [
+        f"{mark} {_clipped(line, others[index] if index < len(others) else '')}"
+        for index, line in enumerate(lines[:most])
+    ]
+    return shown + [f"{mark} … {len(lines) - most:,} more"] * (len(lines) > most)
+
+
+def _clipped(line: str, other: str = "") -> str:
+    """A long line is shown where it starts to differ from `other`."""
+    if len(line) > _WIDTH and (start := _shared(line, other) - _WIDTH // 3) > _WIDTH // 3:
+        line = f"{line.partition(':')[0]:.40}: …{line[start:]}"
+    text = line[:_WIDTH] + "…" * (len(line) > _WIDTH)
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -1,0 +1,181 @@
+"""A model that answers from a recording, and records what the real one says."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from nbagent import errors
+from nbagent.errors import BadReplyError, ContextOverflowError, ProviderError, RefusalError
+from nbagent.events import Event, Notice, ReasoningDelta, Reply, Retry, TextDelta
+from nbagent.models.base import Model, Request, Wrapper
+from nbagent.recording.entries import Counts, Exchange, Failure, Question
+from nbagent.recording.matching import Outline
+from nbagent.results import Note, Usage
+
+if TYPE_CHECKING:
+    from nbagent.recording.recording import Recording
+
+_LOCAL = "local"
+
+
+class ReplayedRetry(Retry):
+    """An attempt that was billed when the recording was made. It counts in usage, but not as spent."""
+
+    replayed = True
+
+
+class Recorded(Wrapper):
+    """Without `writes`, the recording is only read."""
+
+    def __init__(self, model: Model, recording: Recording, *, writes: bool = True) -> None:
+        super().__init__(model)
+        self.recorded_in = recording
+        self._writes = writes
+        self._answered: str | None = None
+
+    @property
+    def name(self) -> str:
+        """After a replay, the weights that really answered."""
+        return self._answered or self.model.name
+
+    def stream(self, request: Request) -> Iterator[Event]:
+        recording = self.recorded_in
+        outline = recording._matcher.outline(request)
+        found = self._find(outline.question)
+        if found and (recording.mode == "replay" or (not request.fresh and _is_lasting(found))):
+            recording._use(found)
+            yield from self._replay(found)
+        elif recording.mode == "replay":
+            from nbagent.recording import misses
+
+            raise misses.of_request(recording, names_of(self.model)[0], request, outline)
+        elif not recording._takes(self.model):
+            if request.messages and request.messages[-1].role == "user":
+                yield Notice(Note(self._unrecorded(), "recording"))
+            yield from self._live(request)
+        elif request.private or not self._writes:
+            yield from self._live(request)
+        else:
+            yield from self._record(request, outline)
+
+    def __repr__(self) -> str:
+        return f"{self.recorded_in!r}.wrap({self.model!r})"
+
+    def _find(self, question: Question) -> Exchange | None:
+        names = names_of(self.model)
+        for name in [*names, _LOCAL] if names[0].startswith(f"{_LOCAL}:") else names:
+            found = self.recorded_in._find(question.key(name))
+            if isinstance(found, Exchange) and (name in names or found.model == names[0]):
+                return found
+        return None
+
+    def _replay(self, found: Exchange) -> Iterator[Event]:
+        self._answered = found.model
+        for attempt, counts in enumerate(found.retried, 1):
+            yield ReplayedRetry("replayed from the recording", attempt, usage=counts.usage())
+        yield from map(Notice, found.notes)
+        usage = found.usage.usage() if found.usage else None
+        if found.error:
+            yield Notice(Note(f"The {found.error.type} is replayed. --fresh asks the model.", "recording"))
+            error = getattr(errors, found.error.type)(
+                found.error.text, status=found.error.status, retryable=False, usage=usage
+            )
+            error.replayed = True
+            raise error
+        assert found.message
+        if found.message.reasoning:
+            yield ReasoningDelta(found.message.reasoning)
+        if found.message.text:
+            yield TextDelta(found.message.text)
+        yield Reply(found.message, usage or Usage(), found.stop, replayed=True)
+
+    def _live(self, request: Request) -> Iterator[Event]:
+        self._answered = None
+        events = self.model.stream(request)
+        try:
+            yield from events
+        finally:
+            if close := getattr(events, "close", None):
+                close()
+
+    def _record(self, request: Request, outline: Outline) -> Iterator[Event]:
+        asked = names_of(self.model)[0]
+        retried: list[Counts] = []
+        notes: list[Note] = []
+
+        def keep(usage: Usage | None, *, replace: bool, **outcome: Any) -> Exchange:
+            name = self.model.name
+            exchange = Exchange(
+                name,
+                outline.question,
+                "" if asked == name else asked,
+                usage=Counts.of(usage) if usage else None,
+                retried=tuple(retried),
+                notes=tuple(notes),
+                **outcome,
+            )
+            held = self.recorded_in._keep(exchange, outline.lists, replace=replace)
+            return held if isinstance(held, Exchange) else exchange
+
+        self._answered = None
+        events = self.model.stream(request)
+        try:
+            for event in events:
+                if isinstance(event, Retry) and event.usage:
+                    retried.append(Counts.of(event.usage))
+                elif isinstance(event, Notice) and event.note.stable:
+                    notes.append(event.note)
+                elif isinstance(event, Reply):
+                    held = keep(event.usage, replace=request.fresh, message=event.message, stop=event.stop)
+                    # Of two equal requests at once, both go on with the one reply that a replay will give.
+                    event = dataclasses.replace(event, message=held.message or event.message, stop=held.stop)
+                    if failure := self.recorded_in.failure:
+                        text = f"Recording failed, so the latest replies are only in memory. {failure}"
+                        yield Notice(Note(text, "warning"))
+                yield event
+        except ProviderError as error:
+            if outcome := _as_outcome(error):
+                keep(error.usage, replace=False, error=outcome)
+            raise
+        finally:
+            if close := getattr(events, "close", None):
+                close()
+
+    def _unrecorded(self) -> str:
+        recording = self.recorded_in
+        return (
+            f"{self.model.name} runs live and is not recorded: {recording.path.name} was made with "
+            f"{', '.join(sorted(recording._models))}. To add it, open the recording with --any-model "
+            "(any_model=True), or run `nbagent record NOTEBOOK`."
+        )
+
+
+def names_of(model: Model) -> list[str]:
+    """The names that this model's replies may be under, first the one that it was asked for by."""
+    inner = model
+    while isinstance(inner, Wrapper):
+        inner = inner.model
+    name = inner.name if inner.name.startswith(_LOCAL) else model.name
+    if not name.startswith(_LOCAL):
+        return [name]
+    from nbagent.models import local
+
+    # The default model takes on its weights' name once they load, which a replay never does.
+    if name == _LOCAL or (isinstance(inner, local.LocalModel) and inner._weights is None):
+        return [_LOCAL, f"{_LOCAL}:{local.DEFAULT_WEIGHTS}", f"{_LOCAL}:{local.FALLBACK_WEIGHTS}"]
+    return [name]
+
+
+def _as_outcome(error: ProviderError) -> Failure | None:
+    """An error that the request itself led to. One of the moment, such as a refused key, is not kept."""
+    for kind in (ContextOverflowError, RefusalError, BadReplyError):
+        if isinstance(error, kind) and not error.retryable:
+            return Failure(kind.__name__, str(error), error.status)  # type: ignore[arg-type]
+    return None
+
+
+def _is_lasting(found: Exchange) -> bool:
+    """Outside replay mode, a refusal or a bad reply is worth another try. An overflow is not."""
+    return found.error is None or found.error.type == "ContextOverflowError"

@@ -1,0 +1,58 @@
+"""What nbval compares of nbagent's outputs. Every other output reaches it untouched."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from nbagent.recording import scrubbing
+
+_RESULT = re.compile(r"^( *)← .*(?:\n\1  .*)*", re.M)
+# A front end saves the prompt of `input()` and what was typed. A replay asks nobody.
+_ECHO = re.compile(
+    r"^.*(?:\n\[y\]es, \[a\]lways, .* to decide later:| \(Enter to answer later\)) .*\n?", re.M
+)
+
+
+def adapt(cells: Iterable[Any]) -> None:
+    """Have these nbval items compare only what is the same on every run."""
+    by_notebook: dict[Any, list[scrubbing.Scrubber]] = {}
+    for cell in cells:
+        scrubbers = by_notebook.setdefault(cell.parent, [])
+        cell.compare_outputs = functools.partial(_compare, cell.compare_outputs, scrubbers)
+
+
+def _compare(
+    compare: Callable[..., bool],
+    scrubbers: list[scrubbing.Scrubber],
+    test: list[Any],
+    ref: list[Any],
+    *args: Any,
+    **options: Any,
+) -> bool:
+    for output in test:
+        scrubbers += scrubbing.scrubbers(output.get("metadata", {}).get("nbagent", {}).get("scrub"))
+    steady = ([kept for each in side if (kept := _steady(each, scrubbers))] for side in (test, ref))
+    return compare(*steady, *args, **options)
+
+
+def _steady(output: Any, scrubbers: list[scrubbing.Scrubber]) -> Any:
+    if output.get("name") == "stdout" and "Enter to " in output["text"] and _ECHO.search(output["text"]):
+        output = copy.deepcopy(output)
+        output["text"] = _ECHO.sub("", output["text"])
+        return output if output["text"] else None
+    data = output.get("data", {})
+    if "nbagent" in output.get("metadata", {}) or data.get("text/html", "").startswith(
+        '<div class="nbagent '
+    ):
+        output = copy.deepcopy(output)
+        output["data"].pop("text/html", None)
+        # What does not break a recording's match, such as the time in a tool's result, must not fail here.
+        if text := data.get("text/plain"):
+            output["data"]["text/plain"] = _RESULT.sub(
+                lambda found: scrubbing.scrubbed(found[0], scrubbers), text
+            )
+    return output
