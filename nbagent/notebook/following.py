@@ -45,8 +45,8 @@ def forget(conversation: Conversation, cells: Collection[str]) -> list[Node]:
     return were_sent
 
 
-def names(conversation: Conversation, prompts: list[Node], *, private: bool = False) -> str:
-    if private or conversation.private:
+def names(conversation: Conversation, prompts: list[Node]) -> str:
+    if conversation.private:
         return f"{len(prompts)} private turn{'s' * (len(prompts) != 1)}"
     earlier = f"{len(prompts) - _NAMED} earlier, " if len(prompts) > _NAMED else ""
     return earlier + ", ".join(f"“{label(node)}”" for node in prompts[-_NAMED:])

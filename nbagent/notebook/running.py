@@ -43,12 +43,11 @@ def ask(state: State, options: Parsed, text: str, *, whole_cell: bool) -> None:
     head = conversation._head
     run = start(state, question)
     run.cell = cell
-    private = run.settings.private
     notes = following.rewind(conversation, cell if rewinds else None, afresh=bool(options.get("new")))
     if rewinds and cell:
         notes += _move_here(state, conversation, cell)
     notes += following.followed(conversation)
-    run.notes[:0] = [] if private else [*state.remarks.pop(conversation.id, ()), *notes]
+    run.notes[:0] = [*state.remarks.pop(conversation.id, ()), *notes]
     try:
         show(state, run, whole_cell=whole_cell, output=options.get("output"))
     finally:

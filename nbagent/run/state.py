@@ -158,7 +158,7 @@ class Run:
             conversation._running = self.result
         if self.settings.private and not conversation.private:
             conversation._commit(Options(conversation.system, private=True))
-        for note in self.notes:
+        for note in [] if self.settings.private else self.notes:  # They may quote prompts.
             self.note(note)
         if self.resumption:
             conversation._commit(Wait(None))

@@ -287,7 +287,7 @@ def test_a_private_cell_keeps_content_out_of_outputs_and_autosaves(nb):
     nb.run("%agent model quiet\n%agent save --auto private.jsonl")
     cells = [
         nb.run(code)
-        for code in ("%%agent --private\nFind SECRET", "%%agent\nSECRET", "%agent history", "%agent undo")
+        for code in ("%%agent --private\nFind {SECRET}", "%%agent\nSECRET", "%agent history", "%agent undo")
     ]
     assert "Done" in cells[0].text and "private run failed" in cells[1].error
     assert "SECRET" not in str([cell.messages[2:] for cell in cells]) + (nb.cwd / "private.jsonl").read_text()
