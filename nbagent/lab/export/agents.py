@@ -52,7 +52,9 @@ def settings(agent: Agent) -> dict[str, Any]:
 
 
 def is_default(name: str, value: Any) -> bool:
-    is_empty = name in ("approve", "provider_tools", "hooks") and type(value) in (dict, list, tuple) and not value
+    is_empty = (
+        name in ("approve", "provider_tools", "hooks") and type(value) in (dict, list, tuple) and not value
+    )
     return is_empty or values.same(value, DEFAULTS[name])
 
 
@@ -66,7 +68,9 @@ def members(toolkit: Toolkit) -> list[Tool | Toolkit]:
 
 
 def is_built_in(tool: Tool) -> bool:
-    return str(getattr(tool.function, "__module__", "")).startswith(("nbagent.tools.builtins", "nbagent.tools.skills"))
+    return str(getattr(tool.function, "__module__", "")).startswith(
+        ("nbagent.tools.builtins", "nbagent.tools.skills")
+    )
 
 
 def member(collector: Collector, item: Tool | Toolkit) -> str:
@@ -77,7 +81,9 @@ def member(collector: Collector, item: Tool | Toolkit) -> str:
     return collector.expression(item)
 
 
-def connection(collector: Collector, model: Any, named: str | None, missing: dict[str, str]) -> dict[str, str]:
+def connection(
+    collector: Collector, model: Any, named: str | None, missing: dict[str, str]
+) -> dict[str, str]:
     """The code of `model=` and of the settings that go with it. Credentials are entered in `missing`."""
     write = collector.expression
     if type(model) is TextTools and type(model.model) in (HttpModel, LocalModel):
@@ -91,7 +97,9 @@ def connection(collector: Collector, model: Any, named: str | None, missing: dic
     if model._base_url and model.base_url != model._base_url:
         bare = str(model.base_url).partition("?")[0]
         code["base_url"] = layout.call(environ(), write(URL_VARIABLE), write(bare))
-        missing[f"${URL_VARIABLE}"] = "the address holds credentials, so the whole one is read from the environment"
+        missing[f"${URL_VARIABLE}"] = (
+            "the address holds credentials, so the whole one is read from the environment"
+        )
     elif model._base_url:
         code["base_url"] = write(model._base_url)
     if model._api_key or keys.typed(model._provider, model._base_url):
@@ -99,7 +107,9 @@ def connection(collector: Collector, model: Any, named: str | None, missing: dic
         missing[f"${KEY_VARIABLE}"] = "the model's key is read from the environment"
     others = {"headers": model._headers or None, "proxy": model._proxy, "http_client": model._client}
     others["verify"] = None if model._verify is True else model._verify
-    others["window"] = model.window if model.window != HttpModel(model._provider, model._model).window else None
+    others["window"] = (
+        model.window if model.window != HttpModel(model._provider, model._model).window else None
+    )
     for name, value in others.items():
         try:
             code.update({} if value is None else {name: write(value)})
@@ -118,15 +128,29 @@ def rebuilt(collector: Collector, value: Any) -> str | None:
     if kind is Agent:
         code = connection(collector, value.model, value._named, {})
         code["tools"] = layout.bracketed("[", (member(collector, each) for each in members(value.tools)), "]")
-        return layout.call(write(Agent), **code, **{name: write(item) for name, item in settings(value).items()})
+        return layout.call(
+            write(Agent), **code, **{name: write(item) for name, item in settings(value).items()}
+        )
     if kind is LLMSummarizer:
-        usual = {"prompt": PROMPT, "temperature": 0, "max_tokens": 1024, "reasoning_effort": None, "extra_body": None}
+        usual = {
+            "prompt": PROMPT,
+            "temperature": 0,
+            "max_tokens": 1024,
+            "reasoning_effort": None,
+            "extra_body": None,
+        }
         code = connection(collector, value.model, None, {})
         return layout.call(write(kind), **code, **_changed(collector, value, usual))
     if kind is ScriptedModel:
         code = _changed(collector, value, {"name": "scripted", "window": None, "price": None})
-        return layout.call(collector.imported("nbagent.testing", "ScriptedModel"), write(value._script), **code)
-    if kind is ToolCall and value.args == json.loads(value.arguments) and all(map(str.isidentifier, value.args)):
+        return layout.call(
+            collector.imported("nbagent.testing", "ScriptedModel"), write(value._script), **code
+        )
+    if (
+        kind is ToolCall
+        and value.args == json.loads(value.arguments)
+        and all(map(str.isidentifier, value.args))
+    ):
         arguments = {name: write(item) for name, item in value.args.items()}
         return layout.call(collector.imported("nbagent.testing", "call"), write(value.name), **arguments)
     if kind in _COUNTED:
@@ -159,7 +183,11 @@ def _tool(collector: Collector, tool: Tool) -> str:
     # Options can be put on a function after its `def`, so only those in the copied source are left to it.
     marked, bare = Tool.from_function(function), Tool.from_function(function, **dict.fromkeys(_OPTIONS[:2]))
     usual = {"name": code if code in collector.pieces else None, "description": bare.description}
-    usual = {**dict.fromkeys(_OPTIONS, False), **usual, **{name: getattr(marked, name) for name in stated or ()}}
+    usual = {
+        **dict.fromkeys(_OPTIONS, False),
+        **usual,
+        **{name: getattr(marked, name) for name in stated or ()},
+    }
     if usual["name"] == code and getattr(function, "__name__", None) != code:
         usual["name"] = None
     options = _changed(collector, tool, usual)
@@ -169,7 +197,12 @@ def _tool(collector: Collector, tool: Tool) -> str:
 def _stated(code: str) -> Iterable[str]:
     """The options that a definition's `tool(...)` gives."""
     statement = ast.parse(code).body[-1:]
-    calls = [each for node in statement for each in getattr(node, "decorator_list", ()) if isinstance(each, ast.Call)]
+    calls = [
+        each
+        for node in statement
+        for each in getattr(node, "decorator_list", ())
+        if isinstance(each, ast.Call)
+    ]
     ours = [each for each in calls if ast.unparse(each.func).rpartition(".")[2] == "tool"]
     return [keyword.arg for each in ours for keyword in each.keywords if keyword.arg in _OPTIONS]
 
@@ -184,7 +217,9 @@ def _toolkit(collector: Collector, toolkit: Toolkit) -> str:
         return _as_written(collector, "files")
     held: list[Tool | Toolkit] = [*toolkit._tools.values(), *toolkit._kits]
     tools = layout.bracketed("[", (member(collector, each) for each in held), "]")
-    return layout.call(collector.expression(Toolkit), tools, **_changed(collector, toolkit, {"name": "", "prompt": ""}))
+    return layout.call(
+        collector.expression(Toolkit), tools, **_changed(collector, toolkit, {"name": "", "prompt": ""})
+    )
 
 
 def _as_written(collector: Collector, maker: str) -> str:

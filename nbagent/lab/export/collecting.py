@@ -58,7 +58,10 @@ class Collector:
 
     def free(self, name: str, value: Any = _UNDEFINED) -> str:
         """The name, or one like it that the user's code does not mean something else by."""
-        while self._avoid.get(name, value) is not value or self.pieces.get(name, Piece(value)).value is not value:
+        while (
+            self._avoid.get(name, value) is not value
+            or self.pieces.get(name, Piece(value)).value is not value
+        ):
             name += "_"
         return name
 
@@ -114,7 +117,9 @@ class Collector:
     def follow(self, code: str, namespace: Mapping[str, Any], own: str = "") -> str:
         """Define what some of the user's code refers to."""
         now, later = free_names(code)
-        hinted = [name for name in hinted_names(code) if name in namespace and values.is_type(namespace[name])]
+        hinted = [
+            name for name in hinted_names(code) if name in namespace and values.is_type(namespace[name])
+        ]
         for name in dict.fromkeys(now + hinted + later):
             value = namespace.get(name, vars(builtins).get(name, _UNDEFINED))
             from_ipython = name in ("display", "get_ipython")
@@ -177,7 +182,11 @@ class Collector:
             wraps_itself = assigned and name in free_names(assigned.text)[1] + _read_names(assigned.node)
             if not (assigned and found.node.col_offset and not wraps_itself):
                 code = self.follow(found.text, self._scope(value), name)
-                return f"{code}\n\n\n{self.statement(assigned.text, name)}" if assigned and wraps_itself else code
+                return (
+                    f"{code}\n\n\n{self.statement(assigned.text, name)}"
+                    if assigned and wraps_itself
+                    else code
+                )
         elif latest and isinstance(latest.node, Function) and latest.node.decorator_list and callable(value):
             return self.follow(latest.text, self.sources.variables, name)
         if assigned and name in _read_names(assigned.node):
@@ -188,10 +197,16 @@ class Collector:
         value = piece.value
         by_function, by_cell = self.sources.changers(name)
         if by_function and assigned and not by_cell and _is_fresh(assigned.node.value):
-            piece.changes, piece.note = "restarts", f"Tools change {name}; it starts again from its first value."
+            piece.changes, piece.note = (
+                "restarts",
+                f"Tools change {name}; it starts again from its first value.",
+            )
             return self.statement(assigned.text)
         if by_function:
-            piece.changes, piece.note = "drifted", f"Tools change {name}; it starts from the value that it has now."
+            piece.changes, piece.note = (
+                "drifted",
+                f"Tools change {name}; it starts from the value that it has now.",
+            )
         if assigned and len(assigned.text) <= MAX_CONSTANT_CHARS:
             with contextlib.suppress(ValueError, TypeError):
                 if values.same(ast.literal_eval(assigned.node.value), value):
@@ -213,7 +228,10 @@ class Collector:
         if isinstance(value, type | types.FunctionType) and value.__name__ != "<lambda>":
             if self._definition(value.__name__, value) and value.__name__ not in self.pieces:
                 self.define(value.__name__, value)
-            if self.pieces.get(value.__name__, Piece(None)).value is value and self.pieces[value.__name__].code:
+            if (
+                self.pieces.get(value.__name__, Piece(None)).value is value
+                and self.pieces[value.__name__].code
+            ):
                 return value.__name__
             raise NotCarried("its source cannot be found")
         if isinstance(value, types.FunctionType) and (found := self.sources.function(value.__code__)):
@@ -226,7 +244,9 @@ class Collector:
             if self.sources.is_own(value.__name__):
                 raise NotCarried("a module that cannot be imported")
             # `import xml.etree.ElementTree` binds `xml`, and more than `import xml` would.
-            plain = [alias for each in bindings if isinstance(each.node, ast.Import) for alias in each.node.names]
+            plain = [
+                alias for each in bindings if isinstance(each.node, ast.Import) for alias in each.node.names
+            ]
             dotted = {each.name for each in plain if each.name.startswith(f"{name}.") and not each.asname}
             piece.note = _own_file(value.__name__)
             lines = [f"import {each}" for each in sorted(dotted) if each in sys.modules]
@@ -239,7 +259,10 @@ class Collector:
             if (alias.asname or alias.name) in (name, "*")
         ]
         for module, attribute in [*places, *values.homes(value)]:
-            if not self.sources.is_own(module) and getattr(sys.modules[module], attribute, _UNDEFINED) is value:
+            if (
+                not self.sources.is_own(module)
+                and getattr(sys.modules[module], attribute, _UNDEFINED) is value
+            ):
                 piece.note = _own_file(module)
                 return _import(module, attribute, name)
         return None
@@ -263,7 +286,9 @@ class Collector:
             for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
                 with contextlib.suppress(ValueError):
                     enclosed[name] = cell.cell_contents
-        home = getattr(written, "__globals__", None) or getattr(sys.modules.get(written.__module__), "__dict__", {})
+        home = getattr(written, "__globals__", None) or getattr(
+            sys.modules.get(written.__module__), "__dict__", {}
+        )
         callers: Any = self.sources.variables if "<locals>" in written.__qualname__ else {}
         return ChainMap(enclosed, home, callers)
 
@@ -275,7 +300,11 @@ def _written(value: Any) -> Any:
             value = value.function
         elif isinstance(value, functools.partial) and not value.args and not value.keywords:
             value = value.func
-        elif callable(value) and not inspect.ismethod(value) and "__wrapped__" in getattr(value, "__dict__", ()):
+        elif (
+            callable(value)
+            and not inspect.ismethod(value)
+            and "__wrapped__" in getattr(value, "__dict__", ())
+        ):
             value = inspect.unwrap(value)
         else:
             return value
@@ -305,7 +334,9 @@ def _read_names(node: Any) -> list[str]:
 
 def _is_fresh(node: ast.expr) -> bool:
     """Whether an expression is a literal, or makes a container and does nothing else."""
-    calls = [ast.unparse(each.func).rpartition(".")[2] for each in ast.walk(node) if isinstance(each, ast.Call)]
+    calls = [
+        ast.unparse(each.func).rpartition(".")[2] for each in ast.walk(node) if isinstance(each, ast.Call)
+    ]
     return set(calls) <= set(_CONTAINERS)
 
 

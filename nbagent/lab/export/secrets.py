@@ -103,7 +103,9 @@ def _literals(node: ast.AST | None, name: str) -> Iterator[tuple[ast.Constant, s
         case ast.keyword():
             named = [(node.value, node.arg or "")]
         case ast.Dict():
-            named = [(value, _name_of(key) or name) for key, value in zip(node.keys, node.values, strict=True)]
+            named = [
+                (value, _name_of(key) or name) for key, value in zip(node.keys, node.values, strict=True)
+            ]
         case ast.arguments():
             pairs = [
                 *zip((node.posonlyargs + node.args)[::-1], node.defaults[::-1], strict=False),
@@ -112,7 +114,9 @@ def _literals(node: ast.AST | None, name: str) -> Iterator[tuple[ast.Constant, s
             named = [(default, parameter.arg) for parameter, default in pairs]
         case ast.Compare(left=ast.Name(id=compared), ops=[ast.Eq() | ast.NotEq()]):
             named = [(node.comparators[0], compared)]
-        case ast.Call(func=ast.Attribute(attr="get" | "getenv" | "setdefault") as method, args=[key, default]):
+        case ast.Call(
+            func=ast.Attribute(attr="get" | "getenv" | "setdefault") as method, args=[key, default]
+        ):
             named = [(method, ""), (default, _name_of(key))]
         case _:
             passes_on = isinstance(node, ast.Tuple | ast.List | ast.Set | ast.BoolOp)

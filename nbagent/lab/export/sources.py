@@ -23,7 +23,9 @@ from nbagent import host
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 _CELL = re.compile(r"ipykernel_\d+[/\\]\d+\.py$|^<ipython-input-")
-_MUTATORS = "add append appendleft clear discard extend insert pop popitem popleft remove setdefault sort update"
+_MUTATORS = (
+    "add append appendleft clear discard extend insert pop popitem popleft remove setdefault sort update"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,9 +128,13 @@ class Sources:
         functions = {
             node.name for node in nodes if isinstance(node, Function | ast.ClassDef) and _changes(node, name)
         }
-        others = (each.node for each in self._statements() if not isinstance(each.node, Function | ast.ClassDef))
+        others = (
+            each.node for each in self._statements() if not isinstance(each.node, Function | ast.ClassDef)
+        )
         called = lambda node: isinstance(node, ast.Call) and getattr(node.func, "id", "") in functions  # noqa: E731
-        return bool(functions), any(_changes(node, name) or any(map(called, ast.walk(node))) for node in others)
+        return bool(functions), any(
+            _changes(node, name) or any(map(called, ast.walk(node))) for node in others
+        )
 
     def _statements(self) -> Iterator[Found]:
         def inside(node: ast.AST) -> Iterator[ast.AST]:
@@ -160,7 +166,9 @@ def is_installed(module: str) -> bool:
     if top in ("nbagent", *sys.stdlib_module_names) and top != "__main__":
         return True
     file = getattr(sys.modules.get(top), "__file__", None) or getattr(sys.modules.get(module), "__file__", "")
-    return bool(re.search("(site|dist)-packages", file or "")) or str(file).startswith(sysconfig.get_path("stdlib"))
+    return bool(re.search("(site|dist)-packages", file or "")) or str(file).startswith(
+        sysconfig.get_path("stdlib")
+    )
 
 
 def bound_by(node: ast.AST) -> list[str]:
@@ -168,7 +176,9 @@ def bound_by(node: ast.AST) -> list[str]:
         return [node.name]
     if isinstance(node, ast.Import | ast.ImportFrom):
         return [each.asname or each.name.partition(".")[0] for each in node.names]
-    return [each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)]
+    return [
+        each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
+    ]
 
 
 def free_names(code: str) -> tuple[list[str], list[str]]:
@@ -227,12 +237,16 @@ def _span(node: ast.AST) -> tuple[int | None, ...]:
 def _meaning(node: ast.AST) -> list[Any]:
     """Its strings, but for docstrings, whose indent does not count."""
     docstrings = [each.value for each in ast.walk(node) if isinstance(each, ast.Expr)]
-    return [each.value for each in ast.walk(node) if isinstance(each, ast.Constant) and each not in docstrings]
+    return [
+        each.value for each in ast.walk(node) if isinstance(each, ast.Constant) and each not in docstrings
+    ]
 
 
 def _differences(found: Found, kind: type) -> int:
     members, body = vars(kind), found.node.body
-    methods = [getattr(members.get(each.name), "__code__", None) for each in body if isinstance(each, Function)]
+    methods = [
+        getattr(members.get(each.name), "__code__", None) for each in body if isinstance(each, Function)
+    ]
     count = sum(code.co_filename != found.file for code in methods if code)
     bound = {name for each in body for name in bound_by(each)}
     fields = {name for each in body if isinstance(each, ast.AnnAssign) for name in bound_by(each.target)}

@@ -57,7 +57,9 @@ def homes(value: Any) -> list[tuple[str, str]]:
     """Where a class or a function may be imported from, the most public place first."""
     if typing.get_origin(value):
         return []
-    module, name = (getattr(value, each, None) if callable(value) else None for each in ("__module__", "__name__"))
+    module, name = (
+        getattr(value, each, None) if callable(value) else None for each in ("__module__", "__name__")
+    )
     if not (isinstance(module, str) and isinstance(name, str)):
         return []
     parts = module.split(".")
@@ -68,7 +70,10 @@ def homes(value: Any) -> list[tuple[str, str]]:
 def rebuilt(collector: Collector, value: Any) -> str:
     """Code that makes an equal value. Raises `NotCarried`."""
     kind, write = type(value), collector.expression
-    if isinstance(value, list | tuple | set | frozenset | dict | collections.deque) and len(value) > MAX_ITEMS:
+    if (
+        isinstance(value, list | tuple | set | frozenset | dict | collections.deque)
+        and len(value) > MAX_ITEMS
+    ):
         raise NotCarried(f"{described(value)} that is too large to write out")
     if kind in (list, tuple, set, frozenset, dict):
         try:
@@ -96,7 +101,9 @@ def rebuilt(collector: Collector, value: Any) -> str:
     if kind is functools.partial:
         if not value.args and not value.keywords:
             return write(value.func)
-        return layout.call(write(kind), *map(write, (value.func, *value.args)), **_keywords(collector, value.keywords))
+        return layout.call(
+            write(kind), *map(write, (value.func, *value.args)), **_keywords(collector, value.keywords)
+        )
     if inspect.ismethod(value):
         return f"{write(value.__self__)}.{value.__name__}"
     if (fields := _fields(value)) is not None:
@@ -168,5 +175,9 @@ def _fields(value: Any) -> dict[str, Any] | None:
         return dict(zip(kind._fields, value, strict=True))
     if isinstance(value, getattr(sys.modules.get("pydantic"), "BaseModel", ())):
         declared = kind.model_fields.items()
-        return {each.alias or name: getattr(value, name) for name, each in declared if name in value.model_fields_set}
+        return {
+            each.alias or name: getattr(value, name)
+            for name, each in declared
+            if name in value.model_fields_set
+        }
     return None

@@ -1,0 +1,208 @@
+"""The exported module: the code of an agent, and a record of what it lacks."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from nbagent.agent import Agent
+from nbagent.lab.export import agents, layout, stamps
+from nbagent.lab.export.collecting import Collector, Piece
+from nbagent.lab.export.sources import free_names
+from nbagent.lab.export.values import NotCarried
+from nbagent.tools.definition import Tool
+from nbagent.tools.toolkit import Toolkit
+
+_MAIN = '''\
+def {main}() -> None:
+    """Answer the question on the command line. At a terminal, guarded calls are put to you."""
+    if len({sys}.argv) < 2:
+        {sys}.exit(f'Usage: python {{{sys}.argv[0]}} "question"')
+
+    def ask(pending):
+        return {input}(f"{{pending.question}} ")
+
+    try:
+        result = {agent}.run(" ".join({sys}.argv[1:]){asking})
+    except {AgentError} as error:
+        {sys}.exit(f"{{error.__class__.__name__}}: {{error}}")
+    print(result.text)
+    if result.status != "done":
+        {sys}.exit(result.reason)
+
+
+if __name__ == "__main__":
+    {main}()
+'''
+
+
+class Module:
+    """`agent` is what the module's agent will be, without whatever could not be carried.
+
+    `variables` are the objects that tools were handed by name.
+    """
+
+    def __init__(self, collector: Collector, original: Agent, variables: Mapping[str, Any]) -> None:
+        self.collector = collector
+        self._missing: dict[str, str] = {}
+        self._used: list[str] = []
+        self._tool_names: dict[Tool, list[str]] = {}
+        self.name, self._system = collector.free("agent"), collector.free("SYSTEM")
+        self.keywords = self._connection(original)
+        self.keywords["tools"], toolkit = self.tools(original.tools)
+        carried: dict[str, Any] = {}
+        for name, value in agents.settings(original).items():
+            if (code := self.setting(name, value)) is not None:
+                self.keywords[name], carried[name] = code, value
+        if "system" in carried:
+            carried["system"] = collector.secrets.mask(carried["system"])
+        self.variables = {name: value for name, value in variables.items() if self._variable(name, value)}
+        if names := [name for name in variables if name in collector.pieces]:
+            self.keywords["namespace"] = layout.bracketed("{", (f'"{name}": {name}' for name in names), "}")
+        self.agent = Agent(original.model, tools=toolkit, namespace=self.variables, **carried)
+
+    @property
+    def pieces(self) -> dict[str, Piece]:
+        return self.collector.needed(self._used)
+
+    @property
+    def missing(self) -> dict[str, str]:
+        return {
+            **{name: why for each in self.pieces.values() for name, why in each.missing.items()},
+            **self._missing,
+        }
+
+    def setting(self, name: str, value: Any) -> str | None:
+        """The code of a setting's value, or `None` if it cannot be carried."""
+        if name == "state" and getattr(value, "__module__", "").startswith("nbagent."):
+            self._missing["--vars"] = "it describes the kernel's variables"
+            return None
+        try:
+            code = self.collector.expression(
+                self.collector.secrets.mask(value) if name == "system" else value
+            )
+        except (NotCarried, RecursionError) as error:
+            held = self.collector.variable(value)
+            self._missing[f"{held}, given as {name}=" if held else f"{name}="] = str(error)
+            return None
+        if name == "system" and self.collector.secrets.mask(value) != value:
+            self._missing["[redacted]"] = "a secret inside a longer text is masked"
+        return self._taken(name, code)
+
+    def tools(self, toolkit: Toolkit) -> tuple[str, Toolkit]:
+        """The code of `tools=`, and the tools that it gives."""
+        listed, carried = [], Toolkit()
+        for item in agents.members(toolkit):
+            try:
+                listed.append(self._taken("tools", agents.member(self.collector, item)))
+            except (NotCarried, RecursionError) as error:
+                kind = "tool" if isinstance(item, Tool) else "toolkit"
+                self._missing[f"the {kind} {self.collector.variable(item) or item.name}".strip()] = str(error)
+                continue
+            carried.add(item)
+            for each in [item] if isinstance(item, Tool) else item:
+                # Where a tool has a name in the module, it needs only what that name does.
+                own = [name for name, piece in self.collector.pieces.items() if piece.value is each.function]
+                self._tool_names[each] = own if own and each is not item else _names(listed[-1])
+        return layout.bracketed("[", listed, "]"), carried
+
+    def needs_of(self, tool: Tool) -> Iterable[Piece]:
+        names = next(
+            (names for each, names in self._tool_names.items() if each.function == tool.function), []
+        )
+        return self.collector.needed(names).values()
+
+    def text(self, file: str) -> str:
+        collector, keywords = self.collector, dict(self.keywords)
+        words = {
+            "main": collector.free("main"),
+            "agent": self.name,
+            "sys": collector.imported("sys"),
+            "AgentError": collector.imported("nbagent", "AgentError"),
+            "input": "input"
+            if collector.free("input") == "input"
+            else collector.imported("builtins", "input"),
+        }
+        asking = f", wait_for=ask if {words['sys']}.stdin.isatty() else False"
+        main = _MAIN.format(**words, asking=asking * ("wait_for" not in keywords))
+        blocks = []
+        if "system" in keywords:
+            blocks.append(f"{self._system} = {keywords['system']}")
+            keywords["system"] = self._system
+        model = [keywords.pop("model")] if "model" in keywords else []
+        blocks += [
+            f"{self.name} = {layout.call(collector.imported('nbagent', 'Agent'), *model, **keywords)}",
+            main,
+        ]
+        self._used += [name for block in blocks for name in _names(block)]
+        pieces = self.pieces.values()
+        head = [f'# {stamps.BLANK}\n"""An agent, exported by nbagent. Run it as: python {file} QUESTION"""']
+        if missing := self.missing:
+            lines = (layout.comment(f"- {name}: {why}.") for name, why in missing.items())
+            head.append("\n".join(["# Not carried:", *lines]))
+        head += ["from __future__ import annotations"] * collector.sources.defers_annotations
+        head += _import_blocks(line for each in pieces if each.is_import for line in each.code.split("\n"))
+        return _joined([*head, *(each.code for each in pieces if not each.is_import), *blocks])
+
+    def _connection(self, original: Agent) -> dict[str, str]:
+        try:
+            keywords = agents.connection(self.collector, original.model, original._named, self._missing)
+        except (NotCarried, RecursionError) as error:
+            name = self.collector.variable(original.model) or original.model.name
+            self._missing[f"the model {name}"] = (
+                f"{error}, so the module uses NBAGENT_MODEL or the default model"
+            )
+            return {}
+        return {name: self._taken(name, code) for name, code in keywords.items()}
+
+    def _variable(self, name: str, value: Any) -> bool:
+        try:
+            if not name.isidentifier():
+                raise NotCarried("its name is not a variable's")
+            self._used.append(name)
+            return name not in self.collector.define(name, value).missing
+        except NotCarried as error:
+            self._missing[name] = str(error)
+            return False
+
+    def _taken(self, name: str, code: str) -> str:
+        """The code without secrets. What it refers to joins the module."""
+        code = self.collector.scrubbed(f"{name} = {code}", self._missing).removeprefix(f"{name} = ")
+        self._used += _names(code)
+        return code
+
+
+def _names(code: str) -> list[str]:
+    now, later = free_names(code)
+    return now + later
+
+
+def _import_blocks(lines: Iterable[str]) -> list[str]:
+    """The standard library's imports and then the others, sorted, with one line for each module."""
+    plain: set[str] = set()
+    named: dict[str, set[str]] = {}
+    for line in lines:
+        if line.startswith("from "):
+            named.setdefault(line.split()[1], set()).add(line.partition(" import ")[2])
+        else:
+            plain.add(line)
+    merged = sorted(plain)
+    for module, names in sorted(named.items()):
+        flat = f"from {module} import {', '.join(sorted(names))}"
+        merged.append(
+            flat if len(flat) <= 88 else layout.bracketed(f"from {module} import (", sorted(names), ")")
+        )
+    standard = [line for line in merged if line.split()[1].partition(".")[0] in sys.stdlib_module_names]
+    return [
+        "\n".join(group) for group in (standard, [line for line in merged if line not in standard]) if group
+    ]
+
+
+def _joined(blocks: list[str]) -> str:
+    is_definition = [block.startswith(("def ", "async def ", "class ", "@")) for block in blocks]
+    gaps = [
+        "\n" * (2 + (before or after))
+        for before, after in zip(is_definition, is_definition[1:], strict=False)
+    ]
+    return "".join(block + gap for block, gap in zip(blocks, [*gaps, ""], strict=True))

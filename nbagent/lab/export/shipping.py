@@ -1,0 +1,174 @@
+"""Putting an export together, and saying what a person should know about it."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from nbagent import host
+from nbagent.agent import Agent
+from nbagent.errors import ConfigError
+from nbagent.history.conversation import Conversation
+from nbagent.lab.export import Example, Exported, agents, replay, stamps
+from nbagent.lab.export.collecting import Collector
+from nbagent.lab.export.module import Module
+from nbagent.lab.export.origins import author
+from nbagent.lab.export.replay import Question
+from nbagent.lab.export.secrets import Secrets
+from nbagent.lab.export.sources import Sources, is_installed
+from nbagent.lab.export.testfile import TestFile, handed
+from nbagent.render import document
+from nbagent.render.formats import one_line, plural
+from nbagent.run import hooks
+
+
+def conversation(agent: Agent, chosen: Conversation, file: Path, force: bool) -> Exported:
+    asked = sum(node.is_prompt for node in chosen._branch())
+    count = len(replay.questions(chosen, agent, str))
+    notes = [f"Left out of the test, for want of an answer: {plural(asked - count, 'question')}."] * (
+        asked > count
+    )
+    notes += ["No question has been answered, so the test checks only which tools there are."] * (not count)
+    return _ship(agent, {chosen.id: chosen}, None, file, force, notes)
+
+
+def evaluation(agent: Agent, examples: list[Example], file: Path, force: bool) -> Exported:
+    if agent.private:
+        raise ConfigError("That agent is private, so its cases are not exported.")
+    cases: dict[str, Conversation] = {}
+    seen: set[Any] = set()
+    left_out: dict[str, list[str]] = {}
+    for example in examples:
+        talk = _one_shot(example)
+        prompt = (talk.messages[0].text, talk.messages[0].images) if talk.count else None
+        if example.passed and replay.questions(talk, agent, str) and prompt not in seen:
+            cases[example.name + f" ({len(cases) + 1})" * (example.name in cases)] = talk
+            seen.add(prompt)
+        else:
+            why = "failed" if not example.passed else "repeating a prompt" if prompt in seen else "unanswered"
+            left_out.setdefault(why, []).append(one_line(example.name, 40))
+    notes = [
+        f"Left out of the test as {why}: {', '.join(names[:20])}{f' and {len(names) - 20:,} more' * (len(names) > 20)}."
+        for why, names in left_out.items()
+    ]
+    # A request hook may have written a reply in the model's place.
+    points = hooks.by_point(agent.hooks)
+    hooked = points["before_request"] or points["after_request"]
+    return _ship(agent, cases, replay.UNKNOWN if hooked else agent.model.name, file, force, notes)
+
+
+def transcript(agent: Agent, chosen: Conversation, file: Path, force: bool) -> Exported:
+    if agent.private:
+        raise ConfigError("That agent is private, so its transcript is not exported.")
+    if not chosen.count:
+        raise ConfigError(f"Conversation {chosen.id!r} has no messages to export. Ask something first.")
+    mask = Secrets(Sources().variables).mask
+    entries = [document.Entry(replay.masked_message(each, mask), author(each)) for each in chosen.messages]
+    write = document.as_markdown if file.suffix.lower() == ".md" else document.as_html
+    text = write(f"Conversation {chosen.id}", mask(agent.system or ""), entries, stamps.BLANK)
+    stamps.write({file: text}, force=force)
+    masked = any(entry.message != each for entry, each in zip(entries, chosen.messages, strict=True))
+    return Exported([file], {}, ["What looked like a secret is masked as [redacted]."] * masked)
+
+
+def _ship(
+    agent: Agent,
+    talks: Mapping[str, Conversation],
+    model: str | None,
+    file: Path,
+    force: bool,
+    notes: list[str],
+) -> Exported:
+    _check_name(file.stem)
+    sources = Sources()
+    secrets = Secrets(sources.variables)
+    held = {node: value for talk in talks.values() for node, value in talk._handles.values().items()}
+    # Runs that the test does not repeat may have changed what the tools keep. A case's neighbours did too.
+    others = [each for id, each in agent.conversations.items() if id not in talks]
+    messages = -1 if model else sum(len(each._nodes) for each in [*talks.values(), *others])
+    theirs: Mapping[str, Any] = {}
+    # The first pass finds the user's names and secrets, so that the second can keep clear of them.
+    for _ in range(2):
+        found = {name: replay.questions(talk, agent, secrets.mask, model) for name, talk in talks.items()}
+        cases = {name: questions for name, questions in found.items() if questions}
+        questions = [question for case in cases.values() for question in case]
+        module = Module(Collector(sources, secrets, theirs), agent, _variables(agent, questions))
+        test = TestFile(module, cases, held, alone=messages == sum(len(each.nodes) for each in questions))
+        theirs = module.collector.theirs
+    test_file, recording = file.with_name(f"test_{file.name}"), file.with_suffix(".recording.jsonl")
+    texts = {
+        file: module.text(file.name),
+        test_file: test.text(file.name, recording.name),
+        recording: replay.recording(cases.values(), held, test.not_run),
+    }
+    if any(
+        file.stem == piece.code.split()[1].partition(".")[0]
+        for piece in module.pieces.values()
+        if piece.is_import
+    ):
+        raise ConfigError(
+            f"{file.name} would hide the module {file.stem} that it imports. Choose another name."
+        )
+    stamps.write({path: secrets.mask(text) for path, text in texts.items()}, force=force)
+    return Exported(list(texts), module.missing, [*_notes(module, test, questions), *notes])
+
+
+def _notes(module: Module, test: TestFile, questions: list[Question]) -> list[str]:
+    notes = list(dict.fromkeys(piece.note for piece in module.pieces.values() if piece.note))
+    if {"python", "variables"} & {each.name for each in module.agent.tools if agents.is_built_in(each)}:
+        notes.append("In the module, the built-in tools do not see the kernel's variables.")
+    notes += [f"The test does not run {name}, as {why}." for name, why in sorted(test.not_run.items())]
+    if test.approved:
+        notes.append(
+            f"The test runs {', '.join(test.approved)} again, with the approvals that were given. "
+            "To prevent that, add to its NOT_RUN."
+        )
+    if test.differing:
+        notes.append(
+            f"Some questions were asked with other settings, which the test repeats: {', '.join(test.differing)}."
+        )
+    labels = [question.model for question in questions]
+    if unknown := labels.count(replay.UNKNOWN):
+        notes.append(
+            f"Which model answered {plural(unknown, 'question')} is not known (the replies were loaded, added by "
+            f"hand, open to a hook, or made outside a kernel), so the recording says {replay.UNKNOWN!r}."
+        )
+    if others := sorted(set(labels) - {replay.UNKNOWN, module.agent.model.name}):
+        notes.append(
+            f"Some replies are not from the module's model, and are recorded as {', '.join(others)}."
+        )
+    return notes
+
+
+def _variables(agent: Agent, questions: list[Question]) -> dict[str, Any]:
+    """The agent's own namespace, or else the kernel's variables that tools were handed by name."""
+    kernel = host.current().namespace
+    if agent.namespace is not None and "__builtins__" not in agent.namespace:
+        return dict(agent.namespace)
+    namespace = kernel if agent.namespace is None else agent.namespace
+    names = [
+        name
+        for question in questions
+        for outcome in question.outcomes
+        if (tool := question.agent.tools.by_name().get(outcome.call.name))
+        for name in handed(outcome, tool)
+    ]
+    return {name: namespace[name] for name in names if name in namespace}
+
+
+def _one_shot(example: Example) -> Conversation:
+    talk = Conversation()
+    for message in example.messages:
+        if message.role != "system":
+            talk._append(message, prompt=not talk.count)
+    return talk
+
+
+def _check_name(stem: str) -> None:
+    if not re.fullmatch(r"[\w-]+", stem):
+        raise ConfigError(f"{stem!r} cannot be a module's name. Use letters, digits, _ and -.")
+    if stem in (*sys.stdlib_module_names, "pytest", "conftest") or is_installed(stem):
+        raise ConfigError(f"{stem}.py would hide the module {stem}. Choose another name.")
