@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import os
 import ssl
@@ -65,6 +66,9 @@ class Connection:
             )
         except ImportError:
             raise ConfigError("A SOCKS proxy needs one more package: pip install 'httpx[socks]'") from None
+        # An interrupt can land just after httpcore takes this lock, and its clean-up then waits on it for
+        # ever. With one request at a time there is nothing for the lock to guard.
+        vars(self.transport._pool)["_optional_thread_lock"] = contextlib.nullcontext()
 
 
 _idle: list[Connection] = []

@@ -7,6 +7,7 @@ import functools
 import socket
 import ssl
 import time
+import traceback
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -81,6 +82,10 @@ class Exchange:
             raise ConfigError(redact(f"Cannot send to {url!r}: {error}. Check base_url.")) from None
         except (httpx.HTTPError, OSError) as error:
             raise self._failure(error) from None
+        except KeyboardInterrupt as interrupt:
+            # A socket that was still connecting would live on in the traceback, which a notebook keeps.
+            traceback.clear_frames(interrupt.__traceback__)
+            raise
         if client is None and "content-encoding" not in response.headers:
             assert isinstance(response.stream, httpx.SyncByteStream)
             self._body = iter(response.stream)  # skips two layers that would do nothing to each chunk

@@ -1,6 +1,7 @@
 """Sockets: kept, bounded by the deadline, woken, closed, and secured."""
 
 import gzip
+import itertools
 import os
 import random
 import signal
@@ -133,6 +134,30 @@ def test_an_interrupt_closes_the_connection_and_the_next_request_works(stall):
             ask(server)
         assert server.hung_up.wait(30)
         assert ask(server).message.text == "Hi"
+
+
+def test_an_interrupt_at_any_return_inside_the_http_library_hangs_nothing():
+    def interrupt_at(target):
+        returns = itertools.count()
+
+        def profile(frame, event, _):
+            if event == "c_return" and "httpcore" in frame.f_code.co_filename and next(returns) == target:
+                raise KeyboardInterrupt
+
+        return profile
+
+    with Server(default=HI) as server:
+        for target in itertools.count():
+            assert ask(server).message.text == "Hi"
+            try:
+                sys.setprofile(interrupt_at(target))
+                ask(server)
+                break
+            except KeyboardInterrupt:
+                pass
+            finally:
+                sys.setprofile(None)
+    assert target > 50
 
 
 def test_faults_leave_no_thread_or_socket_behind():
