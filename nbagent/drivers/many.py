@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import queue
 import time
@@ -45,6 +46,8 @@ def drive(jobs: Iterable[Job[Any]], concurrency: int, tick: Callable[[], object]
     except BaseException:
         crowd.abort()
         raise
+    finally:
+        crowd.dismiss()
 
 
 @dataclass(slots=True)
@@ -58,6 +61,8 @@ class _Crowd:
     def __init__(self) -> None:
         self.seats: dict[Job[Any], _Seat] = {}
         self._mailbox: queue.SimpleQueue[tuple[_Seat, Event | Future[Any], float]] = queue.SimpleQueue()
+        self._errands: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
+        self._workers = 0
 
     def admit(self, job: Job[Any]) -> None:
         """Start the job's next run, or let the job go if it has none."""
@@ -94,6 +99,10 @@ class _Crowd:
             seat.cursor.abort(interrupt)
             seat.job.close()
 
+    def dismiss(self) -> None:
+        for _ in range(self._workers):
+            self._errands.put(None)
+
     def _advance(self, seat: _Seat, move: Callable[[], None]) -> bool:
         """Move the run on until a worker has its next step. `False` if it ended first."""
         cursor = seat.cursor
@@ -112,11 +121,28 @@ class _Crowd:
             work = functools.partial(cursor.step.pump, post)
         else:
             work = functools.partial(blocking._perform, cursor.step)
-        background.spawn(work).add_done_callback(post)
+        self._errands.put(functools.partial(contextvars.copy_context().run, _attempt, work, post))
+        # Workers are kept, since starting a thread makes this one wait until the system has scheduled it.
+        if self._workers < len(self.seats):
+            self._workers += 1
+            background.spawn(self._serve)
         return True
+
+    def _serve(self) -> None:
+        while errand := self._errands.get():
+            errand()
 
     def _post(self, seat: _Seat, news: Event | Future[Any]) -> None:
         self._mailbox.put((seat, news, time.perf_counter()))
+
+
+def _attempt(work: Callable[[], Any], post: Callable[[Future[Any]], None]) -> None:
+    outcome: Future[Any] = Future()
+    try:
+        outcome.set_result(work())
+    except BaseException as error:
+        outcome.set_exception(error)
+    post(outcome)
 
 
 def _overlaps(step: Step) -> bool:

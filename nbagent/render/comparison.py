@@ -29,7 +29,7 @@ def text(results: Mapping[str, RunResult], notes: Sequence[Note], *, usage: bool
     blocks = ["\n".join(f"· {note.text}" for note in notes if note.stable)]
     for name, result in results.items():
         body = transcript(dataclasses.replace(result, pending=None))
-        lines = "\n".join(filter(None, [body, usage and usage_line(result)]))
+        lines = "\n".join(filter(None, [body, usage_line(result) if usage else ""]))
         blocks.append(f"{one_line(name, 200)}\n{textwrap.indent(lines, '    ')}")
     return visible("\n\n".join(filter(None, blocks)))
 

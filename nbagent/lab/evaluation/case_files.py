@@ -17,6 +17,7 @@ from nbagent.jsonl import PathLike, as_path, damaged
 _DELIMITERS = ",;\t|"
 _DECLARED = re.compile(r'"?sep=(.)"?[ ,;\t]*(?=\n)', re.IGNORECASE)
 _BETWEEN = re.compile(r"(?:[\s,\ufeff\x1e]|(?:#|//).*)*+")
+_FENCED = re.compile(r"```\w*(\n.*\n)```\s*", re.DOTALL)
 _SNIFFED_CHARS = 50_000
 
 Line = tuple[int, list[str]]
@@ -56,7 +57,9 @@ def _decoded(path: Path, data: bytes) -> str:
             text = data.decode("cp1252", "replace")
     if "\0" in text:
         raise FileError(f"{path} is not a text file. Save it as CSV UTF-8, or read it into a DataFrame.")
-    return re.sub(r"\r+\n|\r", "\n", text).rstrip("\x1a")
+    text = re.sub(r"\r++\n?", lambda found: "\n" if found[0][-1] == "\n" else "\n" * len(found[0]), text)
+    fenced = _FENCED.fullmatch(text)  # As a chat gives it.
+    return fenced[1] if fenced else text.rstrip("\x1a")
 
 
 def _json_values(path: Path, text: str) -> list[Any]:

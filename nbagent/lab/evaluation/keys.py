@@ -247,7 +247,7 @@ def _definitions(text: str) -> tuple[dict[tuple[int, str], list[str]], set[tuple
         if isinstance(node, ast.Lambda):
             definitions.setdefault((node.lineno, "<lambda>"), []).append(ast.unparse(node))
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            line = (node.decorator_list or [node])[0].lineno
+            line = min(each.lineno for each in (node, *node.decorator_list))
             node.decorator_list = []
             definitions[line, node.name] = [ast.unparse(node)]
     return definitions, {(each.co_firstlineno, _bytecode(each)) for each in _nested(whole)}

@@ -93,7 +93,7 @@ def _points(scores: Mapping[str, Score], points: Mapping[str, float], most: floa
         shapes += [
             f'<path d="M{x} {y}H{_RIGHT}L{_RIGHT + 12} {side}" stroke="{fill}" fill="none" '
             'stroke-dasharray="2 3" opacity="0.6"/>',
-            f'<path d="M{x} {low}V{high}M{x - 4} {low}h8M{x - 4} {high}h8" stroke="{fill}" stroke-width="1.5"/>',
+            f'<path d="M{x} {low}V{high}M{x - 4} {low}h8M{x - 4} {high}h8" stroke="{fill}"/>',
             f'<circle cx="{x}" cy="{y}" r="5" fill="{fill}"/>',
             _text(_RIGHT + 16, side + 4, formats.one_line(name, 26), "start", fill),
         ]

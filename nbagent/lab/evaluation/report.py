@@ -8,7 +8,7 @@ import io
 import itertools
 import math
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nbagent import jsonl
 from nbagent.agent import Agent
@@ -19,6 +19,9 @@ from nbagent.messages import Json
 from nbagent.render.comparison import output
 from nbagent.render.formats import visible
 from nbagent.results import Usage
+
+if TYPE_CHECKING:
+    from nbagent.lab.export import Exported
 
 _FORMULA = re.compile(r"[\t\n]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?\d+(?:\.\d+)?")
@@ -81,8 +84,8 @@ class Report:
         csv.writer(buffer, quoting=csv.QUOTE_ALL).writerows(map(_cell, line) for line in lines)
         jsonl.replace(jsonl.as_path(path), buffer.getvalue().encode("utf-8-sig"))
 
-    def export(self, name: str, path: jsonl.PathLike) -> Any:
-        """Write a variant as a module, with a recording and a pytest file made from its cases."""
+    def export(self, name: str, path: jsonl.PathLike, *, force: bool = False) -> Exported:
+        """Write a variant as a module, with a recording and a pytest file for the cases that it passed."""
         from nbagent.lab.export import Example, export_evaluation
 
         if name not in self._agents:
@@ -98,7 +101,7 @@ class Report:
         cases = [
             Example(row.prompt, row.result.messages, bool(row.passed), f"case {row.number}") for row in rows
         ]
-        return export_evaluation(self._agents[name], path, cases)
+        return export_evaluation(self._agents[name], path, cases, force=force)
 
     def __repr__(self) -> str:
         from nbagent.lab.evaluation import view

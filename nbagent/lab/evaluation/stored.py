@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -87,11 +87,11 @@ class StoredCall:
 
     @classmethod
     def of(cls, record: ToolRecord) -> StoredCall:
-        nested = record.nested and StoredRun.of(record.nested)
-        changed = {"printed": clip(record.printed, _SHOWN_CHARS), "seconds": _rounded(record.seconds)}
-        return cls("call", **{name: getattr(record, name) for name in _CALL_FIELDS} | changed, nested=nested)
+        fields = {name: getattr(record, name) for name in _CALL_FIELDS}
+        fields.update(printed=clip(record.printed, _SHOWN_CHARS), seconds=_rounded(record.seconds))
+        return cls("call", **fields, nested=StoredRun.of(record.nested) if record.nested else None)
 
-    def restore(self, kind: type[ToolRecord]) -> ToolRecord:
+    def restore(self, kind: Callable[..., ToolRecord]) -> ToolRecord:
         args, nested = ToolCall("", "", self.arguments).args, self.nested and self.nested.restore(kind)
         return kind(args=args, nested=nested, **{name: getattr(self, name) for name in _CALL_FIELDS})
 
@@ -138,7 +138,7 @@ class StoredRun:
         shared = {name: getattr(result, name) for name in _RUN_FIELDS}
         return cls(**shared, seconds=_rounded(result.seconds), messages=tuple(result.messages), steps=steps)
 
-    def restore(self, kind: type[ToolRecord] = ToolRecord) -> RunResult:
+    def restore(self, kind: Callable[..., ToolRecord] = ToolRecord) -> RunResult:
         steps: list[Step] = [
             step.restore()
             if isinstance(step, StoredTurn)

@@ -51,7 +51,7 @@ def _not_stored(self: Any) -> Any:
 
 
 class _StoredRecord(ToolRecord):
-    value = metadata = displays = property(_not_stored, lambda self, value: None)  # type: ignore[assignment]
+    value = metadata = displays = property(_not_stored, lambda self, value: None)
 
 
 def attempt(plan: Plan, trial: Trial, budget: Budget | None, keep: Keep) -> Job[None]:

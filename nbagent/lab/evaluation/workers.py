@@ -5,13 +5,15 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import importlib.util
+import io
 import os
 import pickle
 import queue
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, cast
 
 from nbagent import events, host
 from nbagent.agent import Agent
@@ -93,7 +95,7 @@ class Workers:
         agent = self._plan.agents[trial.variant]
         try:
             process, entry = future.result()
-        except ReplayError:
+        except (ConfigError, ReplayError):
             raise
         except Exception as error:  # The worker died, or could not take the trial.
             said = f"{type(error).__name__}: {error}"
@@ -147,28 +149,43 @@ def _packed(plan: Plan) -> bytes:
         raise ConfigError(
             "A recording cannot follow runs to other processes. Turn it off, or leave out executor=."
         )
-    try:
-        import cloudpickle as pickler  # It comes with Dask, and carries functions defined in a cell.
-    except ImportError:
-        pickler = pickle
+    # It comes with Dask, and carries the functions and classes of a cell.
+    library = importlib.import_module("cloudpickle") if importlib.util.find_spec("cloudpickle") else pickle
+    buffer = io.BytesIO()
+    pickler = type("Pickler", (library.Pickler,), {"persistent_id": staticmethod(_persistent_id)})(buffer)
     try:
         # The random bytes keep one evaluation's tasks and limiters apart from the next one's.
-        packed: bytes = pickler.dumps((plan, prices._own, os.urandom(8)))
+        pickler.dump((plan, prices._own, os.urandom(8)))
     except ConfigError:
         raise
     except Exception as error:
-        hint = "" if pickler is not pickle else " Installing cloudpickle lets local functions travel."
+        hint = " Installing cloudpickle lets local functions travel." if library is pickle else ""
         raise ConfigError(
             f"The agents and checks cannot be sent to the workers ({type(error).__name__}: {error}). "
             f"Open connections and files inside the tool that uses them.{hint}"
         ) from None
-    return packed
+    return buffer.getvalue()
+
+
+def _persistent_id(value: Any) -> str | None:
+    # With a copy of this marker, each field of a cell's dataclass would seem to have a default.
+    return "MISSING" if value is dataclasses.MISSING else None
+
+
+class _Unpickler(pickle.Unpickler):
+    def persistent_load(self, name: str) -> Any:
+        return dataclasses.MISSING
 
 
 @functools.lru_cache(maxsize=2)
 def _unpacked(parcel: bytes) -> Plan:
     """Once for each process, so that its trials share one rate limiter."""
-    plan: Plan
-    plan, own_prices, _ = pickle.loads(parcel)
+    try:
+        plan, own_prices, _ = _Unpickler(io.BytesIO(parcel)).load()
+    except Exception as error:
+        raise ConfigError(
+            f"A worker cannot load the agents and checks ({type(error).__name__}: {error}). "
+            "It needs the same packages and modules as this process."
+        ) from None
     prices._own.update(own_prices)
-    return plan
+    return cast(Plan, plan)
