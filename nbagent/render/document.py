@@ -11,7 +11,7 @@ from nbagent.render import displays, elements, formats
 from nbagent.render.elements import escape, label, pre
 from nbagent.render.formats import one_line, plural, visible
 from nbagent.render.markdown import MAX_CHARS, markdown
-from nbagent.render.outline import Item, turn_items
+from nbagent.render.outline import Item, Prose, turn_items
 from nbagent.results import Turn, Usage
 
 # What could open HTML, a link, an image, code or maths. A code span that holds none of it is left alone.
@@ -54,7 +54,7 @@ def as_html(title: str, system: str, entries: Sequence[Entry], stamp: str) -> st
             )
         elif isinstance(item, Reasoning):
             body.append(elements.details("Reasoning", pre(item.text)))
-        else:
+        elif isinstance(item, Prose):
             body.append(markdown(item.text) if len(item.text) <= MAX_CHARS else pre(item.text))
     return elements.page(title, "\n".join(body)).replace("\n", f"\n<!-- {stamp} -->\n", 1)
 
@@ -77,7 +77,7 @@ def as_markdown(title: str, system: str, entries: Sequence[Entry], stamp: str) -
             blocks += [f"**Run by the provider:** {_line(item.name)}", _fenced(item.detail)]
         elif isinstance(item, Reasoning):
             blocks += ["**Reasoning**", _fenced(item.text)]
-        else:
+        elif isinstance(item, Prose):
             blocks.append(_prose(item.text))
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -112,7 +112,8 @@ def _card(item: _Call) -> str:
     )
     arguments = ", ".join(f"{name}={formats.value(value)}" for name, value in call.args.items())
     line = f"({one_line(arguments, 60)})" + (f" → {one_line(result.text, 50)}" if result else "")
-    heading = f'{mark} <span style="{elements.MONO};font-size:12px"><b>{escape(one_line(call.name))}</b>{escape(line)}</span>'
+    line = f"<b>{escape(one_line(call.name))}</b>{escape(line)}"
+    heading = f'{mark} <span style="{elements.MONO};font-size:12px">{line}</span>'
     body = label("Arguments") + pre(call.arguments) + label(_heading(result))
     body += pre(result.text) + _pictures(result.images) if result else ""
     return elements.card(heading, body, open=bool(result and result.images))

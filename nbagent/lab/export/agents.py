@@ -88,24 +88,31 @@ def connection(
     write = collector.expression
     if type(model) is TextTools and type(model.model) in (HttpModel, LocalModel):
         return {**connection(collector, model.model, named, missing), "text_tools": "True"}
-    if type(model) is LocalModel and not collector.variable(model):
+    if type(model) is LocalModel:
+        given = {"dtype": model._dtype, "quantize": model._quantize}
+        if options := {name: write(value) for name, value in given.items() if value}:
+            return {"model": layout.call(write(LocalModel), write(model._weights), **options)}
         return {"model": write(f"local:{model._weights}" if model._weights else "local")}
     if type(model) is not HttpModel:
         return {"model": write(named if named == model.name else model)}
     code = {"model": write(model.name)}
-    environ = lambda: f"{collector.imported('os')}.environ.get"  # noqa: E731
+    environ = f"{collector.imported('os')}.environ.get"
     if model._base_url and model.base_url != model._base_url:
         bare = str(model.base_url).partition("?")[0]
-        code["base_url"] = layout.call(environ(), write(URL_VARIABLE), write(bare))
+        code["base_url"] = layout.call(environ, write(URL_VARIABLE), write(bare))
         missing[f"${URL_VARIABLE}"] = (
             "the address holds credentials, so the whole one is read from the environment"
         )
     elif model._base_url:
         code["base_url"] = write(model._base_url)
     if model._api_key or keys.typed(model._provider, model._base_url):
-        code["api_key"] = layout.call(environ(), write(KEY_VARIABLE))
+        code["api_key"] = layout.call(environ, write(KEY_VARIABLE))
         missing[f"${KEY_VARIABLE}"] = "the model's key is read from the environment"
-    others = {"headers": model._headers or None, "proxy": model._proxy, "http_client": model._client}
+    others: dict[str, Any] = {
+        "headers": model._headers or None,
+        "proxy": model._proxy,
+        "http_client": model._client,
+    }
     others["verify"] = None if model._verify is True else model._verify
     others["window"] = (
         model.window if model.window != HttpModel(model._provider, model._model).window else None
@@ -179,17 +186,13 @@ def _tool(collector: Collector, tool: Tool) -> str:
         inner = inspect.getclosurevars(function).nonlocals["function"]
         return layout.call(f"{write(Tool)}.single_input", *heading, write(inner), **options)
     code = write(function)
-    stated = _stated(collector.pieces[code].code) if code in collector.pieces else None
+    piece = collector.pieces.get(code)
+    marked = Tool.from_function(function)
+    usual: dict[str, Any] = dict.fromkeys(_OPTIONS, False)
+    usual["name"] = code if piece and getattr(function, "__name__", None) == code else None
+    usual["description"] = Tool.from_function(function, description=None).description
     # Options can be put on a function after its `def`, so only those in the copied source are left to it.
-    marked, bare = Tool.from_function(function), Tool.from_function(function, **dict.fromkeys(_OPTIONS[:2]))
-    usual = {"name": code if code in collector.pieces else None, "description": bare.description}
-    usual = {
-        **dict.fromkeys(_OPTIONS, False),
-        **usual,
-        **{name: getattr(marked, name) for name in stated or ()},
-    }
-    if usual["name"] == code and getattr(function, "__name__", None) != code:
-        usual["name"] = None
+    usual.update({name: getattr(marked, name) for name in _stated(piece.code if piece else "")})
     options = _changed(collector, tool, usual)
     return layout.call(f"{write(Tool)}.from_function", code, **options) if options else code
 

@@ -203,10 +203,8 @@ class Collector:
             )
             return self.statement(assigned.text)
         if by_function:
-            piece.changes, piece.note = (
-                "drifted",
-                f"Tools change {name}; it starts from the value that it has now.",
-            )
+            piece.changes = "drifted"
+            piece.note = f"Tools change {name}; it starts from the value that it has now."
         if assigned and len(assigned.text) <= MAX_CONSTANT_CHARS:
             with contextlib.suppress(ValueError, TypeError):
                 if values.same(ast.literal_eval(assigned.node.value), value):
@@ -226,13 +224,11 @@ class Collector:
 
     def _rebuilt(self, value: Any) -> str:
         if isinstance(value, type | types.FunctionType) and value.__name__ != "<lambda>":
-            if self._definition(value.__name__, value) and value.__name__ not in self.pieces:
-                self.define(value.__name__, value)
-            if (
-                self.pieces.get(value.__name__, Piece(None)).value is value
-                and self.pieces[value.__name__].code
-            ):
-                return value.__name__
+            name: str = value.__name__
+            if self._definition(name, value) and name not in self.pieces:
+                self.define(name, value)
+            if (piece := self.pieces.get(name)) and piece.value is value and piece.code:
+                return name
             raise NotCarried("its source cannot be found")
         if isinstance(value, types.FunctionType) and (found := self.sources.function(value.__code__)):
             return self.follow(ast.unparse(found.node), self._scope(value))
@@ -341,6 +337,6 @@ def _is_fresh(node: ast.expr) -> bool:
 
 
 def _is_remade(value: Any) -> bool:
-    """Whether its assignment can stand for it: a wrapped function, or an object of ours with no connection."""
+    """Whether its assignment can stand for it: a wrapped function, or ours but no MCP server."""
     module = type(value).__module__
     return module == "functools" or (module.startswith("nbagent.") and module != "nbagent.tools.mcp")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -154,6 +155,7 @@ class Module:
                 f"{error}, so the module uses NBAGENT_MODEL or the default model"
             )
             return {}
+        keywords.update({"window": str(original.window)} if original.window else {})
         return {name: self._taken(name, code) for name, code in keywords.items()}
 
     def _variable(self, name: str, value: Any) -> bool:
@@ -201,8 +203,5 @@ def _import_blocks(lines: Iterable[str]) -> list[str]:
 
 def _joined(blocks: list[str]) -> str:
     is_definition = [block.startswith(("def ", "async def ", "class ", "@")) for block in blocks]
-    gaps = [
-        "\n" * (2 + (before or after))
-        for before, after in zip(is_definition, is_definition[1:], strict=False)
-    ]
+    gaps = ["\n" * (2 + (before or after)) for before, after in itertools.pairwise(is_definition)]
     return "".join(block + gap for block, gap in zip(blocks, [*gaps, ""], strict=True))

@@ -17,6 +17,7 @@ from nbagent.history.conversation import DECLINED, Conversation
 from nbagent.history.records import Node
 from nbagent.lab.export import origins, stamps
 from nbagent.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
+from nbagent.models.keys import MASK
 from nbagent.models.scripted import ScriptedModel
 from nbagent.recording.entries import FORMAT
 from nbagent.recording.recording import Recording
@@ -112,11 +113,17 @@ def masked_message(message: Message, mask: Callable[[str], str]) -> Message:
     return dataclasses.replace(message, parts=tuple(map(masked, message.parts)))
 
 
-def recording(cases: Iterable[list[Question]], held: dict[int, Any], not_run: Collection[str]) -> str:
+def recording(
+    cases: Iterable[list[Question]],
+    held: dict[int, Any],
+    not_run: Collection[str],
+    mask: Callable[[str], str],
+) -> str:
     """The file that answers each request which the test will make. `held` has the handles' objects."""
     with tempfile.TemporaryDirectory(prefix="nbagent-export-") as folder:
         path = Path(folder, "recording.jsonl")
-        recorder = Recording(path, mode="record")
+        # Where a tool's schema holds a secret, the module's has a mask or nothing. The test scrubs alike.
+        recorder = Recording(path, mode="record", scrub=[mask, (re.escape(MASK), "")])
         for case in cases:
             conversation = Conversation()
             for question in case:

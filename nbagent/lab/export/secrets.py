@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from nbagent.models.keys import MASK, redact
@@ -15,6 +15,9 @@ _SURE_NAME = re.compile(
     r"|(?:api|secret|access|private|auth|signing)_?(?:keys?|tokens?))_?\d*$"
 )
 _LIKELY_NAME = re.compile(r"(?:^|_)(?:keys?|tokens?|pat)_?\d*$")
+_HARMLESS_NAME = re.compile(
+    r"(?:^|_)(?:sort|cache|primary|foreign|partition|join|group|id|public|eos|bos|pad|stop|first|second)_[a-z]+$"
+)
 _SHAPE = re.compile(
     r"(?<![\w+/-])(?:[sr]k[-_](?=[\w-]*\d)[\w-]{16,}|(?:gh[pousr]|github_pat|hf|gsk)_\w{20,}|glpat-[\w-]{20,}"
     r"|xox[a-z]-[\w-]{10,}|A[KS]IA[0-9A-Z]{16}\b|AIza[\w-]{35}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)"
@@ -32,10 +35,11 @@ _RANDOM = re.compile(r"[0-9a-f]{32,64}|(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9+
 class Secrets:
     """It knows the keys that nbagent has seen, and learns more from names: of variables, and in code."""
 
-    def __init__(self, variables: Mapping[str, Any]) -> None:
+    def __init__(self, variables: Mapping[str, Any], trees: Iterable[ast.AST]) -> None:
         self._known: set[str] = set()
-        for name, value in [*os.environ.items(), *variables.items()]:
-            # The shell's PWD is a folder, and a plain word in the environment is a switch.
+        written = [(name, node.value) for tree in trees for node, name in _literals(tree, "")]
+        for name, value in [*os.environ.items(), *variables.items(), *written]:
+            # The shell's PWD is a folder.
             if isinstance(value, str) and name != "PWD" and _is_named(str(name), value):
                 self._learn(value)
 
@@ -72,12 +76,12 @@ class Secrets:
 
 def _is_named(name: str, text: str) -> bool:
     words = _words(name)
-    if text.count(" ") > 3 or text.endswith(" "):
+    if text.count(" ") > 3 or text.endswith(" ") or _HARMLESS_NAME.search(words):
         return False
     if _SURE_NAME.search(words):
         return len(text) >= 4
     is_code = " " not in text and (len(text) >= 20 or (len(text) >= 8 and any(map(str.isdigit, text))))
-    return is_code and bool(_LIKELY_NAME.search(words))
+    return is_code and any(map(str.isalpha, text)) and bool(_LIKELY_NAME.search(words))
 
 
 def _words(name: str) -> str:

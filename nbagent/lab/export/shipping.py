@@ -50,10 +50,7 @@ def evaluation(agent: Agent, examples: list[Example], file: Path, force: bool) -
         else:
             why = "failed" if not example.passed else "repeating a prompt" if prompt in seen else "unanswered"
             left_out.setdefault(why, []).append(one_line(example.name, 40))
-    notes = [
-        f"Left out of the test as {why}: {', '.join(names[:20])}{f' and {len(names) - 20:,} more' * (len(names) > 20)}."
-        for why, names in left_out.items()
-    ]
+    notes = [f"Left out of the test as {why}: {_listed(names)}." for why, names in left_out.items()]
     # A request hook may have written a reply in the model's place.
     points = hooks.by_point(agent.hooks)
     hooked = points["before_request"] or points["after_request"]
@@ -65,7 +62,8 @@ def transcript(agent: Agent, chosen: Conversation, file: Path, force: bool) -> E
         raise ConfigError("That agent is private, so its transcript is not exported.")
     if not chosen.count:
         raise ConfigError(f"Conversation {chosen.id!r} has no messages to export. Ask something first.")
-    mask = Secrets(Sources().variables).mask
+    sources = Sources()
+    mask = Secrets(sources.variables, sources.trees).mask
     entries = [document.Entry(replay.masked_message(each, mask), author(each)) for each in chosen.messages]
     write = document.as_markdown if file.suffix.lower() == ".md" else document.as_html
     text = write(f"Conversation {chosen.id}", mask(agent.system or ""), entries, stamps.BLANK)
@@ -84,7 +82,7 @@ def _ship(
 ) -> Exported:
     _check_name(file.stem)
     sources = Sources()
-    secrets = Secrets(sources.variables)
+    secrets = Secrets(sources.variables, sources.trees)
     held = {node: value for talk in talks.values() for node, value in talk._handles.values().items()}
     # Runs that the test does not repeat may have changed what the tools keep. A case's neighbours did too.
     others = [each for id, each in agent.conversations.items() if id not in talks]
@@ -102,7 +100,7 @@ def _ship(
     texts = {
         file: module.text(file.name),
         test_file: test.text(file.name, recording.name),
-        recording: replay.recording(cases.values(), held, test.not_run),
+        recording: replay.recording(cases.values(), held, test.not_run, secrets.mask),
     }
     if any(
         file.stem == piece.code.split()[1].partition(".")[0]
@@ -128,13 +126,13 @@ def _notes(module: Module, test: TestFile, questions: list[Question]) -> list[st
         )
     if test.differing:
         notes.append(
-            f"Some questions were asked with other settings, which the test repeats: {', '.join(test.differing)}."
+            f"The test repeats other settings that questions were asked with: {_listed(test.differing)}."
         )
     labels = [question.model for question in questions]
     if unknown := labels.count(replay.UNKNOWN):
         notes.append(
-            f"Which model answered {plural(unknown, 'question')} is not known (the replies were loaded, added by "
-            f"hand, open to a hook, or made outside a kernel), so the recording says {replay.UNKNOWN!r}."
+            f"Which model answered {plural(unknown, 'question')} is not known (the replies were loaded, "
+            "added by hand, open to a hook, or made outside a kernel), so the recording says 'unknown'."
         )
     if others := sorted(set(labels) - {replay.UNKNOWN, module.agent.model.name}):
         notes.append(
@@ -157,6 +155,10 @@ def _variables(agent: Agent, questions: list[Question]) -> dict[str, Any]:
         for name in handed(outcome, tool)
     ]
     return {name: namespace[name] for name in names if name in namespace}
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:20]) + f" and {len(names) - 20:,} more" * (len(names) > 20)
 
 
 def _one_shot(example: Example) -> Conversation:

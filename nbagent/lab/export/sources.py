@@ -23,6 +23,7 @@ from nbagent import host
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 _CELL = re.compile(r"ipykernel_\d+[/\\]\d+\.py$|^<ipython-input-")
+_PACKAGES = re.compile("(site|dist)-packages")
 _MUTATORS = (
     "add append appendleft clear discard extend insert pop popitem popleft remove setdefault sort update"
 )
@@ -53,7 +54,7 @@ class Sources:
     """`variables` are the caller's and the kernel's. Their modules are copied from; others are imported."""
 
     def __init__(self) -> None:
-        frames = [frame for frame in _stack() if not is_installed(frame.f_globals.get("__name__") or "")]
+        frames = [frame for frame in _stack() if not _is_library(frame)]
         kernel: Any = host.current().namespace
         self.variables: Mapping[str, Any] = ChainMap(
             *(dict(frame.f_locals) for frame in frames), *(frame.f_globals for frame in frames), kernel
@@ -75,6 +76,10 @@ class Sources:
     def defers_annotations(self) -> bool:
         imports = (each.node for each in self._statements() if isinstance(each.node, ast.ImportFrom))
         return any(node.module == "__future__" and "annotations" in bound_by(node) for node in imports)
+
+    @property
+    def trees(self) -> list[ast.AST]:
+        return [each.node for each in self._trees.values()]
 
     def is_own(self, module: str | None) -> bool:
         return module in self._modules or module not in sys.modules
@@ -166,9 +171,7 @@ def is_installed(module: str) -> bool:
     if top in ("nbagent", *sys.stdlib_module_names) and top != "__main__":
         return True
     file = getattr(sys.modules.get(top), "__file__", None) or getattr(sys.modules.get(module), "__file__", "")
-    return bool(re.search("(site|dist)-packages", file or "")) or str(file).startswith(
-        sysconfig.get_path("stdlib")
-    )
+    return bool(_PACKAGES.search(file or "")) or str(file).startswith(sysconfig.get_path("stdlib"))
 
 
 def bound_by(node: ast.AST) -> list[str]:
@@ -226,6 +229,13 @@ def _stack() -> Iterator[types.FrameType]:
         yield frame
 
 
+def _is_library(frame: types.FrameType) -> bool:
+    # The kernel's launcher calls itself `__main__` too, so its file decides.
+    return is_installed(frame.f_globals.get("__name__") or "") or bool(
+        _PACKAGES.search(frame.f_code.co_filename)
+    )
+
+
 def _first_line(node: Any) -> int:
     return int(min(each.lineno for each in [node, *getattr(node, "decorator_list", ())]))
 
@@ -264,7 +274,8 @@ def _changes(statement: ast.AST, name: str) -> bool:
     for node in ast.walk(statement):
         if isinstance(node, ast.Global) and name in node.names:
             return True
-        if isinstance(node, ast.Attribute | ast.Subscript) and root(node) == name:
-            if not isinstance(node.ctx, ast.Load) or getattr(node, "attr", "") in _MUTATORS.split():
-                return True
+        is_written = not isinstance(getattr(node, "ctx", None), ast.Load)
+        is_changed = is_written or getattr(node, "attr", "") in _MUTATORS.split()
+        if isinstance(node, ast.Attribute | ast.Subscript) and is_changed and root(node) == name:
+            return True
     return False

@@ -24,7 +24,8 @@ def write(files: Mapping[Path, str], *, force: bool) -> None:
     faults = [f"{path.name} {fault}" for path, old in before.items() if old and (fault := _fault(old))]
     if faults and not force:
         raise FileError(
-            f"Nothing was written: {'; '.join(faults)}. Name another file, or overwrite with --force (force=True)."
+            f"Nothing was written: {'; '.join(faults)}. "
+            "Name another file, or overwrite with --force (force=True)."
         )
     touched: list[Path] = []
     try:

@@ -1,4 +1,4 @@
-"""The exported test: each question with the settings it was asked under, and the tools that it leaves alone."""
+"""The exported test: each question with its settings, and the tools that must not run."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ _PER_QUESTION = """
     system output_type temperature max_tokens reasoning_effort tool_choice provider_tools extra_body
     max_turns max_retries max_messages max_chars max_result_chars schemas_only approve hooks context
 """
-# These would call a model, wait, or differ from one run to the next.
-_SWITCHED_OFF = ("summarizer", "state", "limiter", "budget", "max_cost", "timeout", "private")
+# These would call a model, wait, differ between runs, or belong to the model that is replaced.
+_SWITCHED_OFF = ("summarizer", "state", "limiter", "budget", "max_cost", "timeout", "private", "window")
 
 _TEMPLATE = '''\
 # {stamp}
@@ -43,6 +43,7 @@ from nbagent import {imports}
 from nbagent.testing import ScriptedModel
 
 HERE = Path(__file__).parent
+RECORDING = HERE / "{recording}"
 sys.path.insert(0, str(HERE))
 shipped = importlib.import_module({module})
 
@@ -172,7 +173,7 @@ class TestFile:
         namespace = (f'"{name}": shipped.{name}' for name in module.variables)
         fixed = [
             '"model": ScriptedModel([], name=question.model, window=question.window)',
-            f'"recording": Recording(HERE / {string(recording)}, mode="replay")',
+            '"recording": Recording(RECORDING, mode="replay", scrub=[(r"\\[redacted\\]", "")])',
             '"wait_for": as_the_person_did',
             f'"namespace": {layout.bracketed("{", namespace, "}")}',
             f'"hooks": shipped.{module.name}.hooks',
@@ -180,7 +181,7 @@ class TestFile:
             "**(question.settings or {})",
         ]
         settings = layout.bracketed("{", fixed, "}").replace("\n", "\n    ")
-        return text + _REPLAY.format(settings=settings, agent=module.name)
+        return text + _REPLAY.format(settings=settings, agent=module.name) * bool(self._cases)
 
     def _settle(self, question: Question) -> dict[str, str]:
         """The code of the settings in which the question's agent differs from the module's."""

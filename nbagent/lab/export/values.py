@@ -178,6 +178,6 @@ def _fields(value: Any) -> dict[str, Any] | None:
         return {
             each.alias or name: getattr(value, name)
             for name, each in declared
-            if name in value.model_fields_set
+            if name in value.model_fields_set  # type: ignore[union-attr]
         }
     return None
