@@ -38,7 +38,7 @@ def button(where, name):
 
 def tab(panel, title):
     panel.locator(".lm-TabBar-tab", has_text=title).click()
-    return panel.locator(".widget-tab-child:visible")
+    return panel.locator(".widget-tab-contents > :visible")
 
 
 def test_a_person_approves_by_typing_and_by_button_and_the_outcome_survives_reopening(lab):

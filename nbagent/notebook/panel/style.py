@@ -32,7 +32,8 @@ STYLE = (
 .nba-panel .widget-checkbox label { font: 600 12px/28px var(--jp-code-font-family, monospace);
   cursor: pointer }
 .nba-panel .widget-checkbox input { vertical-align: -2px }
-.nba-panel .nba-tool .widget-checkbox { width: 170px }
+.nba-panel .nba-tool .widget-checkbox { width: 190px }
+.nba-panel .nba-tool label { overflow: hidden; text-overflow: ellipsis; white-space: nowrap }
 .nba-panel .nba-tool summary { cursor: pointer; padding: 4px 0; font-size: 13px }
 .nba.nba-panel .nba-tool .jupyter-button { height: 24px; margin-top: 2px; padding: 0 10px; font-size: 12px }
 .nba.nba-panel .nba-built-ins { gap: 0 20px }

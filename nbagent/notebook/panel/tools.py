@@ -115,7 +115,8 @@ def warnings(spec: ToolSpec) -> list[str]:
 
 def _checkbox(desk: Desk, name: str) -> Any:
     tools = desk.state.tools
-    box = ipywidgets.Checkbox(description=re.sub(r"[^\w.-]", "_", name), indent=False)
+    plain = re.sub(r"[^\w.-]", "_", name[:64])
+    box = ipywidgets.Checkbox(description=plain, tooltip=plain, indent=False)
     desk.on_change(box, lambda ticked: (tools.add if ticked else tools.remove)(name))
     return box
 
