@@ -22,6 +22,7 @@ from nbagent.lab.evaluation.rows import Row
 from nbagent.lab.evaluation.stored import Entry, ResultsFile
 from nbagent.lab.evaluation.trial import Plan, Trial, attempt, recheck
 from nbagent.messages import Message
+from nbagent.recording import blocks
 from nbagent.run.budget import Budget
 
 Prompt = str | Callable[[Any], str | Message] | None
@@ -151,8 +152,10 @@ def _verdicts(entry: Entry) -> list[tuple[str, bool | None]]:
 
 def _here(agent: Agent) -> Agent:
     """With the kernel's defaults, which belong in its key and must follow it to a worker."""
-    defaults = host.current().defaults.items()
-    return agent._with({name: value for name, value in defaults if getattr(agent, name) in (None, False)})
+    defaults = host.current().defaults
+    changes = {name: value for name, value in defaults.items() if not getattr(agent, name)}
+    nearest = blocks.innermost() or defaults.get("recording")
+    return agent._with({**changes, "recording": nearest if agent.recording is None else agent.recording})
 
 
 def _trials(plan: Plan, cases: list[Case], prompt: Prompt, repeat: int) -> list[Trial]:

@@ -145,9 +145,9 @@ def _travelling(agent: Agent) -> Agent:
 
 def _packed(plan: Plan) -> bytes:
     agents = [*plan.agents.values(), *(each.agent for each in plan.checks if isinstance(each, Judge))]
-    if any(agent.recording for agent in agents):
+    if any(getattr(agent.model, "recorded_in", agent.recording) for agent in agents):
         raise ConfigError(
-            "A recording cannot follow runs to other processes. Turn it off, or leave out executor=."
+            "A recording cannot follow runs to other processes. Give recording=False, or leave out executor=."
         )
     # It comes with Dask, and carries the functions and classes of a cell.
     library = importlib.import_module("cloudpickle") if importlib.util.find_spec("cloudpickle") else pickle

@@ -13,6 +13,7 @@ import nbagent
 from nbagent import Agent, Budget, ConfigError, Price, ProviderError, ReplayError, checks, evaluate, tool
 from nbagent.testing import ScriptedModel, call
 from tests.support.markup import Page, assert_inert, assert_no_control_codes, hostile
+from tests.support.server import Server, chat
 from tests.support.sums import add, careful, guesser, html_of, judging, sums
 
 PRICE = Price(1000, 1000)
@@ -234,8 +235,10 @@ def test_checks_see_what_tools_returned_and_the_report_lets_go_of_it():
         return heavy
 
     agent = careful(tools=[tool(make, name="add")])
+    before = set(threading.enumerate())
     report = evaluate(agent, sums(20), checks=lambda result: isinstance(result.tool_calls[0].value, Heavy))
-    agent.model.requests.clear()
+    for worker in set(threading.enumerate()) - before:
+        worker.join(20)
     gc.collect()
     assert report.scores["careful"].passed == len(made) == 20
     assert not any(each() for each in made)
@@ -281,8 +284,6 @@ def test_csv_cells_do_not_become_formulas(tmp_path):
 
 
 def test_the_winner_exports_with_tests_that_pass_in_a_fresh_process(tmp_path):
-    from tests.support.server import Server, chat
-
     with Server(chat(calls=[("add", {"a": 2, "b": 1})]), chat("3"), chat("4")) as server:
         agent = Agent("openai-chat:m", base_url=server.url, tools=[add])
         options = {"checks": checks.contains(), "results": tmp_path / "results.jsonl", "concurrency": 1}
@@ -292,4 +293,4 @@ def test_the_winner_exports_with_tests_that_pass_in_a_fresh_process(tmp_path):
         report.export("b", tmp_path / "adder.py")
     report.export(report.best, tmp_path / "adder.py")
     ran = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True)
-    assert "2 passed" in ran.stdout, ran.stdout + ran.stderr
+    assert ran.returncode == 0, ran.stdout + ran.stderr

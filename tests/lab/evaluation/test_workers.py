@@ -46,8 +46,10 @@ def test_a_worker_that_dies_fails_its_case(processes):
 def test_what_cannot_travel_is_refused_at_once(processes, tmp_path):
     with pytest.raises(ConfigError, match="cannot be sent to the workers"):
         evaluate(careful(context=threading.Lock()), sums(1), executor=processes)
-    with pytest.raises(ConfigError, match="recording cannot follow"):
-        evaluate(careful(recording=Recording(tmp_path / "r.jsonl")), sums(1), executor=processes)
+    with Recording(tmp_path / "r.jsonl", "auto"):
+        with pytest.raises(ConfigError, match="recording cannot follow"):
+            evaluate(careful(), sums(1), executor=processes)
+        assert evaluate(careful(), sums(1), executor=processes, recording=False).rows[0].passed
 
 
 def test_tools_and_checks_from_a_cell_run_on_a_dask_cluster():
