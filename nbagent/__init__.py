@@ -42,7 +42,9 @@ if TYPE_CHECKING:
     from nbagent.messages import Image, Message, ToolCall, ToolResult
     from nbagent.models.base import Model, Request
     from nbagent.models.limiter import RateLimiter
+    from nbagent.models.local import LocalModel
     from nbagent.models.prices import Price, set_price
+    from nbagent.models.text_tools import TextTools
     from nbagent.recording.recording import Recording
     from nbagent.results import Note, Pending, RunResult, ToolRecord, Turn, Usage
     from nbagent.run.approvals import Approve, Deny
@@ -70,6 +72,8 @@ _MODULES = {
     "messages": "Image Message ToolCall ToolResult",
     "models.base": "Model Request",
     "models.limiter": "RateLimiter",
+    "models.local": "LocalModel",
+    "models.text_tools": "TextTools",
     "models.prices": "Price set_price",
     "recording.recording": "Recording",
     "results": "Note Pending RunResult ToolRecord Turn Usage",
@@ -100,6 +104,7 @@ __all__ = [
     "Hooks",
     "Image",
     "LLMSummarizer",
+    "LocalModel",
     "MCPServer",
     "Message",
     "Model",
@@ -122,6 +127,7 @@ __all__ = [
     "RunResult",
     "Skills",
     "Summarizer",
+    "TextTools",
     "TokenLimitError",
     "Tool",
     "ToolCall",

@@ -34,6 +34,8 @@ class NBAgent(Configurable):
     kernel_max_cost = _optional(Float, "US dollars for all runs in this kernel.")
     kernel_max_total_tokens = _optional(Int, "Tokens for all runs in this kernel.")
     approve = Dict(help="allow, ask or deny, by tool name or pattern.").tag(config=True)
+    text_tools = Bool(False, help="Describe the tools in the prompt.").tag(config=True)
+    window = _optional(Int, "The model's context window, in tokens.")
     wait = Bool(True, help="Ask for approvals with input(). If False, the run is left pending.").tag(
         config=True
     )
@@ -57,4 +59,6 @@ PLAIN = (
     "max_cost",
     "max_total_tokens",
     "approve",
+    "text_tools",
+    "window",
 )

@@ -85,6 +85,7 @@ SETTINGS = (
     Option("source", "", "LABEL", "A label for the run's events and usage."),
     Option("schemas-only", "", "", "Send shapes and types of objects, and no cell values."),
     Option("private", "", "", "Keep content out of traces, logs, recordings and autosaves."),
+    Option("text-tools", "", "", "Describe the tools in the prompt, for a model without native calls."),
     Option("fresh", "", "", "Replace the recorded replies."),
 )
 
