@@ -11,6 +11,7 @@ from nbagent.errors import AgentError
 from nbagent.messages import Image, Message, Opaque, Reasoning, Text, ToolCall, ToolResult, estimate_tokens
 from nbagent.models.base import Model, Request
 from nbagent.models.keys import redact
+from nbagent.recording.replaying import names_of
 from nbagent.render import elements, formats
 from nbagent.render.formats import clip, number, one_line, plural
 from nbagent.render.highlight import highlight
@@ -103,7 +104,7 @@ def parts(request: Request) -> list[tuple[str, str, str]]:
 
 def outline(model: Model, request: Request) -> list[str]:
     """The request as lines that are the same for every provider, and on every run of a notebook."""
-    lines = [f"model: {model.name}"]
+    lines = [f"model: {steady_name(model)}"]
     if request.tool_choice != "auto":
         lines.append(f"tool_choice: {request.tool_choice}")
     given = ((name, getattr(request, name)) for name in _SETTINGS)
@@ -113,6 +114,11 @@ def outline(model: Model, request: Request) -> list[str]:
     for message in request.messages:
         lines += _section(_speaker(message), list(_content(message)))
     return redact("\n".join(lines)).split("\n")
+
+
+def steady_name(model: Model) -> str:
+    """The name that it was asked for by. The default model takes on another once its weights load."""
+    return one_line(names_of(model)[0])
 
 
 def _speaker(message: Message) -> str:

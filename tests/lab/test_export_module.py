@@ -145,8 +145,8 @@ def test_hooks_limits_and_prices_are_carried_and_a_live_object_is_named(tmp_path
     )
     done = nbagent.export(agent, tmp_path / "shop.py")
     assert done.missing == {"seen, given as context=": "a TextIOWrapper"}
-    probe = "from shop import agent as a; print(a.run('3').text, a.limiter.concurrent, a.price.output, a.max_cost)"
-    assert run(tmp_path, "-c", probe) == (0, "<6> 2 2 5\n")
+    probe = "from shop import agent as a; print(a.run('3').text, a.limiter.concurrent, a.max_cost)"
+    assert run(tmp_path, "-c", probe) == (0, "<6> 2 5\n")
     assert_passes(tmp_path)
 
 

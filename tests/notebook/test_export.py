@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.kernel import Kernel
+from tests.support.markup import hostile
 from tests.support.server import Server, chat
 from tests.support.shipped import assert_passes, edit, everything, run, run_tests
 
@@ -51,7 +52,8 @@ SHOP = [
     'VAT = 0.1\nPRICES = {"tea": 3, "jam": 5}\nVAT = VAT * 2\nSKU = re.compile("[a-z]+")\nunused = 1',
     'class Size(Enum):\n    SMALL = "s"',
     'class Size(Enum):\n    SMALL = "s"\n    LARGE = "l"\n\nCurrency = Literal["EUR", "USD"]',
-    '@dataclass\nclass Line:\n    item: str\n    size: Size = Size.SMALL\n\nclass Order(BaseModel):\n    lines: list["Line"]',
+    "@dataclass\nclass Line:\n    item: str\n    size: Size = Size.SMALL",
+    'class Order(BaseModel):\n    lines: list["Line"]',
     "def gross(net):\n    return math.ceil(net * (1 + VAT))  # Always up.",
     '''@tool(parallel=True)
 def total(order: "Order", currency: Currency = "EUR") -> str:
@@ -92,7 +94,8 @@ def test_the_module_runs_and_its_test_passes_until_a_tool_changes(cells, server,
 def test_a_variable_that_cannot_be_carried_is_named_and_its_tool_is_not_run(cells, server, tmp_path):
     server.add(chat(calls=[("count", {}), ("width", {"table": "sales"})]), chat("One, and two."))
     said = cells(
-        "import sqlite3, pandas as pd\ndb = sqlite3.connect(':memory:')\nsales = pd.DataFrame({'a': [1], 'b': [2]})",
+        "import sqlite3, pandas as pd\ndb = sqlite3.connect(':memory:')",
+        "sales = pd.DataFrame({'a': [1], 'b': [2]})",
         "@tool\ndef count():\n    return db.execute('select 1').fetchone()[0]",
         "@tool\ndef width(table: pd.DataFrame):\n    return table.shape[1]",
         "%%agent --vars sales\nHow many?",
@@ -110,7 +113,8 @@ def test_no_secret_reaches_any_file(cells, server, tmp_path):
     server.add(chat(calls=[("login", {})]), chat(f"Your key is {KEY}."))
     cells("%agent key openai", answers=[secrets[5]])
     said = cells(
-        f'PLAIN = "{KEY}"\nDB_PASSWORD = "{secrets[1]}"\nCONFIG = {{"url": "pg://me:{secrets[2]}@db/x", "retries": 3}}',
+        f'PLAIN = "{KEY}"\nDB_PASSWORD = "{secrets[1]}"',
+        f'CONFIG = {{"url": "pg://me:{secrets[2]}@db/x", "retries": 3}}',
         f'''@tool
 def login():
     # Was {secrets[3]}
@@ -207,7 +211,8 @@ def test_built_ins_keep_their_options_and_figures_do_not_fail_the_test(cells, se
     server.add(chat(calls=[("list_files", {}), ("plot", {}), ("variables", {})]), chat("Seen."))
     said = cells(
         "from nbagent.tools.builtins import files\nkit = files('data', read_only=True)",
-        "import matplotlib.pyplot as plt\n@tool\ndef plot():\n    plt.plot([1, 2])\n    plt.show()",
+        "import matplotlib.pyplot as plt",
+        "@tool\ndef plot():\n    plt.plot([1, 2])\n    plt.show()",
         "%agent tools add kit variables",
         "%%agent\nLook",
         "%agent export shop.py",
@@ -251,6 +256,35 @@ def test_the_users_names_win_over_the_modules_own(cells, server, tmp_path):
     assert_passes(tmp_path)
     server.add(chat("Ran."))
     assert run(tmp_path, "shop.py", "Go") == (0, "Ran.\n")
+
+
+def test_an_agent_variable_is_shipped_with_a_resumed_run_and_any_text(cells, server, tmp_path):
+    text = hostile() + "\"\"\" ''' {braces} \\"
+    server.add(chat(calls=[("echo", {"text": text})]), chat(text))
+    said = cells(
+        "import asyncio\nfrom nbagent import Agent",
+        "@tool(approve=True)\nasync def echo(text: str):\n    await asyncio.sleep(0)\n    return text",
+        f"text = {text!r}\nbot = Agent('openai-chat:bot', base_url='{server.url}', tools=[echo], system=text)",
+        "%%agent -m bot\nSay {text}",
+        "%agent approve",
+        "%agent export shop.py",
+    )
+    assert "does not run" not in said and "Left out" not in said
+    assert [each["model"] for each in replies(tmp_path)] == ["openai-chat:bot"] * 2
+    assert_passes(tmp_path)
+
+
+def test_an_evaluations_winner_is_shipped_from_its_report(cells, tmp_path):
+    cells(
+        "from __future__ import annotations\nimport nbagent\nfrom nbagent.testing import ScriptedModel, call",
+        "def upper(text: str) -> Later:\n    return text.upper()",
+        "def script(request):\n    last = request.messages[-1]\n"
+        "    return last.text if last.role == 'tool' else call('upper', text=last.text)",
+        "agents = {'best': nbagent.Agent(ScriptedModel(script), tools=[upper])}",
+        "Later = str\nreport = nbagent.evaluate(agents, ['a', 'b'], checks=[lambda result: True])",
+        "report.export('best', 'shop.py')",
+    )
+    assert_passes(tmp_path, tests=3)
 
 
 def test_an_edited_file_needs_force(cells, shared_kernel, tmp_path):

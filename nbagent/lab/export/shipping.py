@@ -20,6 +20,7 @@ from nbagent.lab.export.replay import Question
 from nbagent.lab.export.secrets import Secrets
 from nbagent.lab.export.sources import Sources, is_installed
 from nbagent.lab.export.testfile import TestFile, handed
+from nbagent.recording.replaying import names_of
 from nbagent.render import document
 from nbagent.render.formats import one_line, plural
 from nbagent.run import hooks
@@ -134,7 +135,7 @@ def _notes(module: Module, test: TestFile, questions: list[Question]) -> list[st
             f"Which model answered {plural(unknown, 'question')} is not known (the replies were loaded, "
             "added by hand, open to a hook, or made outside a kernel), so the recording says 'unknown'."
         )
-    if others := sorted(set(labels) - {replay.UNKNOWN, module.agent.model.name}):
+    if others := sorted(set(labels) - {replay.UNKNOWN, *names_of(module.agent.model)}):
         notes.append(
             f"Some replies are not from the module's model, and are recorded as {', '.join(others)}."
         )

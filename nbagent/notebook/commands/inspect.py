@@ -17,7 +17,7 @@ from nbagent.notebook.options import Parsed
 from nbagent.notebook.questions import Question
 from nbagent.notebook.state import DEFAULT, State
 from nbagent.render.formats import one_line, plural
-from nbagent.render.request import Previous, view
+from nbagent.render.request import Previous, steady_name, view
 from nbagent.run import asking, composing
 from nbagent.run.state import Run, provider_tool_name
 
@@ -38,7 +38,7 @@ def inspect(state: State, line: Parsed) -> None:
     if chosen is None:
         kept = f"requests {first} to {last}" if first < last else f"only request {last}"
         raise ConfigError(f"No request {line.words[0]:.20} is kept. Conversation {id!r} has {kept}.")
-    title = f"Request {chosen.number} of {last} in conversation {id!r}, to {one_line(chosen.model.name)}"
+    title = f"Request {chosen.number} of {last} in conversation {id!r}, to {steady_name(chosen.model)}"
     show(state.shell, *view(title, chosen.model, chosen.request, sent.get(chosen.number - 1)))
 
 
@@ -57,7 +57,7 @@ def dry_run(state: State, options: Parsed, text: str) -> None:
     sent = _sent(state, id)
     for label, agent in question.agents.items():
         request, remarks = _request(agent, question)
-        title = f"Dry run, to {one_line(agent.model.name)}"
+        title = f"Dry run, to {steady_name(agent.model)}"
         title += f" ({one_line(label)})" * (len(question.agents) > 1 and not request.private)
         previous = sent[max(sent)] if sent else None
         show(state.shell, *view(f"{title}. Nothing was sent.", agent.model, request, previous, remarks))
