@@ -6,9 +6,10 @@ import contextvars
 import functools
 import queue
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 from nbagent.drivers import blocking
@@ -55,14 +56,21 @@ class _Seat:
     job: Job[Any]
     run: Run
     cursor: Cursor
+    # A request's events wait here, since waking the driver for each chunk would cost more than the chunk.
+    arrived: deque[Event] = field(default_factory=deque)
+
+    def take_events(self) -> None:
+        while self.arrived and isinstance(self.cursor.step, Send):
+            self.cursor.step.take(self.arrived.popleft())
 
 
 class _Crowd:
     def __init__(self) -> None:
         self.seats: dict[Job[Any], _Seat] = {}
-        self._mailbox: queue.SimpleQueue[tuple[_Seat, Event | Future[Any], float]] = queue.SimpleQueue()
+        self._mailbox: queue.SimpleQueue[tuple[_Seat, Future[Any], float]] = queue.SimpleQueue()
         self._errands: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._workers = 0
+        self._looked = time.monotonic()
 
     def admit(self, job: Job[Any]) -> None:
         """Start the job's next run, or let the job go if it has none."""
@@ -73,15 +81,17 @@ class _Crowd:
         self.seats.pop(job, None)
 
     def receive(self) -> None:
-        """Handle the next thing that a worker has to say, if it comes soon."""
+        """Go on from the next step that a worker finishes, if one does soon."""
+        if time.monotonic() - self._looked >= blocking.POLL_SECONDS:
+            self._looked = time.monotonic()
+            for seat in self.seats.values():
+                seat.take_events()
         try:
             seat, news, posted = self._mailbox.get(timeout=blocking.POLL_SECONDS)
         except queue.Empty:
             return
         cursor = seat.cursor
-        if isinstance(news, Event):
-            assert isinstance(cursor.step, Send)
-            return cursor.step.take(news)
+        seat.take_events()
         _credit(seat, time.perf_counter() - posted)
         error = news.exception()
         if not self._advance(seat, lambda: cursor.throw(error) if error else cursor.send(news.result())):
@@ -96,6 +106,7 @@ class _Crowd:
             for invocation in step.invocations if isinstance(step, Call) else ():
                 invocation.interrupt = invocation.interrupt or interrupt
         for seat in self.seats.values():
+            seat.take_events()
             seat.cursor.abort(interrupt)
             seat.job.close()
 
@@ -118,7 +129,7 @@ class _Crowd:
             return False
         post = functools.partial(self._post, seat)
         if isinstance(cursor.step, Send):
-            work = functools.partial(cursor.step.pump, post)
+            work = functools.partial(cursor.step.pump, seat.arrived.append)
         else:
             work = functools.partial(blocking._perform, cursor.step)
         self._errands.put(functools.partial(contextvars.copy_context().run, _attempt, work, post))
@@ -132,7 +143,7 @@ class _Crowd:
         while errand := self._errands.get():
             errand()
 
-    def _post(self, seat: _Seat, news: Event | Future[Any]) -> None:
+    def _post(self, seat: _Seat, news: Future[Any]) -> None:
         self._mailbox.put((seat, news, time.perf_counter()))
 
 

@@ -58,7 +58,8 @@ def text(report: Report, *, usage: bool = False) -> str:
 def html(report: Report) -> str:
     headers, lines = _scores(report, usage=True)
     for index, line in enumerate(lines):
-        line[0] = Html(f"{coloured('●', plot.colour(index))} <b>{escape(line[0])}</b>")
+        dot = coloured("●", plot.colour(index))
+        line[0] = Html(f'<b style="white-space:nowrap">{dot} {escape(line[0])}</b>')
     open_rows = [row for row in report.rows if row.passed is None]
     return root(
         f'<div style="margin:4px 0;font-weight:600">{escape(_headline(report))}</div>'
