@@ -227,7 +227,8 @@ def test_hand_added_replies_are_not_put_down_to_the_model(cells, server, tmp_pat
     server.add(chat("Real."), chat(calls=[("nothing", {})]), chat("Last."))
     said = cells(
         "%%agent\nOne",
-        "talk = get_ipython()._nbagent.conversation(None)\ntalk.add('Two')\ntalk.add('assistant', 'Made up.')",
+        "talk = get_ipython()._nbagent.conversation(None)",
+        "talk.add('Two')\ntalk.add('assistant', 'Made up.')",
         "%%agent --max-turns 1\nUnfinished",
         "%%agent\nThree",
         "%agent export shop.py",
@@ -264,7 +265,8 @@ def test_an_agent_variable_is_shipped_with_a_resumed_run_and_any_text(cells, ser
     said = cells(
         "import asyncio\nfrom nbagent import Agent",
         "@tool(approve=True)\nasync def echo(text: str):\n    await asyncio.sleep(0)\n    return text",
-        f"text = {text!r}\nbot = Agent('openai-chat:bot', base_url='{server.url}', tools=[echo], system=text)",
+        f"text = {text!r}",
+        f"bot = Agent('openai-chat:bot', base_url='{server.url}', tools=[echo], system=text)",
         "%%agent -m bot\nSay {text}",
         "%agent approve",
         "%agent export shop.py",
