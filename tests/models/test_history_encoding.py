@@ -103,6 +103,16 @@ def test_what_is_cached_never_changes_what_is_sent(messages, name, data):
     assert body(name, *messages) == body(name, *fresh)
 
 
+@settings(deadline=None)
+@given(histories(), histories(), st.sampled_from(list(CHECKS)))
+def test_a_models_earlier_requests_never_change_what_it_sends(messages, other, name):
+    model = resolve(name)
+    growing = [(messages[:end], TOOLS) for end in range(1, len(messages) + 1)]
+    for sent, tools in (*growing, (messages, ()), (messages + other, ()), (other, ()), *growing[::-1]):
+        if sent[-1].role != "system":
+            assert model.wire(request(*sent, tools=tools))["body"] == body(name, *sent, tools=tools)
+
+
 @pytest.mark.parametrize(("provider", "make"), PROTOCOLS.items())
 def test_each_request_opens_with_the_bytes_of_the_one_before(provider, make):
     with Server(make("One.", [ADD]), make(calls=[ADD, ADD]), make("5"), make("Bye.")) as server:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from nbagent.errors import ConfigError, did_you_mean
 from nbagent.messages import Json, Message, Part, Role, ToolCall
 from nbagent.models.base import TOOL_CHOICES, Request, ToolSpec
-from nbagent.models.codecs.history import Piece, encode_history
+from nbagent.models.codecs.history import Piece, Prefix, encode_history
 from nbagent.models.traits import Traits
 from nbagent.models.wire_json import array, dumps, parse_object
 
@@ -45,6 +45,8 @@ class Codec(ABC):
         self.provider = provider
         self.traits = traits
         self.memo_key = f"{type(self).__name__} {provider} {model} {traits.vision}"
+        # The latest request's messages through its last reply, its tools, and all before that reply, encoded.
+        self.latest: tuple[list[Message], bytes | None, Prefix | None] = [], None, None
 
     @property
     @abstractmethod

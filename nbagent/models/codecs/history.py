@@ -1,7 +1,8 @@
 """From a conversation, whoever wrote it, to messages that one provider will accept.
 
 Each message is prepared and encoded once, and the bytes are kept in its `memo`. How a message is
-sent depends only on those before it, so a growing conversation keeps hitting the provider's cache.
+sent depends only on those before it, so a growing conversation keeps hitting the provider's cache,
+and a request in a tool loop can start from the work done for the last one.
 """
 
 from __future__ import annotations
@@ -33,6 +34,16 @@ class History(NamedTuple):
     pieces: list[Piece]
     stamp: int | None
     warnings: list[str]
+
+
+class Prefix(NamedTuple):
+    """The first messages of a request, encoded, with what the encoding of the next ones depends on."""
+
+    length: int
+    pieces: list[Piece]
+    stamp: int | None
+    taken: dict[str, int]
+    waiting: list[tuple[str, str]]
 
 
 class _Entry:
@@ -68,11 +79,30 @@ class _Entry:
 
 
 def encode_history(codec: Codec, messages: list[Message], tools: bytes | None) -> History:
-    entries, warnings = _arrange(codec, messages)
-    pieces: list[Piece] = []
-    stamp = zlib.crc32(tools or b"") if codec.traits.binds_signatures else None
-    taken: dict[str, int] = {}
-    waiting: list[tuple[str, str]] = []
+    opening, declared, prefix = codec.latest
+    if prefix is None or declared != tools or messages[: len(opening)] != opening:
+        prefix = Prefix(0, [], zlib.crc32(tools or b"") if codec.traits.binds_signatures else None, {}, [])
+    if reply := _last_reply(codec, messages):
+        prefix, _ = _extended(codec, prefix, messages[:reply])
+        codec.latest = messages[: reply + 1], tools, prefix
+    whole, warnings = _extended(codec, prefix, messages)
+    return History(whole.pieces, whole.stamp, warnings)
+
+
+def _last_reply(codec: Codec, messages: list[Message]) -> int:
+    """Where the last reply begins, or 0. Nothing is merged or moved across that place."""
+    for at in reversed(range(1, len(messages))):
+        answers = messages[at].role == "assistant" and messages[at - 1].role in ("user", "tool")
+        if answers and _entry(codec, messages[at]).parts:
+            return at
+    return 0
+
+
+def _extended(codec: Codec, prefix: Prefix, messages: list[Message]) -> tuple[Prefix, list[str]]:
+    """Encode the messages that follow the prefix. That stays as it is, since other threads may share it."""
+    entries, warnings = _arrange(codec, messages[prefix.length :])
+    pieces, stamp = list(prefix.pieces), prefix.stamp
+    taken, waiting = dict(prefix.taken), list(prefix.waiting)
     for entry in entries:
         ids = entry.ids
         if entry.role == "tool":
@@ -88,7 +118,7 @@ def encode_history(codec: Codec, messages: list[Message], tools: bytes | None) -
         pieces.append(encoded[1])
         if stamp is not None:
             stamp = zlib.crc32(encoded[1][1], stamp)
-    return History(pieces, stamp, warnings)
+    return Prefix(len(messages), pieces, stamp, taken, waiting), warnings
 
 
 def turns(pieces: list[Piece], roles: dict[Role, bytes]) -> list[tuple[bytes, bytes]]:
