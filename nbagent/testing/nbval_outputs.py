@@ -40,7 +40,11 @@ def _compare(
 
 
 def _steady(output: Any, scrubbers: list[scrubbing.Scrubber]) -> Any:
-    if output.get("name") == "stdout" and "Enter to " in output["text"] and _ECHO.search(output["text"]):
+    if (
+        output.get("name") in ("stdin", "stdout")
+        and "Enter to " in output["text"]
+        and _ECHO.search(output["text"])
+    ):
         output = copy.deepcopy(output)
         output["text"] = _ECHO.sub("", output["text"])
         return output if output["text"] else None
