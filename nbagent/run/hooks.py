@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
@@ -42,6 +43,9 @@ def by_point(hooks: Any) -> dict[str, list[Callable[..., Any]]]:
     for each in sets:
         if not any(hasattr(each, point) for point in POINTS):
             raise ConfigError(f"hooks= takes Hooks(...), or objects with any of {', '.join(POINTS)}.")
+        # Its coroutine would pass for what it returned, and stand in for the tool's result.
+        if late := [point for point in POINTS if inspect.iscoroutinefunction(getattr(each, point, None))]:
+            raise ConfigError(f"The {late[0]} hook is async. Hooks are plain functions, under arun too.")
     return {point: [hook for each in sets if (hook := getattr(each, point, None))] for point in POINTS}
 
 

@@ -27,6 +27,7 @@ WEB_SEARCH = "web_search"
 # These belong to one server. They never follow a run to another provider.
 _SERVER = ("base_url", "api_key", "headers")
 _CONNECTION = (*_SERVER, "proxy", "verify", "http_client", "window", "text_tools")
+_MAKE_THE_MODEL = frozenset({"model", *_CONNECTION})
 _COUNTS = {
     "max_turns": 1,
     "max_retries": 0,
@@ -102,6 +103,14 @@ class Settings:
 
     def __post_init__(self) -> None:
         self._settle()
+        vars(self)["_made"] = True
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The model object holds the connection, so assigning either is an override that lasts."""
+        if name in _MAKE_THE_MODEL and "_made" in vars(self):
+            vars(self).update(vars(self._with({name: value})))
+        else:
+            object.__setattr__(self, name, value)
 
     def _with(self, overrides: Mapping[str, Any]) -> Self:
         """A copy for one run. It shares the toolkit and what was approved for good."""
@@ -111,16 +120,28 @@ class Settings:
             for name in overrides.keys() - names:
                 raise ConfigError(f"No setting named {name!r}.{did_you_mean(name, names)}")
             vars(changed).update(overrides)
-        if isinstance(changed.model, str) and provider_of(changed.model) != provider_of(
-            self._named or changed.model
-        ):
-            vars(changed).update({name: None for name in _SERVER if name not in overrides})
-        if "base_url" in overrides and overrides["base_url"] != self.base_url:
-            vars(changed).update({name: None for name in _SERVER if name not in overrides})
-        if "model" not in overrides and self._named and not overrides.keys().isdisjoint(_CONNECTION):
-            changed.model = self._named
+            if not _MAKE_THE_MODEL.isdisjoint(overrides):
+                vars(changed).update(self._reconnected(overrides))
         changed._settle()
         return changed
+
+    def _reconnected(self, overrides: Mapping[str, Any]) -> dict[str, Any]:
+        """What else changes with the model or its connection: the model is made again from its name."""
+        model = overrides.get("model", self.model)
+        model = default_model() if model is None else (model is self.model and self._named) or model
+        if isinstance(model, str):
+            same_provider = self._named and provider_of(model) == provider_of(self._named)
+            same_server = same_provider and overrides.get("base_url", self.base_url) == self.base_url
+            cleared = {} if same_server else dict.fromkeys(_SERVER)
+        elif "model" in overrides:
+            cleared = {**dict.fromkeys(_SERVER), "text_tools": False}
+        elif given := [name for name in _SERVER if overrides.get(name)]:
+            raise ConfigError(
+                f"{given[0]} goes with a model's name. {model.name} is an object, with its own."
+            )
+        else:
+            cleared = {}
+        return {**cleared, **overrides, "model": model, "_named": None}
 
     def _settle(self) -> None:
         """Turn names and lists into objects, and refuse what cannot work."""
@@ -154,20 +175,22 @@ class Settings:
         hooks.by_point(self.hooks)
 
     def _settle_model(self) -> None:
-        if self.model is None:
-            self.model = default_model()
-        if isinstance(self.model, str):
+        model = default_model() if self.model is None else self.model
+        if isinstance(model, str):
             from nbagent.models.catalog import resolve
 
-            self._named = self.model
-            self.model = resolve(self.model, **{name: getattr(self, name) for name in _CONNECTION})
-        elif not (hasattr(self.model, "stream") and hasattr(self.model, "name")) or isinstance(
-            self.model, type
-        ):
+            self._named = model
+            model = resolve(model, **{name: getattr(self, name) for name in _CONNECTION})
+        elif not (hasattr(model, "stream") and hasattr(model, "name")) or isinstance(model, type):
             raise ConfigError(
-                f"A {type(self.model).__name__} is not a model. Give a name like 'ollama:qwen3', "
+                f"A {type(model).__name__} is not a model. Give a name like 'ollama:qwen3', "
                 "or an object with a name and stream(request)."
             )
+        elif self.text_tools:
+            from nbagent.models.text_tools import TextTools
+
+            model = model if isinstance(model, TextTools) else TextTools(model)
+        vars(self)["model"] = model
 
     def _settle_tools(self) -> None:
         many = isinstance(self.tools, list | tuple | set | frozenset)
