@@ -39,6 +39,8 @@ class Conversation:
         self._summaries: dict[int, str] = {}
         self._suspension: Suspension | None = None
         self._handles = Handles()
+        # What the `python` tool has made, in a script that gave it no namespace.
+        self._variables: dict[str, Any] = {}
         # How many nodes came from a file, and the sizes that models turned out to accept.
         self._loaded = 0
         self._room: dict[str, int] = {}
@@ -104,6 +106,7 @@ class Conversation:
         twin._options, twin._head, twin._loaded = self._options, self._head, self._loaded
         twin._nodes, twin._summaries, twin._room = dict(self._nodes), dict(self._summaries), dict(self._room)
         twin._dropped, twin._handles = set(self._dropped), self._handles.copy()
+        twin._variables = dict(self._variables)
         twin._forget_cells()
         if self._suspension:
             twin._answer_open(DECLINED)
@@ -128,7 +131,7 @@ class Conversation:
         return f"Conversation({self.id!r}, count={self.count})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_listener": None, "_running": None}
+        return {**vars(self), "_listener": None, "_running": None, "_variables": {}}
 
     def _forget_cells(self) -> None:
         """Make this a copy that running or deleting the original's cells leaves alone."""
@@ -185,9 +188,11 @@ class Conversation:
             *([Wait(self._suspension)] if self._suspension else []),
         ]
 
-    def _append(self, message: Message, *, prompt: bool = False, cell: str | None = None) -> Node:
+    def _append(
+        self, message: Message, *, prompt: bool = False, cell: str | None = None, model: str | None = None
+    ) -> Node:
         id, branch = len(self._nodes), self._branch()
-        node = Node(id, self._head, id if prompt or not branch else branch[-1].turn, message, cell)
+        node = Node(id, self._head, id if prompt or not branch else branch[-1].turn, message, cell, model)
         self._commit(node)
         return node
 

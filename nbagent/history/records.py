@@ -18,6 +18,7 @@ class Node:
     turn: int
     message: Message
     cell: str | None = None
+    model: str | None = None  # The model that is known to have written a reply.
     kind: Literal["message"] = "message"
 
     @property
@@ -56,7 +57,7 @@ class Suspension:
 
     `call` is the call as it will run, after hooks and edits. `approval` and `answers` are what it
     has been told so far. If an agent that runs as that call is the one waiting, `inner` is its
-    suspension and `messages` its transcript.
+    suspension and `messages` its transcript, which no autosave takes if that agent is `private`.
     """
 
     pending: Pending
@@ -65,6 +66,7 @@ class Suspension:
     answers: tuple[str, ...] = ()
     inner: Suspension | None = None
     messages: tuple[Message, ...] = ()
+    private: bool = False
 
 
 @dataclass(frozen=True, slots=True)

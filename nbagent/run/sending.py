@@ -134,7 +134,8 @@ def keep(run: Run, reply: Reply) -> None:
     run.reply = None
     run.streamed.clear()
     if any(not isinstance(part, Text) or part.text.strip() for part in reply.message.parts):
-        run.conversation._append(reply.message)
+        hooked = run.hooks["before_request"] or run.hooks["after_request"]  # A hook may have written it.
+        run.conversation._append(reply.message, model=None if hooked else run.model.name)
     _count(run, reply, "reply")
 
 

@@ -1,4 +1,4 @@
-"""What a transcript does not say: the settings of each prompt, and the model behind each reply.
+"""What a transcript does not say: the settings of each prompt, and what its tools were told.
 
 A host that sees the runs notes it in each message's `memo`, so it follows forks and goes with a reset.
 """
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from nbagent.run.state import Run
 
 _ORIGIN = "origin"
-_AUTHOR = "author"
 _ANSWERS = "answers"
 _DREW = "drew"
 
@@ -38,12 +37,6 @@ def origin(prompt: Message) -> Origin | None:
     return found
 
 
-def author(reply: Message) -> str | None:
-    """The name of the model that is known to have written this."""
-    name: str | None = reply.memo.get(_AUTHOR)
-    return name
-
-
 def answers(result: Message) -> list[str] | None:
     """What a person told the tool that gave this result; `None` if nobody watched."""
     given: list[str] | None = result.memo.get(_ANSWERS)
@@ -63,17 +56,12 @@ def watch(run: Run, standing: Mapping[str, Any]) -> None:
     else:
         prompts = [node for node in run.conversation._branch() if node.is_prompt]
         noted = origin(prompts[-1].message) if prompts and run.resumption else None
-    # A request hook may write the reply itself.
-    hooked = bool(run.hooks["before_request"] or run.hooks["after_request"])
-
     told: dict[str, list[str]] = {}
 
     def observe(event: events.Event) -> None:
         if type(event) is events.TextDelta:
             return
-        if isinstance(event, events.TurnFinished) and not hooked:
-            event.turn.message.memo[_AUTHOR] = event.turn.model
-        elif isinstance(event, events.ToolStarted) and event.record.id in run.active:
+        if isinstance(event, events.ToolStarted) and event.record.id in run.active:
             told[event.record.id] = run.active[event.record.id].answers
         elif isinstance(event, events.ToolFinished) and event.record.state != "pending":
             newest = next(reversed(run.conversation._nodes.values())).message

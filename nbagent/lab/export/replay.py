@@ -90,9 +90,7 @@ def questions(
         turns.setdefault(node.turn, []).append(node)
     found = []
     for nodes in filter(_is_finished, turns.values()):
-        authors = {
-            origins.author(each.message) or model for each in nodes if each.message.role == "assistant"
-        }
+        authors = {each.model or model for each in nodes if each.message.role == "assistant"}
         origin = origins.origin(nodes[0].message)
         label = (authors.pop() if len(authors) == 1 else None) or UNKNOWN
         masked = [masked_message(each.message, mask) for each in nodes]

@@ -15,7 +15,6 @@ from nbagent.history.conversation import Conversation
 from nbagent.lab.export import Example, Exported, agents, replay, stamps
 from nbagent.lab.export.collecting import Collector
 from nbagent.lab.export.module import Module
-from nbagent.lab.export.origins import author
 from nbagent.lab.export.replay import Question
 from nbagent.lab.export.secrets import Secrets
 from nbagent.lab.export.sources import Sources, is_installed
@@ -65,7 +64,9 @@ def transcript(agent: Agent, chosen: Conversation, file: Path, force: bool) -> E
         raise ConfigError(f"Conversation {chosen.id!r} has no messages to export. Ask something first.")
     sources = Sources()
     mask = Secrets(sources.variables, sources.trees).mask
-    entries = [document.Entry(replay.masked_message(each, mask), author(each)) for each in chosen.messages]
+    entries = [
+        document.Entry(replay.masked_message(each.message, mask), each.model) for each in chosen._branch()
+    ]
     write = document.as_markdown if file.suffix.lower() == ".md" else document.as_html
     text = write(f"Conversation {chosen.id}", mask(agent.system or ""), entries, stamps.BLANK)
     stamps.write({file: text}, force=force)
