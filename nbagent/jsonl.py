@@ -175,7 +175,7 @@ def _mend(file: IO[bytes]) -> int:
     raw = file.read()
     data = as_utf8(raw)
     last = data[data.rfind(b"\n") + 1 :]
-    if raw.startswith(_UTF16):
+    if raw.startswith(_UTF16) or (b"\r" in raw and b"\n" not in raw):  # Our lines would not match these.
         file.truncate(0)
         file.write(data)
     if _parse(last) is not None:

@@ -42,7 +42,7 @@ import httpx  # noqa: E402
 Verify: TypeAlias = str | ssl.SSLContext | bool
 
 _KEEP_SECONDS = 30.0
-_MOST_IDLE = 16
+_MOST_IDLE = 64
 
 
 class Connection:

@@ -56,12 +56,22 @@ def path(tmp_path):
         lambda data: data,
         lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"),
         lambda data: data.decode().encode("utf-16"),
+        lambda data: data.replace(b"\n", b"\r"),
         lambda data: data + b"\n  \n",
         lambda data: data.rstrip(),
         lambda data: data + b'{"conversation": "default", "kind": "mess',
         lambda data: data + '{"text": "é'.encode()[:-1],
     ],
-    ids=["clean", "bom-crlf", "utf-16", "blank-lines", "no-last-newline", "torn", "torn-in-a-character"],
+    ids=[
+        "clean",
+        "bom-crlf",
+        "utf-16",
+        "cr",
+        "blank-lines",
+        "no-last-newline",
+        "torn",
+        "torn-in-a-character",
+    ],
 )
 def test_a_file_loads_whole_however_it_was_saved_and_can_be_resumed(path, as_saved):
     original = make(path)
