@@ -1,12 +1,11 @@
 """The trace in a real JupyterLab: live, saved and reopened untrusted, and exported."""
 
-import http.server
-import threading
 
 import nbconvert
 import pytest
 
 from tests.support.lab import Lab
+from tests.support.listener import listening
 from tests.support.markup import hostile
 
 pytestmark = pytest.mark.browser
@@ -40,21 +39,8 @@ def lab():
 
 @pytest.fixture
 def listener():
-    """A loopback server that notes every request."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            server.paths.append(self.path)
-            self.send_error(404)
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.paths, server.url = [], f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with listening() as server:
         yield server
-        server.shutdown()
 
 
 def exported(lab, notebook):
