@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib
+import importlib.util
 import sys
 import types
 import typing
+from collections.abc import Iterator
 from typing import Any
 
 from nbagent.messages import Json
 
 _MAPS = ("properties", "patternProperties", "$defs")
 _DATA = ("default", "const", "enum", "examples")
+_IRI_GRAMMAR = "rfc3987_syntax"
 
 
 def untitled(schema: Json) -> Json:
@@ -69,3 +74,36 @@ def portable_hint(hint: Any, inside: tuple[Any, ...] = ()) -> Any:
         return hint
     generic: Any = typing.Union if origin is types.UnionType else origin
     return generic[changed[0] if len(changed) == 1 else changed]
+
+
+def validator_of(schema: Json) -> Any:
+    """A jsonschema validator that never fetches a `$ref`."""
+    with _grammar_put_off():
+        from jsonschema import Draft202012Validator, validators
+    from referencing import Registry
+
+    return validators.validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
+
+
+@contextlib.contextmanager
+def _grammar_put_off() -> Iterator[None]:
+    """jsonschema imports a package, installed with Jupyter, that spends seconds compiling a grammar.
+
+    It gets a stand-in, which imports the real one if some other program ever checks an IRI's format.
+    """
+    if (
+        "jsonschema" in sys.modules
+        or _IRI_GRAMMAR in sys.modules
+        or not importlib.util.find_spec(_IRI_GRAMMAR)
+    ):
+        yield
+        return
+    stand_in = types.ModuleType(_IRI_GRAMMAR)
+    vars(stand_in)["is_valid_syntax"] = lambda *args: importlib.import_module(_IRI_GRAMMAR).is_valid_syntax(
+        *args
+    )
+    try:
+        sys.modules[_IRI_GRAMMAR] = stand_in
+        yield
+    finally:
+        sys.modules.pop(_IRI_GRAMMAR, None)

@@ -14,7 +14,7 @@ from nbagent.messages import Json
 from nbagent.tools.context import ToolContext
 from nbagent.tools.objects import Scope, alternatives
 from nbagent.tools.parameters import EMPTY, Parameter
-from nbagent.tools.schemas import portable_hint, untitled
+from nbagent.tools.schemas import portable_hint, untitled, validator_of
 
 
 class FunctionSignature:
@@ -118,13 +118,8 @@ class SchemaSignature:
         return self._schema
 
     def convert(self, args: Json, scope: Scope) -> Json:
-        from jsonschema import Draft202012Validator, validators
-        from referencing import Registry
-
         if self._validator is None:
-            kind = validators.validator_for(self._schema, default=Draft202012Validator)
-            # An empty registry, so that a `$ref` is never fetched.
-            self._validator = kind(self._schema, registry=Registry())
+            self._validator = validator_of(self._schema)
         faults = [
             f"{'.'.join(map(str, error.absolute_path))}: {error.message:.300}".removeprefix(": ")
             for error in self._validator.iter_errors(args)

@@ -2,6 +2,9 @@ import dataclasses
 import datetime
 import enum
 import functools
+import subprocess
+import sys
+from pathlib import Path
 from typing import Annotated, Literal, NotRequired, TypedDict
 
 import numpy as np
@@ -262,3 +265,15 @@ def test_clashing_names_are_refused_in_a_list_and_prefixed_between_toolkits():
     with pytest.raises(ConfigError, match="Two tools are named 'add'"):
         Toolkit([add, other])
     assert list(Toolkit([add, Toolkit([other], name="my server")]).by_name()) == ["add", "my_server_add"]
+
+
+def test_a_raw_schema_is_checked_without_compiling_the_iri_grammar():
+    script = """
+import sys
+from nbagent import Tool
+from tests.support.tools import called
+schema = {"properties": {"n": {"type": "integer"}}}
+assert called(Tool.from_schema("f", "", schema, lambda n: n), n="x").is_error
+assert "jsonschema" in sys.modules and "rfc3987_syntax" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
