@@ -26,14 +26,16 @@ _FIELDS = (b":", b"id:", b"retry:")
 
 def payloads(chunks: Iterable[bytes]) -> Iterator[Json]:
     """Each object as soon as it is whole. An `error` event always comes as `{"error": ...}`."""
-    lines = _lines(chunks)
+    lines = chain.from_iterable(_lines(chunks))
     for line in lines:
         if line := line.removeprefix(_BOM).lstrip():
             read = _documents if line.startswith((b"{", b"[")) else _events
-            yield from read(chain([line], lines))
+            return read(chain([line], lines))
+    return iter(())
 
 
-def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def _lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """The lines that each chunk completes."""
     tail = bytearray()
     total = 0
     after_cr = False
@@ -56,13 +58,13 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
             tail.clear()
         if total > MAX_LINE_BYTES and max(map(len, lines), default=0) > MAX_LINE_BYTES:
             raise _too_large("A line of the reply", MAX_LINE_BYTES)
-        yield from lines
+        yield lines
         if rest:
             tail += rest
             if len(tail) > MAX_LINE_BYTES:
                 raise _too_large("A line of the reply", MAX_LINE_BYTES)
     if tail:
-        yield bytes(tail)
+        yield [bytes(tail)]
 
 
 def _events(lines: Iterator[bytes]) -> Iterator[Json]:

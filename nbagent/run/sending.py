@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import time
 from typing import Any
 
@@ -102,7 +103,7 @@ def _exchange(run: Run, request: Request) -> Steps[Reply]:
     run.report(events.TurnStarted(run.turns + 1, run.model.name))
     if reply is None:
         try:
-            yield Send(run.model, request, lambda event: _take(run, event))
+            yield Send(run.model, request, functools.partial(_take, run))
         except ProviderError as error:
             if error.usage:
                 replayed = getattr(error, "replayed", False)

@@ -62,7 +62,10 @@ class ChatReader(Reader):
         if choice.get("index"):
             return  # a further candidate, asked for through extra_body
         if delta := choice.get("delta"):
-            self._delta(delta)
+            if len(delta) == 1 and type(text := delta.get("content")) is str:
+                self.say(text, self._text)  # nearly every chunk of a long answer
+            else:
+                self._delta(delta)
         elif "delta" not in choice and (message := choice.get("message")):
             self._whole = True
             self._delta(message)
@@ -73,8 +76,7 @@ class ChatReader(Reader):
 
     def _delta(self, delta: Json) -> None:
         content = delta.get("content")
-        if len(delta) > 1 or content is None:
-            self._beside_content(delta)
+        self._beside_content(delta)
         if type(content) is list:
             self._content_list(content)
         elif content:
