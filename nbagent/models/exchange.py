@@ -8,7 +8,7 @@ import socket
 import ssl
 import time
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from nbagent.errors import ConfigError, ProviderConnectionError, ProviderError
@@ -25,6 +25,11 @@ DEFAULT_TIMEOUT = 600.0
 CONNECT_TIMEOUT = 10.0
 # How long to wait for the end of a body whose last event has come, in order to keep the connection.
 _DRAIN_SECONDS = 0.05
+# Waking for a chunk costs several times more than reading it. So once a reply has made us wait briefly
+# this often, each further brief wait is followed by a rest, in which the next chunks gather.
+_BRIEF_WAITS = 50
+_BRIEF_SECONDS = (0.0002, 0.005)
+_REST_SECONDS = 0.02
 _NEW_STREAM = (".connect_tcp.complete", ".connect_unix_socket.complete", ".start_tls.complete")
 
 _parse_url = functools.lru_cache(maxsize=64)(httpx.URL)
@@ -44,7 +49,8 @@ class Exchange:
         self._body: Iterator[bytes] = iter(())
         self._stream: Any = None
         self._origin = ""
-        self._woken = self._finished = False
+        self._woken = self._finished = self._rest = False
+        self._brief_waits = 0
 
     def send(
         self,
@@ -109,7 +115,7 @@ class Exchange:
         """Read the little that follows a reply's last event, so that the connection can be used again."""
         if self._finished or self._stream is None:
             return
-        self._timeout = _DRAIN_SECONDS
+        self._timeout, self._rest = _DRAIN_SECONDS, False
         end = time.monotonic() + _DRAIN_SECONDS
         with contextlib.suppress(httpx.HTTPError, OSError):
             self._finished = all(time.monotonic() < end for _ in self._body)
@@ -156,12 +162,23 @@ class Exchange:
         if stream is None:
             return
         read = stream.read
-        stream.read = lambda max_bytes, timeout=None: read(max_bytes, self._patience())
+        stream.read = lambda max_bytes, timeout=None: self._read(read, max_bytes)
         self._stream = stream
         if self._connection:
             self._connection.stream = stream
         if self._woken:
             self.wake()
+
+    def _read(self, read: Callable[[int, float], bytes], max_bytes: int) -> bytes:
+        if self._rest:
+            time.sleep(_REST_SECONDS)
+        started = time.monotonic()
+        data = read(max_bytes, self._patience())
+        # A read that did not wait may have left more behind, as TLS gives one record at a time.
+        brief = _BRIEF_SECONDS[0] < time.monotonic() - started < _BRIEF_SECONDS[1]
+        self._brief_waits += brief
+        self._rest = brief and self._brief_waits > _BRIEF_WAITS
+        return data
 
     def _unwatch(self) -> None:
         stream, self._stream = self._stream, None

@@ -61,6 +61,14 @@ def test_a_server_that_lingers_after_its_last_event_is_not_waited_for():
         assert server.hung_up.wait(30)
 
 
+@pytest.mark.parametrize("secure", [False, True])
+def test_a_fast_trickle_that_is_read_in_batches_loses_nothing(secure, tls):
+    words = [f"{number} " for number in range(300)]
+    trickle = Response([step for chunk in wire.chat(words).steps for step in (chunk, 0.001)])
+    with Server(trickle, tls=tls if secure else None) as server:
+        assert ask(server, verify=False).message.text == "".join(words)
+
+
 def test_a_compressed_reply_is_read():
     assert (
         reply(
