@@ -30,6 +30,9 @@ REDRAW_SECONDS = 0.1
 # kernel sends beyond 1,000 messages a second, the final output included.
 BURST = 20
 UPDATES_A_SECOND = 200
+# Highlighted code is several times its text's size, so a large open block is sent less often.
+CHARS_A_SECOND = 15_000
+SLOWEST_REDRAW_SECONDS = 0.25
 MAX_DISPLAYS = 300
 FORMAT_VERSION = 1
 
@@ -91,7 +94,7 @@ class NotebookView:
         self.name = uuid.uuid4().hex[:12]
         self._shown: list[str] = []
         self._places: dict[Block, int] = {}
-        self._used = self._sent = 0
+        self._used = self._sent = self._chars = 0
 
     def add(self, event: events.Event) -> None:
         with self._lock:
@@ -126,13 +129,14 @@ class NotebookView:
         pause = REDRAW_SECONDS
         while not self._stopped.wait(pause):
             with self._lock:
-                start, sent = time.thread_time(), self._sent
+                start, sent, self._chars = time.thread_time(), self._sent, 0
                 self._allowance = min(BURST, self._allowance + 1)
                 if self._changed or self._timeline.busy:
                     self._redraw()
                 # A redraw that was costly, or sent much, earns a longer rest.
                 spent = time.thread_time() - start
-                pause = max(REDRAW_SECONDS, 4 * spent, (self._sent - sent) / UPDATES_A_SECOND)
+                bulk = min(SLOWEST_REDRAW_SECONDS, self._chars / CHARS_A_SECOND)
+                pause = max(REDRAW_SECONDS, 4 * spent, bulk, (self._sent - sent) / UPDATES_A_SECOND)
 
     def _redraw(self) -> None:
         if not self._stopped.is_set():
@@ -171,6 +175,7 @@ class NotebookView:
         if body != self._shown[place]:
             self._shown[place] = body
             self._sent += 1
+            self._chars += len(body)
             data, metadata = ({"text/html": root(body)}, _metadata()) if body else ({}, {})
             publish(data, metadata, transient={"display_id": f"{self.name}-{place}"}, update=True)
 
