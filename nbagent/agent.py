@@ -183,7 +183,7 @@ class Agent(Settings):
             # After a load, the conversation that is in use is another object with the same question.
             loaded = self.conversations.get(conversation.id)
             if loaded and loaded.pending == result.pending:
-                conversation = loaded
+                conversation = result._continuation.conversation = loaded
             settings = result._continuation.settings._with(overrides)
         else:
             conversation = self._open(result)
@@ -193,8 +193,14 @@ class Agent(Settings):
             raise ConfigError(ALREADY_ANSWERED)
         if answer is None:
             raise ConfigError("resume needs an answer: True, False, Deny(reason), edited arguments, or text.")
-        resumption = Resumption(suspension, approvals.understood(suspension.pending, answer), previous)
-        return Run(settings, conversation, resumption)
+        answer, call = approvals.understood(suspension.pending, answer), suspension.call
+        # After a restart the tool may not be defined yet, and the answer would be used up on nothing.
+        if call.id and call.name not in settings.tools and not isinstance(answer, approvals.Deny):
+            raise ConfigError(
+                f"The call is still pending, because there is no tool named {call.name!r} now. "
+                "Define and add it, then answer again; or deny the call."
+            )
+        return Run(settings, conversation, Resumption(suspension, answer, previous))
 
 
 async def _awaited(run: Run) -> RunResult:
@@ -220,10 +226,11 @@ def _one_shot(overrides: dict[str, Any]) -> Conversation:
     return Conversation()
 
 
-def _message(prompt: str | Message, images: Iterable[Any]) -> Message:
+def _message(prompt: str | Message, images: Any) -> Message:
     if not isinstance(prompt, str) and not (isinstance(prompt, Message) and prompt.role == "user"):
         raise ConfigError(f"A prompt is text or a user Message, not a {type(prompt).__name__}.")
-    pictures = [_image(each) for each in (images if isinstance(images, list | tuple) else [images])]
+    many = isinstance(images, list | tuple | Iterator)
+    pictures = [_image(each) for each in (images if many else [] if images is None else [images])]
     parts = Message.user(prompt).parts if isinstance(prompt, str) else prompt.parts
     message = Message("user", (*parts, *pictures))
     if not message.text.strip() and not message.images:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from nbagent.events import Event
+from nbagent.messages import ToolCall
 from nbagent.progress import Progress, terminal_bar
 from nbagent.results import Pending, ToolRecord
 
@@ -21,6 +22,14 @@ class Host:
     def namespace(self) -> Mapping[str, Any]:
         """The variables that tools may be handed by name."""
         return {}
+
+    def variables(self, own: dict[str, Any]) -> Mapping[str, Any]:
+        """The variables of a run without a `namespace=`. A script has none, so its conversation's `own`."""
+        return own
+
+    def restriction(self, call: ToolCall) -> str | None:
+        """Gives "ask" or "deny" if the person has said so of this tool, whichever agent calls it."""
+        return None
 
     @property
     def defaults(self) -> Mapping[str, Any]:

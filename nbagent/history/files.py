@@ -1,4 +1,4 @@
-"""Conversations on disk. `docs/formats.md` describes the lines."""
+"""Conversations on disk. `docs/conversations.md` describes the lines."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from nbagent import jsonl
 from nbagent.errors import FileError
 from nbagent.history.conversation import Conversation
-from nbagent.history.records import Drop, Head, Node, Options, Record, Summary
+from nbagent.history.records import Drop, Head, Node, Options, Record, Summary, Wait
 from nbagent.messages import Json
 
 FORMAT = jsonl.Format("conversations", 1)
@@ -78,9 +78,10 @@ class Autosave:
         self._unwritten: list[Json] = []
 
     def __call__(self, conversation: Conversation, record: Record) -> None:
+        nested_privately = isinstance(record, Wait) and record.suspension and record.suspension.private
         if isinstance(record, Options):
             record = Options(private=True) if record.private else record
-        elif conversation.private and record.kind != "reset":
+        elif nested_privately or (conversation.private and record.kind != "reset"):
             return
         self._unwritten.append(_line(conversation.id, record))
         try:

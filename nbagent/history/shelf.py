@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from nbagent.errors import ConfigError
 from nbagent.history import files
 from nbagent.history.conversation import Conversation
 from nbagent.history.records import Options, Reset
+
+_beginning = threading.Lock()
 
 
 class Shelf(Mapping[str, Conversation]):
@@ -36,7 +39,8 @@ class Shelf(Mapping[str, Conversation]):
     def open(self, which: str | Conversation) -> Conversation:
         """The conversation with this id, begun if need be. A `Conversation` is put on the shelf."""
         if isinstance(which, str):
-            return self._conversations.get(which) or self.open(Conversation(which))
+            with _beginning:  # Two threads that name a new id must get the same conversation.
+                return self._conversations.get(which) or self.open(Conversation(which))
         if not isinstance(which, Conversation):
             raise ConfigError(f"conversation= takes an id or a Conversation, not a {type(which).__name__}.")
         if self.get(which.id) is not which:
@@ -110,6 +114,8 @@ class Shelf(Mapping[str, Conversation]):
         if present is None:
             return
         present._listener = None
+        if present.pending and present.pending == newcomer.pending:
+            present._suspension = None  # The call is now the newcomer's to answer, so that it runs once.
         if present._nodes and not holds(newcomer, present):
             present.id = next(id for n in itertools.count(1) if (id := f"{newcomer.id}-{n}") not in self)
             present._forget_cells()

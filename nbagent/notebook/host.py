@@ -23,6 +23,7 @@ from nbagent.tools.signature import innermost
 
 if TYPE_CHECKING:
     from nbagent.history.conversation import Conversation
+    from nbagent.messages import ToolCall
     from nbagent.run.state import Run
 
 _CHOICES = "[y]es, [a]lways, [n]o [reason], {edited arguments}, or Enter to decide later: "
@@ -43,6 +44,13 @@ class KernelHost(Host):
     def namespace(self) -> Mapping[str, Any]:
         variables: Mapping[str, Any] = self._shell.user_ns
         return variables
+
+    def variables(self, own: dict[str, Any]) -> Mapping[str, Any]:
+        return self.namespace
+
+    def restriction(self, call: ToolCall) -> str | None:
+        ruling = approvals.ruling(self._state.config.approve, call)
+        return None if ruling == "allow" else ruling
 
     @property
     def defaults(self) -> Mapping[str, Any]:
@@ -88,7 +96,9 @@ class KernelHost(Host):
             self._show_results_as_traces()
             # Only a conversation that lasts can be exported, so one-shot runs pay nothing for this.
             shelves = (state.conversations, getattr(run.settings, "conversations", {}))
-            if not run.settings.private and any(each.get(conversation.id) is run.conversation for each in shelves):
+            if not run.settings.private and any(
+                each.get(conversation.id) is run.conversation for each in shelves
+            ):
                 origins.watch(run, standing(state, conversation))
 
     def progress(self, total: int) -> AbstractContextManager[Progress]:

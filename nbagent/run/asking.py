@@ -17,13 +17,26 @@ from nbagent.run.steps import Ask, Steps, Suspended
 def verdict(run: Run, call: ToolCall, guarded: bool) -> str:
     """One of `VERDICTS`. An outer agent's policy holds for the agents it calls, and the strictest wins."""
     rulings = [ruling for each in run.lineage if (ruling := approvals.ruling(each.settings.approve, call))]
+    if restriction := run.host.restriction(call):
+        rulings.append(restriction)
     found = max(rulings, key=VERDICTS.index) if rulings else "ask" if guarded else "allow"
-    return "allow" if found == "ask" and call.name in always(run) else found
+    if found == "ask" and _standing_name(run, call.name) in run.lineage[-1].settings._always:
+        return "allow"
+    return found
 
 
-def always(run: Run) -> set[str]:
-    """The tools that a person approved for good."""
-    return run.lineage[-1].settings._always
+def approve_always(run: Run, name: str) -> None:
+    """Keep a person's "always" with the outermost agent, which is the one that they talk to."""
+    run.lineage[-1].settings._always.add(_standing_name(run, name))
+
+
+def _standing_name(run: Run, name: str) -> str:
+    """A nested agent's tool goes by `agent.tool`, unless it is the outermost agent's tool of that name."""
+    *nested, outermost = run.lineage
+    own, outer = (each.settings.tools.by_name().get(name) for each in (run, outermost))
+    if own is None or (outer and own.function == outer.function):
+        return name
+    return ".".join([*(each.called_as for each in reversed(nested)), name])
 
 
 def consult(run: Run, pending: Pending) -> Steps[Answer | None]:
@@ -64,7 +77,7 @@ def settle_provider_tools(run: Run) -> Steps[None]:
             if (answer := (yield from consult(run, pending))) is None:
                 raise Suspended(Suspension(pending, call))
         if isinstance(answer, Approve) and answer.always:
-            always(run).add(name)
+            approve_always(run, name)
         allowed = run.provider_tools[name] = found == "allow" or isinstance(answer, Approve)
         if found != "allow":
             run.note(Note(f"{name} was {'approved' if allowed else 'denied'}.", "approval", stable=True))

@@ -30,6 +30,7 @@ _INHERITED = ("wait_for", "private", "schemas_only", "context", "namespace", "fr
 def answer_calls(run: Run, loop: Loop) -> Steps[None]:
     """Give every open call its result. Neighbouring calls of parallel tools run together."""
     group: list[Invocation] = []
+    answered, run.resumption = run.resumption, None
     for call in run.conversation._open_calls():
         invocation = Invocation(run, call)
         if not _overlaps(invocation) or len(group) == MOST_AT_ONCE:
@@ -37,7 +38,7 @@ def answer_calls(run: Run, loop: Loop) -> Steps[None]:
             invocation.aim(call)  # Those calls may have changed the toolkit.
         run.deadline.check()
         run.active[call.id] = invocation
-        resumption, run.resumption = run.resumption, None
+        resumption = answered if answered and answered.suspension.call.id == call.id else None
         if _prepare(invocation, resumption):
             yield from _finish(run, group)
             pending = approvals.pending(invocation.tool_call)
@@ -77,7 +78,10 @@ def _prepare(invocation: Invocation, resumption: Resumption | None) -> bool:
         )
     elif resumption and resumption.suspension.inner is None:
         _apply(invocation, resumption.answer)
-    return verdict == "ask" and resumption is None
+    if verdict != "ask" or invocation.state is not None:
+        return False
+    # The answer to a tool's own question is no yes, if the tool has been guarded since it asked.
+    return invocation.record.approval is None and not (resumption and resumption.suspension.inner)
 
 
 def _hook(invocation: Invocation) -> None:
@@ -99,7 +103,7 @@ def _apply(invocation: Invocation, answer: Answer) -> None:
     elif isinstance(answer, Approve):
         invocation.record.approval = "always" if answer.always else "approved"
         if answer.always:
-            asking.always(invocation.run).add(invocation.tool_call.name)
+            asking.approve_always(invocation.run, invocation.tool_call.name)
         if answer.args is not None and answer.args != invocation.tool_call.args:
             arguments = json.dumps(answer.args, ensure_ascii=False)
             invocation.record.approval = "edited"
@@ -167,8 +171,12 @@ def _delegate(invocation: Invocation, loop: Loop, resumption: Resumption | None)
         return invocation.fail(f"{type(error).__name__}{'' if hidden else f': {error}'}")
     result, invocation.seconds = child.result, child.result.seconds
     if result.pending:
-        inner = {"inner": child.conversation._suspension, "messages": tuple(child.conversation.messages)}
-        raise Suspended(dataclasses.replace(_suspension(invocation, result.pending), **inner))  # type: ignore[arg-type]
+        inner, outer = child.conversation._suspension, _suspension(invocation, result.pending)
+        messages, private = (
+            tuple(child.conversation.messages),
+            result.private or bool(inner and inner.private),
+        )
+        raise Suspended(dataclasses.replace(outer, inner=inner, messages=messages, private=private))
     if result.status == "done":
         invocation.value, invocation.state = result.output if child.output else result.text, "ok"
     else:
@@ -198,4 +206,4 @@ def _child(invocation: Invocation, resumption: Resumption | None) -> Run:
         conversation._commit(Wait(inner))
         opening = Resumption(inner, resumption.answer, previous)
     observer = lambda event: run.emit(events.Nested(record, event))  # noqa: E731
-    return Run(settings, conversation, opening, observers=[observer], parent=run)
+    return Run(settings, conversation, opening, observers=[observer], parent=run, called_as=record.name)

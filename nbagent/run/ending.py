@@ -60,13 +60,16 @@ def finish(run: Run) -> None:
     if conversation._running is result:
         result.messages = [*filter(None, [run.system]), *conversation.messages]
         # A prompt that got no reply at all would be sent twice when the person tries again.
-        if result.status in ("failed", "interrupted") and run.prompt and conversation._head == run.prompt.id:
+        abandoned = result.status in ("failed", "interrupted") or result.limit == "budget"
+        if abandoned and run.prompt and conversation._head == run.prompt.id:
             conversation._commit(Drop(run.prompt.turn))
         conversation._running = None
     if failure := getattr(conversation._listener, "failure", None):
         run.note(Note(f"Autosave failed, so the latest steps are only in memory. {failure}", "warning"))
     result.seconds = time.perf_counter() - run.started
     run.report(events.RunFinished(result))
+    # These lead back to the run, and a cycle would keep every tool's value until a full collection.
+    run.observers, run.active, run._recorder = [], {}, None
 
 
 def _salvage(run: Run, why: str) -> None:
@@ -78,7 +81,8 @@ def _salvage(run: Run, why: str) -> None:
             run, Reply(Message.assistant(text), Usage(*map(estimate_tokens, (run.sent.chars, len(text)))))
         )
         run.note(Note("The reply was cut short, so its usage is an estimate."))
-    for call in run.conversation._open_calls():
+    # A run without an opening, such as compacting, leaves a pending call to its person.
+    for call in run.conversation._open_calls() if run.opening else ():
         invocation = run.active.get(call.id) or Invocation(run, call)
         if invocation.state is None:
             running = f"Interrupted while running: {why}. It may have done part of its work."

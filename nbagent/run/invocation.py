@@ -43,17 +43,6 @@ class Invocation:
         self.id = call.id
         self.record = ToolRecord(call.id, call.name, {})
         self.aim(call)
-        scope = run.scope
-        self.context = ToolContext(
-            self.record,
-            run.conversation,
-            run.settings.context,
-            scope.variables,
-            run.host,
-            run.settings.schemas_only,
-            self._progress,
-            self._ask,
-        )
         self.values: Json = {}
         self.answers: list[str] = []
         self.shown = self.started = self.hooked = self.recalled = False
@@ -67,6 +56,21 @@ class Invocation:
         # A driver that runs the tool on another thread puts a way back to its own here.
         self.relay: Callable[[Callable[[], Any]], Any] = lambda function: function()
         self._asked = 0
+
+    @property
+    def context(self) -> ToolContext:
+        """Made when asked for: kept here, it would form a cycle that holds the tool's value."""
+        run, settings = self.run, self.run.settings
+        return ToolContext(
+            self.record,
+            run.conversation,
+            settings.context,
+            run.scope,
+            run.host,
+            settings.schemas_only,
+            self._progress,
+            self._ask,
+        )
 
     def aim(self, call: ToolCall) -> None:
         """Make this the call that will run."""
@@ -142,7 +146,8 @@ class Invocation:
     def _ask(self, question: str) -> str:
         if self._asked == len(self.answers):
             wait_for = self.run.settings.wait_for
-            if callable(wait_for) and is_async(wait_for):
+            # A tool that was abandoned must not put a question to anyone.
+            if self.interrupt or (callable(wait_for) and is_async(wait_for)):
                 raise Suspend(question, asked=False)
             answer = self.relay(lambda: self._consult(question))
             if answer is None:

@@ -31,9 +31,10 @@ class Reporter:
             self._spans = Spans()
 
     def __call__(self, event: Event) -> None:
-        if not (self._on_event or self._spans or log.isEnabledFor(logging.INFO)):
+        logged = type(event) is not events.TextDelta and log.isEnabledFor(logging.INFO)
+        if not (self._on_event or self._spans or logged):
             return
-        shown = redacted(event) if self._private else event
+        shown = redacted(event) if self._private else _without_private_runs(event)
         if shown is None:
             return
         _log(shown)
@@ -66,6 +67,15 @@ def redacted(event: Event) -> Event | None:
         case events.RunFinished(result):
             return replace(event, result=_bare_result(result))
     return None
+
+
+def _without_private_runs(event: Event) -> Event | None:
+    """The event, unless it comes from a private agent that runs as a tool: then it is redacted."""
+    if not isinstance(event, events.Nested):
+        return event
+    nested = event.record.nested
+    inner = redacted(event.event) if nested and nested.private else _without_private_runs(event.event)
+    return inner and dataclasses.replace(event, event=inner)
 
 
 def _bare_turn(turn: Turn) -> Turn:

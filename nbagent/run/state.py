@@ -48,7 +48,7 @@ class Resumption:
     previous: RunResult | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Continuation:
     """What a pending result needs in order to go on."""
 
@@ -58,7 +58,10 @@ class Continuation:
 
 
 class Run:
-    """`opening` is the prompt, or the answer that a pending run goes on with. It changes `settings`."""
+    """`opening` is the prompt, or the answer that a pending run goes on with. It changes `settings`.
+
+    A nested run has the `parent` that called it, as the tool named `called_as`.
+    """
 
     def __init__(
         self,
@@ -70,6 +73,7 @@ class Run:
         notes: Iterable[Note] = (),
         observers: Iterable[Observer] = (),
         parent: Run | None = None,
+        called_as: str = "",
     ) -> None:
         self.host = host.current()
         for name, value in self.host.defaults.items():
@@ -81,7 +85,8 @@ class Run:
         self.opening = opening
         self.cell = cell
         self.notes = list(notes)
-        self.lineage: list[Run] = [self, *(parent.lineage if parent else ())]
+        self.parent = parent
+        self.called_as = called_as
         reporter = Reporter(settings.on_event, private=settings.private, traced=parent is None)
         self.observers: list[Observer] = [*observers, reporter]
         self.hooks = hooks.by_point(settings.hooks)
@@ -117,6 +122,11 @@ class Run:
         self.started = time.perf_counter()
 
     @property
+    def lineage(self) -> list[Run]:
+        """This run and those that it is nested in, the outermost last."""
+        return [self, *self.parent.lineage] if self.parent else [self]
+
+    @property
     def recorder(self) -> RunRecorder | None:
         return self._recorder if self.settings.recording else None
 
@@ -137,7 +147,9 @@ class Run:
 
     @property
     def scope(self) -> Scope:
-        variables = self.host.namespace if self.settings.namespace is None else self.settings.namespace
+        variables = self.settings.namespace
+        if variables is None:
+            variables = self.host.variables(self.lineage[-1].conversation._variables)
         held = self.conversation._handles.values()
         return Scope(variables, {name: held[node] for name, node in self.handles.items() if node in held})
 
@@ -179,6 +191,7 @@ class Run:
         self.result.steps[:0] = steps
         self.started -= previous.seconds
         self.turns = previous.turns
+        self.system = next((each for each in previous.messages[:1] if each.role == "system"), None)
         self.provider_tools = dict(previous._continuation.provider_tools)
         for turn in previous.requests:
             self.own_budget.charge(turn.usage)

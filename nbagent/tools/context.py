@@ -12,6 +12,7 @@ from nbagent.results import ToolRecord
 
 if TYPE_CHECKING:
     from nbagent.history.conversation import Conversation
+    from nbagent.tools.objects import Scope
 
 
 class Suspend(BaseException):
@@ -33,7 +34,7 @@ class ToolContext:
     record: ToolRecord
     conversation: Conversation
     data: Any
-    namespace: Mapping[str, Any] = field(repr=False)
+    _scope: Scope = field(repr=False)
     host: Host = field(repr=False)
     schemas_only: bool = field(repr=False)
     _progress: Callable[[str], None] = field(repr=False)
@@ -42,6 +43,10 @@ class ToolContext:
     @property
     def call_id(self) -> str:
         return self.record.id
+
+    @property
+    def namespace(self) -> Mapping[str, Any]:
+        return self._scope.variables
 
     @property
     def metadata(self) -> Json:

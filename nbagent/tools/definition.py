@@ -58,7 +58,8 @@ class Tool:
         if not callable(function):
             raise ToolDefinitionError(f"A tool must be a function, not a {type(function).__name__}.")
         target = innermost(function)[0]
-        options = {**getattr(target, _MARK, {}), **getattr(function, _MARK, {}), **options}
+        carriers = (type(target).__call__, target, function)
+        options = {**{k: v for each in carriers for k, v in getattr(each, _MARK, {}).items()}, **options}
         name = options.pop("name", None) or _name_of(function, target)
         signature = FunctionSignature(function, name)
         return cls(
@@ -144,7 +145,8 @@ def is_marked(function: Any) -> bool:
 
 
 def is_async(function: Any) -> bool:
-    return inspect.iscoroutinefunction(innermost(function)[0])
+    target = innermost(function)[0]
+    return inspect.iscoroutinefunction(target) or inspect.iscoroutinefunction(type(target).__call__)
 
 
 def _markable(function: Any) -> Any:

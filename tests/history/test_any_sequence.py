@@ -110,14 +110,11 @@ class Notebook(RuleBasedStateMachine):
 
     @rule()
     def restart(self):
-        before = self.agent.conversation
+        before = (self.agent.conversation.messages, self.agent.conversation.pending)
         with tempfile.TemporaryDirectory() as folder:
             self.agent.save(Path(folder, "chat.jsonl"))
             self.agent.load(Path(folder, "chat.jsonl"))
-        assert (self.agent.conversation.messages, self.agent.conversation.pending) == (
-            before.messages,
-            before.pending,
-        )
+        assert (self.agent.conversation.messages, self.agent.conversation.pending) == before
 
     @invariant()
     def the_next_request_is_valid(self):

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from nbagent import Agent, Approve, ConfigError, Deny, Hooks, ToolCall, ToolContext, tool
+from nbagent import Agent, Approve, ConfigError, Deny, Hooks, Message, ToolCall, ToolContext, ToolResult, tool
 from nbagent.testing import ScriptedModel, call
 from tests.support.tools import add, echo, guarded
 
@@ -237,3 +237,84 @@ def test_provider_side_search_asks_first_by_default_and_only_once():
     assert (pending.pending.name, model.requests) == ("web_search", [])
     assert agent.resume(agent.resume(pending, True), True).status == "done"
     assert all(request.provider_tools for request in model.requests)
+
+
+@pytest.mark.parametrize("first", ["result", "id"])
+def test_a_result_from_before_a_load_cannot_run_its_call_a_second_time(tmp_path, first):
+    delete, deleted = guarded()
+    agent = Agent(echo(DELETE), tools=[delete])
+    result = agent.ask("Go")
+    agent.save(tmp_path / "chat.jsonl")
+    loader = agent if first == "id" else Agent(echo(DELETE), tools=[delete])
+    loader.load(tmp_path / "chat.jsonl")
+    loader.resume(result if first == "result" else "default", True)
+    with pytest.raises(ConfigError, match="Nothing is pending"):
+        loader.resume(result, True)
+    assert deleted == ["users"]
+
+
+def test_a_yes_is_not_used_up_while_its_tool_is_missing():
+    delete, deleted = guarded()
+    first = Agent(echo(DELETE), tools=[delete])
+    first.ask("Go")
+    later = Agent(echo(DELETE), conversation=first.conversation)
+    with pytest.raises(ConfigError, match="still pending"):
+        later.resume("default", True)
+    assert later.resume("default", True, tools=[delete]).status == "done" and deleted == ["users"]
+
+
+def test_an_answer_goes_only_to_the_call_that_it_was_asked_for():
+    delete, deleted = guarded()
+    agent = Agent(echo(DELETE, call("add", a=1, b=2)), tools=[delete, add])
+    result = agent.ask("Go")
+    agent.conversation.add(Message.tool(ToolResult(result.pending.call.id, "delete", "Done by hand")))
+    assert (agent.resume(result, True).text, deleted) == ("3", [])
+
+
+def test_answering_a_question_does_not_approve_a_tool_that_was_guarded_since():
+    booked = []
+
+    def book(context: ToolContext):
+        booked.append(context.ask("Which day?"))
+
+    agent = Agent(echo(call("book")), tools=[book], system="Be brief.")
+    result = agent.resume(agent.run("Go"), "Monday", approve="ask")
+    assert (result.pending.kind, booked, result.messages[0].text) == ("approval", [], "Be brief.")
+    assert agent.resume(result, True).status == "done" and booked == ["Monday"]
+
+
+def test_an_interrupted_compact_leaves_the_pending_call_alone():
+    delete, deleted = guarded()
+    agent = Agent(ScriptedModel(["one", "two", DELETE, KeyboardInterrupt, "Gone"]), tools=[delete])
+    result = [agent.ask(prompt) for prompt in "abc"][-1]
+    with pytest.raises(KeyboardInterrupt):
+        agent.compact()
+    assert (agent.resume(result, True).text, deleted) == ("Gone", ["users"])
+
+
+def test_a_tool_that_was_abandoned_asks_nobody():
+    asked, over, ended = [], threading.Event(), threading.Semaphore(0)
+
+    @tool(parallel=True)
+    def slow(context: ToolContext):
+        over.wait(60)
+        try:
+            context.ask("Still there?")
+        finally:
+            ended.release()
+
+    agent = Agent(echo(call("slow"), call("slow")), tools=[slow], wait_for=asked.append)
+    assert agent.run("Go", timeout=0.5).limit == "timeout"
+    over.set()
+    assert ended.acquire(timeout=60) and ended.acquire(timeout=60) and asked == []
+
+
+def test_a_guard_on_the_call_method_of_a_documented_class_holds():
+    class Wipe:
+        """Wipe the disk."""
+
+        @tool(approve=True)
+        def __call__(self):
+            raise AssertionError("It ran.")
+
+    assert Agent(echo(call("Wipe")), tools=[Wipe()]).run("Go").status == "pending"

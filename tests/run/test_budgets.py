@@ -38,3 +38,9 @@ def test_a_money_budget_on_an_unpriced_model_says_that_it_cannot_be_enforced():
 def test_a_total_with_an_unknown_part_is_unknown():
     assert (Usage(1, 1, cost=0.5) + Usage(1, 1, cost=0.25)).cost == 0.75
     assert (Usage(1, 1, cost=0.5) + Usage(1, 1)).cost is None
+
+
+def test_a_prompt_that_a_spent_budget_kept_back_is_not_sent_twice():
+    agent = Agent(ScriptedModel(["ok"]))
+    assert agent.ask("Hello", max_total_tokens=0).limit == "budget"
+    assert [message.text for message in agent.ask("Hello").messages] == ["Hello", "ok"]

@@ -82,3 +82,23 @@ def test_an_interrupt_inside_repairs_both_histories():
     [record] = caught.value.result.tool_calls
     assert (record.name, record.state, record.nested.status) == ("helper", "interrupted", "interrupted")
     assert agent.conversation.messages[-1].role == "tool"
+
+
+@pytest.mark.parametrize(("same", "asked"), [(True, 1), (False, 2)])
+def test_always_covers_another_agents_tool_of_that_name_only_if_it_is_the_same_function(same, asked):
+    inner, _ = guarded()
+    delete, questions = call("delete", table="users"), []
+    helper = Agent(echo(delete, delete), tools=[inner]).as_tool("helper")
+    agent = Agent(echo(DELEGATE, delete, DELEGATE), tools=[helper, inner if same else guarded()[0]])
+    assert agent.run("Go", wait_for=lambda pending: questions.append(pending) or "always").status == "done"
+    assert len(questions) == asked
+
+
+def test_a_private_agent_stays_private_inside_one_that_is_not(tmp_path):
+    helper = Agent(echo(call("delete", table="secret")), tools=[guarded()[0]], private=True)
+    events = []
+    agent = boss(helper, on_event=events.append)
+    agent.save(tmp_path / "chat.jsonl", auto=True)
+    assert agent.ask("Go").status == "pending"
+    nested = [event.event for event in events if event.type == "nested"]
+    assert nested and "secret" not in repr(nested) + (tmp_path / "chat.jsonl").read_text()

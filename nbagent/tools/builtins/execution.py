@@ -7,24 +7,25 @@ import builtins
 import contextlib
 import contextvars
 import inspect
+import io
+import keyword
 import linecache
 import sys
+import tokenize
 import traceback
-import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from nbagent.errors import ToolError
-from nbagent.host import Host
 from nbagent.tools import background
 from nbagent.tools.builtins.limits import PAGE_CHARS, Output, require_positive
 from nbagent.tools.context import ToolContext
 from nbagent.tools.definition import Guard, Tool
+from nbagent.tools.objects import HANDLE, Scope
 from nbagent.tools.previews import cap, describe_variables, present
 
 _WITHHELD = "[Output is withheld, because only schemas may be sent. End with an expression instead.]"
 _collecting: contextvars.ContextVar[Output] = contextvars.ContextVar("nbagent_python_output")
-_scratch: weakref.WeakKeyDictionary[object, Mapping[str, Any]] = weakref.WeakKeyDictionary()
 
 
 def variables() -> Tool:
@@ -32,7 +33,7 @@ def variables() -> Tool:
 
     def variables(context: ToolContext, names: list[str] | None = None) -> str:
         """List the user's Python variables with their types and sizes, or preview those in `names`."""
-        return describe_variables(_namespace(context), names or None, schemas_only=context.schemas_only)
+        return describe_variables(context.namespace, names or None, schemas_only=context.schemas_only)
 
     return Tool.from_function(variables)
 
@@ -45,13 +46,14 @@ def python(*, max_chars: int = PAGE_CHARS, approve: Guard = True) -> Tool:
         """Run Python in the user's live session. Their variables are there, and yours stay.
 
         Returns what the code printed, the value of its last expression, and any figures.
+        A handle can be written as a value: `df = @result_1`.
         """
-        namespace = _namespace(context)
+        namespace = context.namespace
         if not isinstance(namespace, dict):
             raise ToolError("Code cannot run, because the agent's namespace is not a dict.")
         output = Output(max_chars // 2)
         try:
-            with _collect(output):
+            with _collect(output), _handles_bound(code, context._scope, namespace) as code:
                 value = _execute(*context.host.compile(code), namespace)
         except (Exception, SystemExit) as error:
             report = _traceback(error, context.schemas_only)
@@ -67,11 +69,35 @@ def python(*, max_chars: int = PAGE_CHARS, approve: Guard = True) -> Tool:
     return Tool.from_function(python, approve=approve)
 
 
-def _namespace(context: ToolContext) -> Mapping[str, Any]:
-    """A script that gave no namespace gets a new, empty one at each call. A conversation keeps its first."""
-    if type(context.host) is Host and not context.namespace:
-        return _scratch.setdefault(context.conversation, context.namespace)
-    return context.namespace
+@contextlib.contextmanager
+def _handles_bound(code: str, scope: Scope, namespace: dict[str, Any]) -> Iterator[str]:
+    """The code with each `@result_1` that stands for a value renamed, and that name bound meanwhile."""
+    lines = io.StringIO(code).readlines()
+    bound = {}
+    for row, column, handle in reversed(_handles_in(code) if HANDLE.search(code) else []):
+        name = f"_nbagent_{handle[1:]}"
+        bound[name] = scope.held(handle)
+        lines[row - 1] = lines[row - 1][:column] + name + lines[row - 1][column + len(handle) :]
+    try:
+        namespace.update(bound)
+        yield "".join(lines)
+    finally:
+        for name in bound:
+            namespace.pop(name, None)
+
+
+def _handles_in(code: str) -> list[tuple[int, int, str]]:
+    """Row, column and name of each handle. One in a string is text, and `a @result_1` is a product."""
+    found = []
+    follows_value = False
+    with contextlib.suppress(tokenize.TokenError, SyntaxError):
+        for token in tokenize.generate_tokens(io.StringIO(code).readline):
+            row, column = token.start
+            if token.string == "@" and not follows_value and (handle := HANDLE.match(token.line, column)):
+                found.append((row, column, handle[0]))
+            is_name = token.type == tokenize.NAME and not keyword.iskeyword(token.string)
+            follows_value = is_name or token.string in (")", "]")
+    return found
 
 
 def _execute(source: str, filename: str, namespace: dict[str, Any]) -> Any:

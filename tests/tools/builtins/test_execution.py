@@ -2,9 +2,9 @@ import sys
 
 import pandas as pd
 import pytest
-from nbagent.testing import ScriptedModel, call
 
 from nbagent import Agent
+from nbagent.testing import ScriptedModel, call
 from nbagent.tools.builtins import python
 from tests.support.kernel import Kernel
 from tests.support.tool_use import agent_calling
@@ -128,3 +128,42 @@ def test_exit_does_not_end_the_kernel(kernel):
     cell = kernel.run("outcome = run('exit()')").check()
     assert cell.payloads == []
     assert "SystemExit" in kernel.eval("outcome")[0]
+
+
+class Box:
+    size = 7
+
+
+def in_turn(*calls, tools):
+    agent = Agent(ScriptedModel([*calls, "Done."]), tools=[python(approve=False), *tools])
+    return agent, agent.ask("Go.").tool_calls
+
+
+def test_in_a_script_other_tools_take_the_variables_that_code_made_until_a_reset():
+    def count(frame: pd.DataFrame):
+        return len(frame)
+
+    make = call("python", code="import pandas\ndf = pandas.DataFrame({'a': [1, 2]})")
+    agent, records = in_turn(make, call("count", frame="df"), tools=[count])
+    assert records[1].value == 2
+    agent.reset()
+    assert "enum" not in agent.request("Again").tools[1].parameters["properties"]["frame"]
+
+
+@pytest.mark.parametrize(
+    ("code", "output"),
+    [
+        ("box = @result_1\nbox.size + (@result_1).size", "14"),
+        ("[each.size for each in [@result_1]][0] if @result_1 else 0", "7"),
+        ("'see @result_1'", "see @result_1"),
+        ("import numpy\nresult_1 = a = numpy.ones(2, int)\nint(a @result_1)", "2"),
+        ("@result_9", "@result_9 is not in memory"),
+    ],
+)
+def test_code_reaches_a_handle_and_leaves_no_variable_behind(code, output):
+    def box():
+        return Box()
+
+    names = call("python", code="[name for name in globals() if name.endswith('_result_1')]")
+    _, records = in_turn(call("box"), call("python", code=code), names, tools=[box])
+    assert output in records[1].output and records[2].value == []
