@@ -116,7 +116,9 @@ class Cells:
         if isinstance(error, KeyboardInterrupt | UsageError):
             return
         report = traceback.TracebackException.from_exception(error)
-        report.stack[:] = [frame for frame in report.stack if "IPython" not in frame.filename]
+        # What ran the cell is no part of the error: IPython, or `%%agent_tools` with the line that calls it.
+        start = next((at + 1 for at, frame in enumerate(report.stack) if frame.name == "agent_tools"), 0)
+        report.stack[:] = [frame for frame in report.stack[start:] if "IPython" not in frame.filename]
         # Paths differ from kernel to kernel; they would tell the model nothing and break replay.
         text = _LIBRARY_FILE.sub('File "', _CELL_FILE.sub("Cell", "".join(report.format())))
         half = _TRACEBACK_CHARS // 2

@@ -4,12 +4,25 @@ from __future__ import annotations
 
 import typing
 
-from traitlets import Any, Bool, Dict, Float, Int, Unicode
+from traitlets import Any, Bool, Dict, Float, Int, TraitError, Unicode
 from traitlets.config import Configurable
+
+from nbagent.errors import ConfigError
+from nbagent.run.approvals import check_policy
 
 
 def _optional(kind: typing.Any, help: str) -> typing.Any:
     return kind(None, allow_none=True, help=help).tag(config=True)
+
+
+class _Policy(Dict):
+    def validate(self, obj: typing.Any, value: typing.Any) -> typing.Any:
+        policy = super().validate(obj, {"*": value} if isinstance(value, str) else value)
+        try:
+            check_policy(policy)
+        except ConfigError as error:
+            raise TraitError(str(error)) from None
+        return policy
 
 
 class NBAgent(Configurable):
@@ -33,7 +46,7 @@ class NBAgent(Configurable):
     max_total_tokens = _optional(Int, "Tokens for one run.")
     kernel_max_cost = _optional(Float, "US dollars for all runs in this kernel.")
     kernel_max_total_tokens = _optional(Int, "Tokens for all runs in this kernel.")
-    approve = Dict(help="allow, ask or deny, by tool name or pattern.").tag(config=True)
+    approve = _Policy(help="allow, ask or deny: for all tools, or by tool name or pattern.").tag(config=True)
     text_tools = Bool(False, help="Describe the tools in the prompt.").tag(config=True)
     window = _optional(Int, "The model's context window, in tokens.")
     wait = Bool(True, help="Ask for approvals with input(). If False, the run is left pending.").tag(

@@ -23,6 +23,7 @@ def load(shell: Any) -> None:
     shell.events.register("pre_run_cell", state.before_cell)
     shell.events.register("post_run_cell", state.after_cell)
     shell.input_transformers_cleanup.insert(0, _protect)
+    shell.input_transformers_cleanup.append(_give_a_body)
     shell.Completer.custom_matchers.append(matcher(state))
 
 
@@ -44,6 +45,7 @@ def unload(shell: Any) -> None:
     shell.events.unregister("pre_run_cell", state.before_cell)
     shell.events.unregister("post_run_cell", state.after_cell)
     shell.input_transformers_cleanup.remove(_protect)
+    shell.input_transformers_cleanup.remove(_give_a_body)
     matchers = shell.Completer.custom_matchers
     matchers[:] = [each for each in matchers if getattr(each, "matcher_identifier", None) != "nbagent"]
 
@@ -61,3 +63,12 @@ def _protect(lines: list[str]) -> list[str]:
         )
         quotes += 0 if match else line.count('"""') + line.count("'''")
     return protected
+
+
+def _give_a_body(lines: list[str]) -> list[str]:
+    """IPython refuses a cell magic without a body, but `%%agent --error` needs none."""
+    return [*lines, "\n"] if len(lines) == 1 and lines[0].startswith("%%agent") else lines
+
+
+# This keeps it out of the terminal's test for a finished cell, which a blank line would pass.
+vars(_give_a_body)["has_side_effects"] = True

@@ -47,10 +47,11 @@ def prepare(state: State, options: Parsed, text: str) -> Question:
     conversation = state.conversation(options.get("conversation"))
     overrides = _overrides(state, options)
     models, systems = options.get("model") or [None], options.get("system") or [None]
+    base_url = state.filled(options.get("base_url") or "") or None
     agents: dict[str, Agent] = {}
     for model, system in itertools.product(models, systems):
         own = {} if system is None else {"system": _system(state, system)}
-        agent = state.agent(model, options.get("base_url"))._for(conversation, {**overrides, **own})
+        agent = state.agent(model, base_url)._for(conversation, {**overrides, **own})
         parts = [model if len(models) > 1 else None, system if len(systems) > 1 else None]
         label = " · ".join(filter(None, parts)) or agent.model.name
         agents[label if label not in agents else f"{label} ({len(agents) + 1})"] = agent
@@ -89,7 +90,7 @@ def _overrides(state: State, options: Parsed) -> dict[str, Any]:
     if options.get("no_wait"):
         overrides["wait_for"] = False
     if "tools" in options.values:
-        names = options.names("tools")
+        names = [state.tools.registered_as(name) for name in options.names("tools")]
         for name in names:
             state.tools.check(name)
         overrides.update(
@@ -122,9 +123,7 @@ def _system(state: State, given: str) -> str:
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or "it is not UTF-8 text"
             raise FileError(f"Cannot read the system prompt from {given[1:]}: {reason}.") from None
-    if given[:1] + given[-1:] == "{}" and given[1:-1].isidentifier():
-        return str(_variable(state, given[1:-1]))
-    return given
+    return state.filled(given)
 
 
 def _type(state: State, text: str) -> Any:

@@ -26,6 +26,7 @@ class Registry:
 
     def add(self, *names: str) -> None:
         """Register all of these, or none if one cannot be a tool."""
+        names = tuple(map(self.registered_as, names))
         for name in names:
             self.check(name)
         for name in names:
@@ -43,8 +44,7 @@ class Registry:
 
     def remove(self, *names: str) -> None:
         """Removing a function that is not registered does nothing, so the cell can be run twice."""
-        aliases = {made.name: name for name, (_, made) in self._made.items()}
-        names = tuple(name if name in self.names else aliases.get(name, name) for name in names)
+        names = tuple(map(self.registered_as, names))
         for name in names:
             if name not in (*self.names, *self._made, *builtins.NAMES, WEB_SEARCH) and not self._holds_tool(
                 name
@@ -56,6 +56,14 @@ class Registry:
             self._detach(name)
             self._variables.discard(name)
         self.names = [name for name in self.names if name not in names]
+
+    def registered_as(self, name: str) -> str:
+        """The variable behind a tool that `@tool(name=...)` calls this; any other name is itself."""
+        if name in self.names:
+            return name
+        held = (variable for variable, (_, made) in self._made.items() if made.name == name)
+        # A variable of that name comes first, unless only the other is registered.
+        return next((each for each in held if each in self.names or not self._holds_tool(name)), name)
 
     def follow(self) -> None:
         """Drop the tools whose functions are gone, and let go of those functions."""

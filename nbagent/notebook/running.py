@@ -44,15 +44,21 @@ def ask(state: State, options: Parsed, text: str, *, whole_cell: bool) -> None:
     run = start(state, question)
     run.cell = cell
     notes = following.rewind(conversation, cell if rewinds else None, afresh=bool(options.get("new")))
-    if rewinds and cell:
-        notes += _move_here(state, conversation, cell)
+    rewound = conversation._head != head
+    former = _holding(state, cell, but=conversation) if rewinds else []
+    notes += [
+        Note(f"This cell's turn was moved here from conversation {each.id!r}.", "history") for each in former
+    ]
     notes += following.followed(conversation)
     run.notes[:0] = [*state.remarks.pop(conversation.id, ()), *notes]
     try:
         show(state, run, whole_cell=whole_cell, output=options.get("output"))
     finally:
         # A re-run that got no reply leaves the earlier turns where they were.
-        if run.prompt is None or run.prompt.turn in conversation._dropped:
+        if run.prompt and run.prompt.turn not in conversation._dropped:
+            for each in former:
+                following.forget(each, [str(cell)])
+        elif rewound:
             conversation._move(head)
     if options.get("code"):
         _offer_code(state, run.result)
@@ -129,13 +135,10 @@ def show(
         buttons.offer(state, run.result, live.display_id)
 
 
-def _move_here(state: State, conversation: Conversation, cell: str) -> list[Note]:
-    others = [each for each in state.conversations.values() if each is not conversation]
-    return [
-        Note(f"This cell's turn was moved here from conversation {other.id!r}.", "history")
-        for other in others
-        if following.forget(other, [cell])
-    ]
+def _holding(state: State, cell: str | None, *, but: Conversation) -> list[Conversation]:
+    """The other conversations that have a turn of this cell in their context."""
+    others = [each for each in state.conversations.values() if each is not but]
+    return [each for each in others if cell and any(node.cell == cell for node in each._branch())]
 
 
 def _offer_code(state: State, result: RunResult) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
 from nbagent.agent import Agent
@@ -67,10 +68,14 @@ class State:
         config = self.config
         chosen = self._model(config.model if model is None else model)
         if isinstance(chosen, Agent):
+            base_url = base_url or (config.base_url if model is None else None)
             own = {"system": chosen.system or config.system, **({"base_url": base_url} if base_url else {})}
             agent = chosen._with(own)
+        elif base_url and not isinstance(chosen, str | None):
+            raise ConfigError("--base-url goes with a model's name. A model object has its own server.")
         else:
             settings = {name: getattr(config, name) for name in PLAIN}
+            chosen = default_model() if chosen is None else chosen
             if isinstance(chosen, str) and base_url is None and self._shares_server(chosen):
                 base_url = config.base_url
             provided = [WEB_SEARCH] if WEB_SEARCH in self.tools.names else []
@@ -81,6 +86,14 @@ class State:
             agent.wait_for = False
         agent.conversations, agent.conversation = self.conversations, DEFAULT
         return agent
+
+    def filled(self, word: str) -> str:
+        """An option's or argument's text: the variable's, if it is one `{placeholder}`, else as typed."""
+        if word[:1] + word[-1:] != "{}":
+            return word
+        from nbagent.tools.filling import value_of
+
+        return str(value_of(word, self.shell.user_ns))
 
     def summarizer(self, given: Any) -> Any:
         """A summarizer from one, a variable that holds one, or a model."""
@@ -106,6 +119,19 @@ class State:
         self.remarks.pop(conversation.id, None)
         self.ledger.forget_requests(conversation.id)
         self.changed()
+
+    def take_back_always(self, patterns: list[str]) -> None:
+        """Forget "always" for these tools, a nested agent's `agent.tool` too, in the kernel and its Agent."""
+        try:
+            granted = [self.always, self.agent()._always]
+        except ConfigError:
+            granted = [self.always]
+        for names in granted:
+            names -= {
+                name
+                for name in names
+                if any(fnmatchcase(part, pattern) for part in name.split(".") for pattern in patterns)
+            }
 
     def changed(self) -> None:
         for id, (result, _) in list(self.waiting.items()):

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nbagent.errors import did_you_mean
+from nbagent.errors import ConfigError, did_you_mean
 from nbagent.messages import Image
 from nbagent.results import Note
 from nbagent.tools.previews import Presented, kind_of, present, user_variables
@@ -90,6 +90,16 @@ def fill(prompt: str, namespace: Mapping[str, Any], *, schemas_only: bool = Fals
     images = tuple(image for presented in shown.values() for image in presented.images)
     partial = [typed for typed, presented in shown.items() if presented.partial]
     return Filled(text, images, _notes(kinds, partial, unfilled))
+
+
+def value_of(placeholder: str, namespace: Mapping[str, Any]) -> Any:
+    """The object that one placeholder names. Other text in braces, such as JSON, is itself."""
+    if not (match := re.fullmatch(rf"\{{({_NAME})((?:{_STEP})*)\}}", placeholder)):
+        return placeholder
+    try:
+        return _look_up(match[1], match[2], namespace)
+    except _Unfilled as reason:
+        raise ConfigError(f"{placeholder} cannot be filled in: {reason}") from None
 
 
 def _shown(value: Any, typed: str, schemas_only: bool) -> Presented:

@@ -123,3 +123,26 @@ def test_skills_and_mcp_servers_are_attached_by_magics_that_can_run_twice(nb):
     assert "Five, seven" in nb.run('%%agent\ncall skill {"name": "haiku"}').text
     assert nb.run('%%agent\ncall add {"a": 1, "b": 2}').text.endswith("Got 3")
     assert nb.run("%agent mcp remove demo").check().text == "No MCP server is attached."
+
+
+def test_the_kernels_ask_and_deny_hold_for_an_agent_that_brings_its_own_tools(nb):
+    nb.run("ran = []\ndef wipe(): ran.append(1)\nagent = Agent(model, tools=[wipe])\n%agent model agent")
+    nb.run("%agent tools deny wipe").check()
+    assert "does not allow" in nb.run("%%agent\ncall wipe").text
+    nb.run("%agent tools ask wipe")
+    nb.run("%%agent\ncall wipe", answers=["a"])
+    nb.run("%agent tools ask wipe")
+    assert "Pending" in nb.run("%%agent\ncall wipe").text and nb.eval("ran") == [1]
+
+
+def test_config_takes_one_verdict_for_all_tools(nb):
+    nb.run("@tool\ndef wipe(): pass\n%config NBAgent.approve = 'ask'")
+    assert "Pending" in nb.run("%%agent\ncall wipe").text
+
+
+def test_a_call_that_a_failed_prompt_declined_stays_declined(nb):
+    nb.run(TOOLS)
+    nb.run(DELETE)
+    assert nb.run("broken = ScriptedModel([])\n%agent ask -m broken hi").error
+    nb.run("%agent ask hi")
+    assert nb.eval("sent()[-2]").startswith("Not run")

@@ -101,3 +101,24 @@ def test_a_killed_kernel_loses_no_finished_step_and_the_next_knows_its_cells(tmp
         assert "@result_1" in system and "5000" in kept.replace(",", "") and lost.startswith("Interrupted")
         second.run("%%agent\nb2", cell_id="b")
         assert second.eval("prompts()") == ["a", "b2"]
+
+
+def test_reset_frees_a_handles_object_at_once(nb):
+    nb.run("import gc, weakref\nclass Big: pass\nmade = weakref.WeakSet()")
+    nb.run("@tool\ndef big():\n    made.add(one := Big())\n    return one")
+    nb.run("gc.disable()")
+    try:
+        nb.run("%%agent\ncall big").check()
+        assert nb.eval("len(made)") == 1
+        nb.run("%agent reset")
+        assert nb.eval("len(made)") == 0
+    finally:
+        nb.run("gc.enable()")
+
+
+def test_a_cell_that_fails_in_another_conversation_leaves_its_turn_where_it_was(nb):
+    run_abc(nb)
+    nb.run("broken = ScriptedModel([])")
+    assert nb.run("%%agent -c side -m broken\nb", cell_id="b").error
+    nb.run("%%agent\nd", cell_id="d")
+    assert nb.eval("prompts()") == ["a", "b", "c", "d"]

@@ -80,9 +80,8 @@ def test_the_system_prompt_comes_from_a_magic_text_a_variable_or_a_file(nb):
 
 def test_tools_are_registered_three_ways_and_chosen_for_a_cell(nb):
     nb.run("%%agent_tools\ndef one(): return _helper()\ndef _helper(): return 1").check()
-    nb.run(
-        "def two(): pass\ndef outer():\n    @tool\n    def inner(): pass\nouter()\n%agent tools add two variables"
-    )
+    nb.run("def two(): pass\ndef outer():\n    @tool\n    def inner(): pass\nouter()")
+    nb.run("%agent tools add two variables")
     nb.run(ADD)
     nb.run("%agent ask all")
     assert nb.eval("list(offered())") == ["one", "two", "variables", "add"]
@@ -291,3 +290,45 @@ def test_a_private_cell_keeps_content_out_of_outputs_and_autosaves(nb):
     ]
     assert "Done" in cells[0].text and "private run failed" in cells[1].error
     assert "SECRET" not in str([cell.messages[2:] for cell in cells]) + (nb.cwd / "private.jsonl").read_text()
+
+
+def test_a_cell_magic_needs_no_body_where_none_makes_sense(nb):
+    nb.run("%%agent_tools\ndef half(n): return n / 0\nhalf(1)")
+    nb.run("%%agent_system\nBe brief.")
+    nb.run("%%agent_system").check()
+    nb.run("%%agent --error").check()
+    [prompt] = nb.eval("sent()")
+    assert "ZeroDivisionError" in prompt and "magics.py" not in prompt
+    assert "prompt is empty" in nb.run("%%agent").error
+    assert nb.eval("get_ipython().check_complete('%%agent')[0]") == "incomplete"  # A terminal waits for more.
+
+
+def test_a_tool_can_be_chosen_by_the_name_that_it_is_listed_under(nb):
+    nb.run(ADD + "\n@tool(name='lookup')\ndef find(): pass")
+    nb.run("%%agent -t lookup\nhi").check()
+    assert nb.eval("list(offered())") == ["lookup"]
+    assert nb.run("%agent tools remove lookup\n%agent tools add lookup").text.endswith("Tools: add, lookup")
+
+
+def test_a_path_a_server_or_a_system_prompt_may_come_from_a_variable(nb, tmp_path):
+    with Server(chat("served")) as server:
+        nb.run(f"import pathlib\npath = pathlib.Path({str(tmp_path)!r}, 'chat.jsonl')")
+        nb.run(f"options = {{'url': {server.url!r}, 'system': 'Be kind.'}}")
+        nb.run("%%agent -m openai-chat:m --base-url {options[url]} -s {options[system]}\nhi").check()
+    assert server.requests[0].json["messages"][0]["content"] == "Be kind."
+    assert "Loaded 'default'" in nb.run("%agent save {path}\n%agent load {path}").check().text
+    assert (tmp_path / "chat.jsonl").exists()
+    assert "Did you mean 'path'" in nb.run("%agent save {pth}").error
+
+
+def test_the_kernels_server_holds_for_an_agent_and_the_default_model_and_is_refused_for_an_object(nb):
+    with Server() as own, Server(default=chat("kernel's")) as chosen:
+        nb.run(f"agent = Agent('openai-chat:m', base_url={own.url!r})")
+        nb.run(f"%agent model agent --base-url {chosen.url}").check()
+        assert nb.run("%agent ask hi").text == "kernel's" and own.requests == []
+        assert "its own server" in nb.run(f"%agent model model --base-url {chosen.url}").error
+        nb.run("%config NBAgent.model = None\n%env NBAGENT_MODEL=openai-chat:m")
+        try:
+            assert nb.eval("get_ipython()._nbagent.agent().base_url") == chosen.url
+        finally:
+            nb.run("import os\ndel os.environ['NBAGENT_MODEL']")

@@ -131,7 +131,7 @@ def reset(state: State, line: Parsed) -> None:
 
 
 def save(state: State, line: Parsed) -> None:
-    name = line.words[0]
+    name = state.filled(line.words[0])
     if line.get("auto"):
         report = _report(state, *state.conversations.save_automatically(name))
         text = f"Saving to {name} after each step."
@@ -144,8 +144,9 @@ def save(state: State, line: Parsed) -> None:
 
 
 def load(state: State, line: Parsed) -> None:
-    report = _report(state, *state.conversations.load(line.words[0]))
-    show(state.shell, "\n".join(report) or f"{line.words[0]} holds no messages.")
+    name = state.filled(line.words[0])
+    report = _report(state, *state.conversations.load(name))
+    show(state.shell, "\n".join(report) or f"{name} holds no messages.")
 
 
 def _report(state: State, loaded: list[Conversation], renamed: list[Conversation]) -> list[str]:

@@ -20,7 +20,7 @@ TOOL_ACTIONS = ("add", "remove", *VERDICTS)
 
 
 def model(state: State, line: Parsed) -> None:
-    config, base_url = state.config, line.get("base_url")
+    config, base_url = state.config, state.filled(line.get("base_url") or "") or None
     name = line.words[0] if line.words else config.model
     chosen = state.agent(name, base_url)
     if line.words or base_url:
@@ -45,7 +45,7 @@ def key(state: State, line: Parsed) -> None:
     if not state.cells.can_ask:
         raise ConfigError("Nobody can type a key here. Set the provider's environment variable instead.")
     own = isinstance(state.config.model, str) and provider_of(state.config.model) == provider_of(provider)
-    base_url = line.get("base_url") or (state.config.base_url if own else None)
+    base_url = state.filled(line.get("base_url") or "") or (state.config.base_url if own else None)
     where = f"{provider} at {_without_credentials(base_url)}" if base_url else provider
     if not (typed := getpass.getpass(f"Key for {where}: ").strip()):
         raise ConfigError("No key was typed, so nothing changed.")
@@ -76,7 +76,7 @@ def skills(state: State, line: Parsed) -> None:
     from nbagent.tools.skills import Skills
 
     with warnings.catch_warnings(action="ignore"):  # They are shown below, without a file and a line.
-        found = Skills(*line.words)
+        found = Skills(*map(state.filled, line.words))
     state.tools.attach("skills", found)
     show(state.shell, "\n".join([f"Skills: {', '.join(found.names) or 'none'}", *map(str, found.problems)]))
 
@@ -156,9 +156,7 @@ def _set_policy(state: State, verdict: str, names: list[str]) -> None:
                 Offered(state.tools, [name]).by_name()
             )
     state.config.approve = {**state.config.approve, **dict.fromkeys(chosen, verdict)}
-    state.always.difference_update(
-        [each for each in state.always if ruling(dict.fromkeys(chosen, verdict), ToolCall("", each))]
-    )
+    state.take_back_always(chosen)
 
 
 def _without_credentials(url: str) -> str:
