@@ -23,6 +23,8 @@ class Conversation:
     """
 
     def __init__(self, id: str = "default", messages: Iterable[Message] = ()) -> None:
+        if not isinstance(id, str):
+            raise ConfigError(f"A conversation's id is text, not a {type(id).__name__}. Or give messages=.")
         self.id = id
         self._options = Options()
         self._listener: Callable[[Conversation, Record], None] | None = None
@@ -81,6 +83,8 @@ class Conversation:
             if role not in ("user", "assistant", "system"):
                 raise ConfigError(f"A message's role is 'user', 'assistant' or 'system', not {role!r}.")
             message = Message(role, (Text(message if text is None else text),))
+        if not isinstance(message, Message):
+            raise ConfigError(f'Add a Message, or add("user", "text"), not a {type(message).__name__}.')
         if message.role == "system":
             self.system = message.text
         elif message.role == "tool":

@@ -53,14 +53,15 @@ class ScriptedModel:
         price: Price | None = None,
         window: int | None = None,
     ) -> None:
+        if not isinstance(usage, Usage | None):
+            raise ConfigError(f"usage takes Usage(prompt_tokens, completion_tokens), not {usage!r:.60}.")
         self.name = name
         self.price = price
         self.window = window
         self.requests: list[Request] = []
         self._usage = usage
-        self._script = (
-            replies if callable(replies) else [replies] if isinstance(replies, str) else list(replies)
-        )
+        single = isinstance(replies, str) or not isinstance(replies, Iterable)
+        self._script = replies if callable(replies) else [replies] if single else list(replies)
         self._given = 0
 
     @property

@@ -36,6 +36,13 @@ _COUNTS = {
     "max_chars": 1,
     "max_result_chars": 1,
 }
+_KINDS: dict[str, tuple[Any, str]] = {
+    "system": (str, "text (for live text, use state=)"),
+    "state": (Callable, "a function that returns text"),
+    "on_event": (Callable, "a function of the event"),
+    "namespace": (Mapping, "a dict of variables, such as globals()"),
+    "budget": (Budget, "Budget(max_cost=..., max_total_tokens=...)"),
+}
 
 
 Recorder: TypeAlias = "Recording"  # By name, since only a run that has one pays for its import.
@@ -158,13 +165,14 @@ class Settings:
                 isinstance(value, int | float) and value > 0
             ):
                 raise ConfigError(f"{name} must be a number of seconds above 0, not {value!r}.")
-        if self.system is not None and not isinstance(self.system, str):
-            raise ConfigError(
-                f"system must be text, not a {type(self.system).__name__}. For live text, use state=."
-            )
+        for name, (kind, wanted) in _KINDS.items():
+            if (value := getattr(self, name)) is not None and not isinstance(value, kind):
+                raise ConfigError(f"{name} must be {wanted}, not a {type(value).__name__}.")
+        if isinstance(self.provider_tools, str | Mapping):
+            self.provider_tools = (self.provider_tools,)
         if self.summarizer is not None and not isinstance(self.summarizer, Summarizer):
             raise ConfigError("summarizer needs a summarize(messages) method, as LLMSummarizer(model) has.")
-        if self.wait_for is True:
+        if self.wait_for and not callable(self.wait_for):
             raise ConfigError("wait_for takes a function of the pending request, or False to never wait.")
         if self.recording is not None and self.recording is not False:
             from nbagent.recording.recording import Recording

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from typing import Any
@@ -40,7 +41,14 @@ class OutputType:
 
     def parse(self, text: str) -> Any:
         """Raises `ValueError`, with a reason that a model can act on."""
-        data = _json_in(text)
+        try:
+            data = _json_in(text)
+        except ValueError:
+            # For a `str` or a `Literal`, the bare word is as good as its JSON.
+            if self._wrapped and text.strip() and "{" not in text:
+                with contextlib.suppress(ValueError):
+                    return self._adapter.validate_json(json.dumps(text.strip()))
+            raise
         if self._wrapped and isinstance(data, dict) and data.keys() == {"value"}:
             data = data["value"]
         try:

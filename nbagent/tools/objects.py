@@ -87,9 +87,10 @@ class LiveType:
             return offered[name]
         if isinstance(name, str) and HANDLE.fullmatch(name):
             scope.held(name)
-        choices = ", ".join(sorted(offered)[:_MOST_OFFERED]) or "there is none"
+        choices = ", ".join(sorted(offered)[:_MOST_OFFERED])
+        way_out = f"Pass one of: {choices}" if choices else "No variable or handle holds one yet"
         near = did_you_mean(name, offered) if isinstance(name, str) else ""
-        raise ToolError(f"{name!r:.80} is not the name of a {self.label}.{near} Pass one of: {choices}")
+        raise ToolError(f"{name!r:.80} is not the name of a {self.label}.{near} {way_out}")
 
 
 def alternatives(hint: Any) -> list[Any]:

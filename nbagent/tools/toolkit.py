@@ -84,8 +84,9 @@ class Toolkit:
     def __bool__(self) -> bool:
         return True  # An empty toolkit may still fill up.
 
-    def __contains__(self, name: object) -> bool:
-        return name in self.by_name()
+    def __contains__(self, item: object) -> bool:
+        """Whether a tool is on offer, by its name, its function or itself."""
+        return any(item in (name, each, each.function) for name, each in self.by_name().items())
 
     def __getitem__(self, name: str) -> Tool:
         return self.by_name()[name]

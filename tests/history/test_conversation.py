@@ -43,3 +43,10 @@ def test_a_conversations_own_system_prompt_wins_over_the_agents_but_not_a_runs()
     agent = Agent(ScriptedModel([]), system="Agent")
     agent.conversation.system = "Conversation"
     assert [agent.request("x").system, agent.request("x", system="Run").system] == ["Conversation", "Run"]
+
+
+def test_what_is_not_an_id_or_a_message_is_refused():
+    with pytest.raises(ConfigError, match="give messages="):
+        Conversation([Message.user("Hi")])
+    with pytest.raises(ConfigError, match="not a dict"):
+        Conversation().add({"role": "user", "content": "Hi"})

@@ -1,7 +1,7 @@
 import pytest
 
 from nbagent import Agent, ConfigError, Hooks
-from nbagent.testing import ScriptedModel
+from nbagent.testing import ScriptedModel, call
 from tests.support.server import Server, chat
 from tests.support.tools import add
 
@@ -69,3 +69,18 @@ def test_an_async_hook_is_refused():
 
     with pytest.raises(ConfigError, match="before_tool hook is async"):
         Agent(ScriptedModel([]), hooks=Hooks(before_tool=check))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("budget", 0.5), ("state", "idle"), ("wait_for", "yes"), ("namespace", ["df"])]
+)
+def test_a_setting_of_the_wrong_kind_is_refused_when_it_is_given(name, value):
+    with pytest.raises(ConfigError, match=f"^{name} "):
+        Agent(ScriptedModel([]), **{name: value})
+
+
+def test_one_provider_tool_or_scripted_reply_needs_no_list():
+    assert Agent(ScriptedModel([]), provider_tools="web_search").run("Hi").pending.name == "web_search"
+    assert (
+        Agent(ScriptedModel(call("add", a=1, b=2)), tools=[add], max_turns=1).run("Hi").tool_call_count == 1
+    )

@@ -69,3 +69,8 @@ def test_corrections_are_bounded(retries):
 def test_a_type_that_json_cannot_hold_is_refused():
     with pytest.raises(ConfigError, match="cannot be an output type"):
         Agent(ScriptedModel([]), output_type=ScriptedModel).run("Go")
+
+
+def test_a_bare_word_is_taken_for_a_literal_that_has_it():
+    result = Agent(ScriptedModel(["maybe", "spam\n"]), output_type=Literal["spam", "ham"]).run("Which?")
+    assert (result.output, result.turns) == ("spam", 2)

@@ -277,3 +277,10 @@ assert called(Tool.from_schema("f", "", schema, lambda n: n), n="x").is_error
 assert "jsonschema" in sys.modules and "rfc3987_syntax" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
+
+
+def test_a_toolkit_knows_a_tool_by_its_name_or_its_function():
+    def first(): ...
+
+    kit = Toolkit([first])
+    assert "first" in kit and first in kit and kit["first"] in kit and print not in kit
