@@ -14,7 +14,7 @@ test: $(VENV)/.with-dev
 	$(BIN)/python -m pytest $(ARGS)
 
 lab: $(VENV)/.with-dev
-	PATH="$(abspath $(BIN)):$$PATH" jupyter lab notebooks $(ARGS)
+	PATH="$(abspath $(BIN)):$$PATH" jupyter lab --ServerApp.root_dir=. notebooks/01-first-agent.ipynb $(ARGS)
 
 lint: $(VENV)/.with-dev
 	$(BIN)/ruff check .
@@ -23,7 +23,7 @@ lint: $(VENV)/.with-dev
 	$(BIN)/lint-imports
 
 record: $(VENV)/.with-dev
-	$(BIN)/nbagent record notebooks/*.ipynb
+	$(BIN)/nbagent record notebooks/*.ipynb $(ARGS)
 
 bench: $(VENV)/.with-dev
 	$(BIN)/python tests/benchmarks/all.py $(ARGS)

@@ -2,40 +2,66 @@
 
 import os
 import sys
-import tempfile
 from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
-from nbclient.exceptions import CellExecutionError
+from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbconvert import HTMLExporter
 
 HERE = Path(__file__).resolve().parent
 PAGE = HERE.parent / "build" / "demo.html"
 
+# By cell id: these take the place of the tutorial's recording, so every reply is new and no file changes.
+LIVE = {
+    "about-the-model": "This page was made by a live run of the embedded model.",
+    "setup": "%load_ext nbagent\n%agent model local",
+}
+# Runs in the kernel after the tutorial, whose first answer is in `result`.
+REPORT = """
+print(f"The model was {result.model}.", *(note.text for note in result.notes), sep="\\n")
+print(f"Its first answer took {result.turns} turns and {result.usage.total_tokens:,} tokens.")
+result.raise_for_status()
+if all(call.is_error for call in result.tool_calls):
+    raise RuntimeError("No tool ran: the model answered without a call that worked.")
+"""
 
-def print_cell(cell, **_):
-    print(f"\n{'─' * 72}\n{cell.source}\n")
+
+def print_source(cell, **_):
+    print("\n" + "-" * 72, flush=True)
+    if cell.id != "report":
+        print(cell.source, end="\n\n", flush=True)
+
+
+def print_outputs(cell, **_):
     for output in cell.outputs:
         print(output.get("text") or output.get("data", {}).get("text/plain", ""), flush=True)
 
 
 def main():
     notebook = nbformat.read(HERE / "01-first-agent.ipynb", as_version=4)
-    # The kernel is this environment's, and in an empty folder it finds no recording to replay.
+    cells = {cell.id: cell for cell in notebook.cells}
+    for id, source in LIVE.items():
+        cells[id].source = source
+    notebook.cells.append(nbformat.v4.new_code_cell(REPORT, id="report"))
+
+    # The kernel must be this environment's, whatever else is installed under its name.
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
-    os.environ.update(JUPYTER_PREFER_ENV_PATH="1", NBAGENT_RECORDING="record")
-    os.environ.pop("NBAGENT_MODEL", None)
-    print("Running the first tutorial live. The first run downloads the model's weights.", flush=True)
-    with tempfile.TemporaryDirectory() as folder:
-        client = NotebookClient(notebook, on_cell_executed=print_cell, timeout=None)
-        try:
-            client.execute(cwd=folder)
-        except CellExecutionError as error:
-            sys.exit(f"{error.ename}: {error.evalue}")
+    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
+    PAGE.unlink(missing_ok=True)
+    print("Running the first tutorial live. The first question downloads about 4 GB of weights, once.")
+    try:
+        NotebookClient(notebook, on_cell_execute=print_source, on_cell_executed=print_outputs).execute()
+    except CellExecutionError as error:
+        sys.exit(f"The demo failed. {error.ename}: {error.evalue}")
+    except DeadKernelError:
+        sys.exit("The demo failed: the kernel ended, perhaps for lack of memory.")
+
+    notebook.cells.pop()
+    page, _ = HTMLExporter().from_notebook_node(notebook, {"metadata": {"name": "nbagent demo"}})
     PAGE.parent.mkdir(exist_ok=True)
-    PAGE.write_text(HTMLExporter().from_notebook_node(notebook)[0], encoding="utf-8")
-    print(f"\nThe page with the full traces and usage is {PAGE}")
+    PAGE.write_text(page, encoding="utf-8")
+    print(f"The page with the full traces and usage is {PAGE}")
 
 
 if __name__ == "__main__":
