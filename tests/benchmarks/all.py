@@ -37,7 +37,9 @@ def jobs(names, url, runs):
     """Each process to run: whose figures it gives, its environment and its arguments."""
     for _ in range(runs):  # The libraries take turns, so that the machine's noise falls on all alike.
         for name in names:
-            yield name, VENVS / name, ["-m", "drivers", name, url, "turns-200", "chunks-20000", "parallel-8"]
+            # Ours and the floor are close, and quick, so they get more samples.
+            models = ["turns-200", "chunks-20000", "parallel-8"] * (3 if name in ("nbagent", "floor") else 1)
+            yield name, VENVS / name, ["-m", "drivers", name, url, *models]
         for name in names:
             if name in DISPLAYING:
                 yield name, VENVS / name, ["kernel.py", name, url, "paced-2000", "code-2000"]
@@ -60,7 +62,8 @@ def measure(names, runs):
     with mock_server() as url:
         todo = list(jobs(names, url, runs))
         for done, (name, venv, arguments) in enumerate(todo):
-            print(f"[{done + 1}/{len(todo)}] {' '.join(arguments).replace(f' {url}', '')}", file=sys.stderr)
+            shown = dict.fromkeys(argument for argument in arguments if argument != url)
+            print(f"[{done + 1}/{len(todo)}] {' '.join(shown)}", file=sys.stderr)
             for key, values in json.loads(environments.run(venv, *arguments).splitlines()[-1]).items():
                 samples[name][key] += values
     return samples
@@ -80,7 +83,7 @@ def conditions(names, loads):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", action="store_true", help=f"also measure {', '.join(OTHERS)}")
-    parser.add_argument("--runs", type=int, default=7, help="processes behind each median (default: 7)")
+    parser.add_argument("--runs", type=int, default=5, help="processes behind each median (default: 5)")
     options = parser.parse_args()
     if options.runs < 1:
         parser.error("--runs must be 1 or more")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from IPython import get_ipython
 
 import nbagent
-from drivers import API_KEY, MAX_TURNS, PROMPT, Ask, Tool
+from drivers import API_KEY, MAX_TURNS, PROMPT, Ask, Tool, add
 
 
 def build(url: str, model: str, tool: Tool) -> Ask:
@@ -20,4 +20,5 @@ def show(url: str, model: str) -> None:
     shell = get_ipython()
     shell.extension_manager.load_extension("nbagent")
     shell.run_line_magic("agent", f"model openai-chat:{model} --base-url {url}")
-    shell.run_cell_magic("agent", f"--max-turns {MAX_TURNS}", PROMPT)
+    shell.user_ns["add"] = add
+    shell.run_cell_magic("agent", f"-t add --max-turns {MAX_TURNS}", PROMPT)
