@@ -45,6 +45,7 @@ def ask(state: State, options: Parsed, text: str, *, whole_cell: bool) -> None:
     run.cell = cell
     notes = following.rewind(conversation, cell if rewinds else None, afresh=bool(options.get("new")))
     rewound = conversation._head != head
+    run.handles = conversation._handle_nodes()  # Without those of the turns that were just set aside.
     former = _holding(state, cell, but=conversation) if rewinds else []
     notes += [
         Note(f"This cell's turn was moved here from conversation {each.id!r}.", "history") for each in former

@@ -122,3 +122,11 @@ def test_a_cell_that_fails_in_another_conversation_leaves_its_turn_where_it_was(
     assert nb.run("%%agent -c side -m broken\nb", cell_id="b").error
     nb.run("%%agent\nd", cell_id="d")
     assert nb.eval("prompts()") == ["a", "b", "c", "d"]
+
+
+def test_the_handles_of_a_turn_that_is_set_aside_go_with_it(nb):
+    nb.run("@tool\ndef make():\n    return object()").check()
+    first = nb.run("%%agent\ncall make", cell_id="a").text
+    again = nb.run("%%agent\ncall make", cell_id="a").text
+    afresh = nb.run("%%agent --new\ncall make", cell_id="b").text
+    assert all("kept as @result_1" in text for text in (first, again, afresh))
