@@ -19,7 +19,10 @@ LIVE = {
 }
 # Runs in the kernel after the tutorial, whose first answer is in `result`.
 REPORT = """
-print(f"The model was {result.model}.", *(note.text for note in result.notes), sep="\\n")
+from nbagent.results import Note
+
+notes = [step.text for step in result.steps if isinstance(step, Note)]
+print(*notes, f"The model was {result.model}.", sep="\\n")
 print(f"Its first answer took {result.turns} turns and {result.usage.total_tokens:,} tokens.")
 result.raise_for_status()
 if all(call.is_error for call in result.tool_calls):
@@ -49,9 +52,11 @@ def main():
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
     PAGE.unlink(missing_ok=True)
-    print("Running the first tutorial live. The first question downloads about 4 GB of weights, once.")
+    print("Running the first tutorial live. The first time, it downloads up to 4 GB of weights: please wait.")
+    client = NotebookClient(notebook, on_cell_execute=print_source, on_cell_executed=print_outputs)
+    client.extra_arguments = ["--IPKernelApp.log_level=ERROR"]
     try:
-        NotebookClient(notebook, on_cell_execute=print_source, on_cell_executed=print_outputs).execute()
+        client.execute()
     except CellExecutionError as error:
         sys.exit(f"The demo failed. {error.ename}: {error.evalue}")
     except DeadKernelError:

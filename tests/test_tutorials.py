@@ -25,8 +25,11 @@ MODEL = f"local:{SMOL}"
 # proxy on loopback.
 OFFLINE = """
 import sys
+from importlib.machinery import PathFinder
 
-sys.modules.update(mistralrs=None, huggingface_hub=None)
+
+def find_spec(cls, name, *args, find=PathFinder.find_spec):
+    return None if name in ("mistralrs", "huggingface_hub") else find(name, *args)
 
 
 def refuse(event, args):
@@ -34,6 +37,7 @@ def refuse(event, args):
         raise PermissionError("This test has no network.")
 
 
+PathFinder.find_spec = classmethod(find_spec)
 sys.addaudithook(refuse)
 """
 # Another model by its name, which gives the recorded replies, so that no weights have to run.
