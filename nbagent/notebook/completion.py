@@ -94,7 +94,7 @@ def _arguments(state: State, words: list[str]) -> list[str]:
             return list(TOOL_ACTIONS)
         case ["tools", "add", *_]:
             return state.tools.candidates()
-        case ["tools", _, *_]:
+        case ["tools", _, *_] | ["rerun"]:
             return state.tools.names
     return []
 

@@ -32,12 +32,12 @@ def ending(result: RunResult) -> str:
     headline, _, more = clip(result.reason, 4000).partition("\n")
     body = f"<b>{escape(headline)}</b>" + (pre(more) if more.strip() else "")
     if result.status == "pending" and result.pending:
-        body += _request(result.pending, result.private)
+        body += pending_request(result.pending, result.private)
         body += f"<div>Go on with {' or '.join(map(code, commands(result.pending)))}.</div>"
     return banner(body, "red" if result.status == "failed" else "amber")
 
 
-def _request(pending: Pending, private: bool) -> str:
+def pending_request(pending: Pending, private: bool) -> str:
     if private:
         return remark("This run is private, so the request is not shown. It is in the result's pending.")
     question, call = clip(pending.question, rows.MAX_SECTION_CHARS), pending.call

@@ -28,7 +28,7 @@ def model(state: State, line: Parsed) -> None:
             config.model, config.base_url = name, base_url
     # The server is left out of what nbval compares, since a test's port differs from run to run.
     text = f"Model: {chosen._named or chosen.model.name}"
-    fuller = f"{text} at {_without_credentials(config.base_url)}" if config.base_url else text
+    fuller = f"{text} at {without_credentials(config.base_url)}" if config.base_url else text
     show(state.shell, text, elements.remark(fuller), fuller)
 
 
@@ -46,7 +46,7 @@ def key(state: State, line: Parsed) -> None:
         raise ConfigError("Nobody can type a key here. Set the provider's environment variable instead.")
     own = isinstance(state.config.model, str) and provider_of(state.config.model) == provider_of(provider)
     base_url = state.filled(line.get("base_url") or "") or (state.config.base_url if own else None)
-    where = f"{provider} at {_without_credentials(base_url)}" if base_url else provider
+    where = f"{provider} at {without_credentials(base_url)}" if base_url else provider
     if not (typed := getpass.getpass(f"Key for {where}: ").strip()):
         raise ConfigError("No key was typed, so nothing changed.")
     catalog.set_key(provider, typed, base_url)
@@ -127,18 +127,20 @@ def _list_tools(state: State) -> None:
     show(state.shell, formats.text_table(headers, rows), elements.table(headers, rows))
 
 
-def _rows(state: State) -> list[tuple[str, str, str]]:
-    def rule(name: str, guard: Guard) -> str:
-        own = "ask" if guard is True else "may ask" if guard else "allow"
-        found = ruling(state.config.approve, ToolCall("", name)) or own
-        return "allow" if found != "deny" and name in state.always else found
+def rule(state: State, name: str, guard: Guard) -> str:
+    """What a call of this tool would meet: "allow", "may ask", "ask" or "deny"."""
+    own = "ask" if guard is True else "may ask" if guard else "allow"
+    found = ruling(state.config.approve, ToolCall("", name)) or own
+    return "allow" if found != "deny" and name in state.always else found
 
+
+def _rows(state: State) -> list[tuple[str, str, str]]:
     rows = [
-        (each.name, rule(each.name, each.approve), each.description.partition("\n")[0])
+        (each.name, rule(state, each.name, each.approve), each.description.partition("\n")[0])
         for each in Offered(state.tools)
     ]
     if WEB_SEARCH in state.tools.names:
-        rows.append((WEB_SEARCH, rule(WEB_SEARCH, True), "Searches the web, on the provider's side."))
+        rows.append((WEB_SEARCH, rule(state, WEB_SEARCH, True), "Searches the web, on the provider's side."))
     return rows
 
 
@@ -159,7 +161,7 @@ def _set_policy(state: State, verdict: str, names: list[str]) -> None:
     state.take_back_always(chosen)
 
 
-def _without_credentials(url: str) -> str:
+def without_credentials(url: str) -> str:
     from urllib.parse import urlsplit
 
     parts = urlsplit(url)

@@ -10,7 +10,7 @@ from traitlets import Int
 from nbagent.agent import Agent
 from nbagent.errors import ConfigError
 from nbagent.notebook import controls
-from nbagent.notebook.commands.setup import _without_credentials
+from nbagent.notebook.commands.setup import without_credentials
 from nbagent.notebook.panel.desk import Desk
 from nbagent.notebook.state import State
 from nbagent.render.elements import remark
@@ -77,7 +77,7 @@ class Settings:
         value = getattr(desk.state.config, name)
         if value is None:
             return ""
-        return _without_credentials(value) if name == "base_url" else str(value)
+        return without_credentials(value) if name == "base_url" else str(value)
 
     def _apply(self) -> None:
         state, config = self._desk.state, self._desk.state.config

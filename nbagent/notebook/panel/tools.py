@@ -9,15 +9,15 @@ from typing import Any
 import ipywidgets
 
 from nbagent.errors import AgentError
-from nbagent.messages import ToolCall, estimate_tokens
+from nbagent.messages import estimate_tokens
 from nbagent.models.base import ToolSpec
 from nbagent.notebook import controls
+from nbagent.notebook.commands.setup import rule
 from nbagent.notebook.panel.desk import Desk
 from nbagent.notebook.state import State
 from nbagent.render.elements import badge, code_box, coloured, escape, remark
 from nbagent.render.formats import clip, one_line, plural
 from nbagent.render.highlight import highlight
-from nbagent.run.approvals import ruling
 from nbagent.run.settings import WEB_SEARCH
 from nbagent.tools.definition import Tool
 from nbagent.tools.objects import Scope
@@ -92,7 +92,7 @@ class _Row:
             why = coloured(one_line(str(error), 300), "red")
             controls.write(self._about, f'<div style="padding:5px 0;font-size:12px">{why}</div>')
         else:
-            described = [(each.spec(scope), _rule(state, each)) for each in self._tools]
+            described = [(each.spec(scope), rule(state, each.name, each.approve)) for each in self._tools]
             if described != self._drawn:
                 self._drawn = described
                 nothing = "Searches the web, on the provider's side." if name == WEB_SEARCH else "No tools."
@@ -124,12 +124,6 @@ def _checkbox(desk: Desk, name: str) -> Any:
 def _tools(state: State, name: str) -> list[Tool]:
     member = None if name == WEB_SEARCH else state.tools.member(name)
     return [member] if isinstance(member, Tool) else list(member or ())
-
-
-def _rule(state: State, tool: Tool) -> str:
-    own = "ask" if tool.approve is True else "may ask" if tool.approve else "allow"
-    found = ruling(state.config.approve, ToolCall("", tool.name)) or own
-    return "allow" if found != "deny" and tool.name in state.always else found
 
 
 def _total(state: State, scope: Scope) -> str:

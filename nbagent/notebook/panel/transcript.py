@@ -22,7 +22,7 @@ def bubble(prompt: Message) -> str:
 def request(pending: Pending, private: bool) -> str:
     """What a run waits for, in full."""
     headline = RunResult(status="pending", pending=pending).reason
-    return banner(f"<b>{escape(headline)}</b>{html._request(pending, private)}")
+    return banner(f"<b>{escape(headline)}</b>{html.pending_request(pending, private)}")
 
 
 def keepsake(result: RunResult) -> RunResult:
