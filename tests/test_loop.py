@@ -293,3 +293,14 @@ def test_state_is_rebuilt_after_tools_run_and_context_stays_out_of_the_prompt():
     ]
     assert model.requests[0].context == {"user": "u-77"}
     assert "u-77" not in repr(model.requests)
+
+
+def test_an_interrupt_just_before_a_tool_starts_is_still_an_interrupt(monkeypatch):
+    def interrupted(self, record):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("nbagent.host.Host.capture", interrupted)
+    monkeypatch.setattr("nbagent.host.find", lambda: None)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        Agent(ScriptedModel([call("ping")]), tools=[ping]).run("Go")
+    assert caught.value.result.tool_calls[0].state == "interrupted"

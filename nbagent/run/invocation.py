@@ -7,7 +7,7 @@ import inspect
 import json
 import time
 import traceback
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
@@ -107,37 +107,40 @@ class Invocation:
         """Run the function. An async one leaves `coroutine`, for `wait` to finish."""
         assert self.tool
         self.started, self.suspend, self.coroutine, self._asked = True, None, None, 0
-        with self._guarded():
-            self.value = self.tool._signature.call(self.tool.function, self.values, self.context)
-            if inspect.iscoroutine(self.value):
-                self.coroutine = self.value
-            else:
-                self.state = "ok"
-
-    async def wait(self) -> None:
-        assert self.coroutine
-        with self._guarded():
-            self.value = await self.coroutine
-            self.state = "ok"
-
-    @contextlib.contextmanager
-    def _guarded(self) -> Iterator[None]:
         started = time.perf_counter()
         try:
             with self.run.host.capture(self.record):
-                yield
-        except Suspend as suspend:
-            self.suspend = suspend
-        except ToolError as error:
+                self.value = self.tool._signature.call(self.tool.function, self.values, self.context)
+                if inspect.iscoroutine(self.value):
+                    self.coroutine = self.value
+                else:
+                    self.state = "ok"
+        except BaseException as error:
+            self._caught(error)
+        self.seconds += time.perf_counter() - started
+
+    async def wait(self) -> None:
+        assert self.coroutine
+        started = time.perf_counter()
+        try:
+            with self.run.host.capture(self.record):
+                self.value = await self.coroutine
+                self.state = "ok"
+        except BaseException as error:
+            self._caught(error)
+        self.seconds += time.perf_counter() - started
+
+    def _caught(self, error: BaseException) -> None:
+        """Keep whatever a tool raised, also `sys.exit`, which must not take the kernel with it."""
+        if isinstance(error, Suspend):
+            self.suspend = error
+        elif isinstance(error, ToolError):
             self.fail(str(error))
-        except KeyboardInterrupt as interrupt:
-            self.interrupt = interrupt
-        except BaseException as error:  # Also `sys.exit`, which must not take the kernel with it.
-            if self.state is None and not (type(error).__name__ == "CancelledError" and self.interrupt):
-                self.traceback = _traceback(error)
-                self.fail(_described(error))
-        finally:
-            self.seconds += time.perf_counter() - started
+        elif isinstance(error, KeyboardInterrupt):
+            self.interrupt = error
+        elif self.state is None and not (type(error).__name__ == "CancelledError" and self.interrupt):
+            self.traceback = _traceback(error)
+            self.fail(_described(error))
 
     def _progress(self, text: str) -> None:
         if self.record.state == "running":
