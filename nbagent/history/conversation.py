@@ -150,7 +150,14 @@ class Conversation:
             )
 
     def _commit(self, record: Record) -> None:
-        # The listener goes first: after an interrupt in between, a file has a record too many, never a gap.
+        try:
+            self._tell_and_apply(record)
+        except KeyboardInterrupt:
+            # The file and the memory must agree, and a record that comes twice does no harm.
+            self._tell_and_apply(record)
+            raise
+
+    def _tell_and_apply(self, record: Record) -> None:
         if self._listener:
             self._listener(self, record)
         self._apply(record)

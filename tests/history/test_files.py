@@ -259,3 +259,23 @@ def test_a_fuzzed_file_is_refused_or_usable(tmp_path_factory, data):
     else:
         assert agent.ask("Next").text == "ok"
         assert agent.conversation.undo()
+
+
+def test_an_interrupt_just_after_a_write_leaves_the_file_and_the_memory_alike(tmp_path):
+    agent = fresh()
+    agent.save(tmp_path / "chat.jsonl", auto=True)
+    agent.ask("one")
+    agent.ask("two")
+    write = agent.conversation._listener
+
+    def write_and_be_interrupted(conversation, record):
+        conversation._listener = write
+        write(conversation, record)
+        raise KeyboardInterrupt
+
+    agent.conversation._listener = write_and_be_interrupted
+    with pytest.raises(KeyboardInterrupt):
+        agent.conversation.undo()
+    later = fresh()
+    later.load(tmp_path / "chat.jsonl")
+    assert later.conversation.messages == agent.conversation.messages
