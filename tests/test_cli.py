@@ -179,7 +179,12 @@ def test_a_notebook_that_cannot_finish_is_left_as_it_was(tmp_path, source, messa
     assert message in outcome.stdout
 
 
-@pytest.mark.parametrize("text", [None, "", "[1]", '{"nbformat": 4}', "print(1)"])
+ODD_CELL = nbformat.writes(nbformat.v4.new_notebook(cells=[nbformat.v4.new_raw_cell()])).replace(
+    "raw", "Code"
+)
+
+
+@pytest.mark.parametrize("text", [None, "", "[1]", '{"nbformat": 4}', "print(1)", ODD_CELL])
 def test_what_is_not_a_notebook_is_refused_before_anything_runs(tmp_path, capsys, text):
     good = write_notebook(tmp_path / "good.ipynb", "open('ran', 'w')")
     if text is not None:

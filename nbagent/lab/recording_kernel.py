@@ -41,7 +41,8 @@ class NotebookFile:
             self._cells = [(index, each) for index, each in enumerate(self._notebook.cells) if _is_code(each)]
         except Exception as error:  # nbformat raises whatever a misshapen document leads it to.
             reason = error.__cause__ or error
-            raise FileError(f"{path} is not a Jupyter notebook: {one_line(str(reason), 200)}") from None
+            detail = reason if isinstance(reason, ValueError) else f"a field is missing or wrong ({reason!r})"
+            raise FileError(f"{path} is not a Jupyter notebook: {one_line(str(detail), 200)}") from None
 
     @classmethod
     def mentions(cls, path: Path, recording: Path) -> bool:
@@ -143,7 +144,10 @@ def _ask(prompt: str, secret: bool) -> str:
 
 
 def _is_code(cell: Any) -> bool:
-    return bool(cell.cell_type == "code" and isinstance(cell.source, str))
+    # Passing over a cell that was meant to run would have its replies pruned.
+    if cell.cell_type not in ("code", "markdown", "raw") or not isinstance(cell.source, str):
+        raise ValueError(f"a cell of type {cell.cell_type!r} is not code, markdown or raw text")
+    return bool(cell.cell_type == "code")
 
 
 def _is_marked(cell: Any, mark: str) -> bool:

@@ -82,12 +82,12 @@ def _nearest(entries: dict[str, Entry], model: str, outline: Outline) -> Exchang
             counts = (depths[piece.id], 0) if piece.id in depths else (shared, others + 1)
             places[piece.id] = (*counts, _prompt([piece]) or last)
 
-    def distance(each: Exchange) -> tuple[bool, int]:
+    def distance(each: Exchange) -> tuple[bool, int, int]:
         shared, others, last = places.get(each.request.messages, places[""])
         ours = outline.question
         fields = sum(a != b for a, b in zip(each.request.ids[:-1], ours.ids[:-1], strict=True))
         fields += (each.request.sample != ours.sample) + (model not in (each.model, each.asked))
-        return last != prompt, len(messages) - shared + others + fields
+        return last != prompt, len(messages) - shared + fields, abs(shared + others - len(messages))
 
     def likeness(each: Exchange) -> float:
         old = "\n".join(_described(pieces_of(entries, each.request.messages)[-1:]))
@@ -122,7 +122,7 @@ def _piece_lines(content: Json) -> list[str]:
     elif role := content.pop("role", None):
         label = f"result of {content.pop('name')} " if "name" in content else f"{role} "
     lines = []
-    for name, value in content.items():
+    for name, value in sorted(content.items()):
         if name == "calls" and isinstance(value, list):
             value = "\n".join(map(str, value))
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)

@@ -80,7 +80,8 @@ def test_a_notebook_that_jupyterlab_ran_and_saved_passes_nbval_without_its_serve
     with Server(*replies) as server, Lab(tmp_path, {"NBAGENT_RECORDING": "auto"}) as lab:
         notebook = lab.open(
             [
-                f"%load_ext nbagent\n%agent model openai:m --base-url {server.url}/v1\n%agent recording chat.jsonl",
+                f"%load_ext nbagent\n%agent model openai:m --base-url {server.url}/v1\n"
+                "%agent recording chat.jsonl",
                 "from nbagent import Agent, tool\n@tool(approve=True)\ndef send(to: str):\n    return 'ok'",
                 "%%agent\nSend it.",
                 f"Agent('openai:m', base_url='{server.url}/v1', tools=[send]).run('Send it again.')",

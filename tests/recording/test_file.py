@@ -237,8 +237,10 @@ def test_a_full_disk_loses_neither_the_reply_nor_the_file_and_the_next_write_cat
 def test_a_kernel_that_is_killed_keeps_every_reply_that_it_finished(path):
     with Kernel(cwd=path.parent) as kernel:
         kernel.start(
-            "import itertools\nfrom nbagent import Agent, Recording\nfrom nbagent.testing import ScriptedModel\n"
-            "agent = Agent(ScriptedModel(lambda request: 'x' * 50_000), recording=Recording('chat.jsonl', 'auto'))\n"
+            "import itertools\nfrom nbagent import Agent, Recording\n"
+            "from nbagent.testing import ScriptedModel\n"
+            "model = ScriptedModel(lambda request: 'x' * 50_000)\n"
+            "agent = Agent(model, recording=Recording('chat.jsonl', 'auto'))\n"
             "for turn in itertools.count():\n    agent.run(str(turn)); print(f'<{turn}>', flush=True)"
         )
         finished = kernel.wait_for("<20>").text.count("<")

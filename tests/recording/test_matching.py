@@ -20,7 +20,7 @@ from nbagent import (
 from nbagent.errors import BadReplyError, ContextOverflowError
 from nbagent.messages import Message, ToolResult
 from nbagent.models.base import Request
-from nbagent.testing import ScriptedModel
+from nbagent.testing import ScriptedModel, call
 from tests.support.needs import missing
 from tests.support.recordings import absent, add, adding, command, echo, lines
 from tests.support.server import Server, chat
@@ -143,6 +143,20 @@ def test_a_miss_names_the_prompt_the_nearest_request_and_the_command(path, reque
         "(for a notebook: nbagent record NOTEBOOK)",
     ]
     assert "- user: Something else\n+ user: Something more" in miss(path, "Something more", tools=[add])
+
+
+def test_a_change_in_the_first_of_several_results_is_shown_against_the_recorded_one(path):
+    prices = {"tea": 3, "pie": 4, "jam": 5}
+
+    def price(item: str):
+        return prices[item]
+
+    model = ScriptedModel([[call("price", item=item) for item in prices], "12."])
+    record(path, "Total?", model=model, tools=[price])
+    prices["tea"] = 9
+    assert "- result of price: 3\n+ result of price: 9\n  result of price: 4" in miss(
+        path, "Total?", tools=[price]
+    )
 
 
 def test_the_diff_is_short_and_shows_where_long_texts_differ(path):
