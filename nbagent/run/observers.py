@@ -70,12 +70,33 @@ def redacted(event: Event) -> Event | None:
 
 
 def _without_private_runs(event: Event) -> Event | None:
-    """The event, unless it comes from a private agent that runs as a tool: then it is redacted."""
-    if not isinstance(event, events.Nested):
+    """The event, with what it holds of a private agent that runs as a tool redacted."""
+    if type(event) is events.TextDelta:
         return event
-    nested = event.record.nested
-    inner = redacted(event.event) if nested and nested.private else _without_private_runs(event.event)
-    return inner and dataclasses.replace(event, event=inner)
+    match event:
+        case events.Nested(record, inner):
+            shown = (
+                redacted(inner) if record.nested and record.nested.private else _without_private_runs(inner)
+            )
+            return shown and dataclasses.replace(event, record=_screened(record), event=shown)
+        case events.ToolFinished(record) if record.nested:
+            return dataclasses.replace(event, record=_screened(record))
+        case events.RunFinished(result):
+            return dataclasses.replace(event, result=_screened_result(result))
+    return event
+
+
+def _screened(record: ToolRecord) -> ToolRecord:
+    nested = record.nested and _screened_result(record.nested)
+    return record if nested is record.nested else dataclasses.replace(record, nested=nested)
+
+
+def _screened_result(result: RunResult) -> RunResult:
+    if result.private:
+        return _bare_result(result)
+    steps = [_screened(step) if isinstance(step, ToolRecord) else step for step in result.steps]
+    unchanged = all(new is old for new, old in zip(steps, result.steps, strict=True))
+    return result if unchanged else dataclasses.replace(result, steps=steps)
 
 
 def _bare_turn(turn: Turn) -> Turn:

@@ -148,6 +148,8 @@ class Settings:
             )
         else:
             cleared = {}
+        if model is not self.model and model != self._named:
+            cleared = {**cleared, "price": None, "window": None}  # They describe the model that is replaced.
         return {**cleared, **overrides, "model": model, "_named": None}
 
     def _settle(self) -> None:

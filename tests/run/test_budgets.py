@@ -44,3 +44,9 @@ def test_a_prompt_that_a_spent_budget_kept_back_is_not_sent_twice():
     agent = Agent(ScriptedModel(["ok"]))
     assert agent.ask("Hello", max_total_tokens=0).limit == "budget"
     assert [message.text for message in agent.ask("Hello").messages] == ["Hello", "ok"]
+
+
+def test_an_agents_price_does_not_follow_it_to_another_model():
+    agent = Agent(endless(), tools=[ping], price=Price(1, 2), max_turns=1)
+    assert agent.run("Go").usage.cost == pytest.approx(0.003)
+    assert agent.run("Go", model=endless(name="other")).usage.cost is None

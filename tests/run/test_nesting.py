@@ -102,3 +102,4 @@ def test_a_private_agent_stays_private_inside_one_that_is_not(tmp_path):
     assert agent.ask("Go").status == "pending"
     nested = [event.event for event in events if event.type == "nested"]
     assert nested and "secret" not in repr(nested) + (tmp_path / "chat.jsonl").read_text()
+    assert events[-1].result.tool_calls[0].nested.tool_calls[0].args == {}
