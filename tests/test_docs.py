@@ -36,7 +36,7 @@ def cells(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if cells(page)], ids=lambda page: page.name)
 def test_the_examples_run_in_order_in_a_kernel(page):
-    with Kernel() as kernel:
+    with Kernel(env={"NBAGENT_RECORDING": "auto"}) as kernel:  # As for a reader, who is not under pytest.
         kernel.run(OFFLINE).check()
         for code in cells(page):
             cell = kernel.run(code)

@@ -51,7 +51,7 @@ def _choices(state: State, magic: str, words: list[str], partial: str) -> list[s
         return _values(state, option)
     if partial.startswith("-") or magic != "%agent":
         return [flag for each in options for flag in reversed(each.flags)]
-    return _arguments(state, words)
+    return _arguments(state, words, partial)
 
 
 def _values(state: State, option: Option) -> list[str]:
@@ -72,12 +72,14 @@ def _values(state: State, option: Option) -> list[str]:
             return list(user_variables(namespace))
         case "type":
             return [name for name, value in namespace.items() if isinstance(value, type) and name[0] != "_"]
+        case "mode":
+            return ["auto", "replay", "record"]
         case "reasoning-effort":
             return ["none", "low", "medium", "high"]
     return []
 
 
-def _arguments(state: State, words: list[str]) -> list[str]:
+def _arguments(state: State, words: list[str], partial: str) -> list[str]:
     from nbagent.models.catalog import provider_names
     from nbagent.notebook.commands.setup import TOOL_ACTIONS
 
@@ -88,6 +90,8 @@ def _arguments(state: State, words: list[str]) -> list[str]:
             return provider_names()
         case ["help"]:
             return list(COMMANDS)
+        case ["recording"] if partial.isalpha():  # Otherwise IPython offers files.
+            return ["off", "prune"]
         case ["mcp"]:
             return ["add", "remove"]
         case ["tools"]:
