@@ -260,3 +260,12 @@ def test_one_conversation_can_pass_through_all_five_protocols():
             agent.ask("Add.", model=resolve(f"{provider}:m", base_url=server.url))
     assert server.requests[-1].body.count(b"From ") == 4
     assert_valid_for_all_protocols(agent.request("Again."))
+
+
+def test_blank_text_is_left_out_and_signed_thinking_without_text_is_kept():
+    """Known fault 8."""
+    name = "anthropic:claude-sonnet-5-5"
+    with Server(SIGNED_REPLIES[name], wire.anthropic("5")) as server:
+        Agent(name, base_url=server.url, tools=[add]).run("2+3?")
+    thinking, use = server.requests[1].json["messages"][1]["content"]
+    assert (thinking, use["type"]) == (THINKING, "tool_use")

@@ -1,6 +1,5 @@
 """The trace in a real JupyterLab: live, saved and reopened untrusted, and exported."""
 
-
 import nbconvert
 import pytest
 

@@ -1,4 +1,4 @@
-"""A real kernel with the extension, a scripted model and a few tools, put back to that state for each test."""
+"""A real kernel with the extension and a scripted model, put back to that state for each test."""
 
 import pytest
 
@@ -15,7 +15,8 @@ def script(request):
     last = request.messages[-1]
     if last.role == "tool":
         return "Got " + last.text
-    lines = [(line.split(None, 2) + ["{}"])[1:3] for line in last.text.splitlines() if line.startswith("call ")]
+    asked = [line for line in last.text.splitlines() if line.startswith("call ")]
+    lines = [(line.split(None, 2) + ["{}"])[1:3] for line in asked]
     return [call(name, **json.loads(args)) for name, args in lines] or last.text.upper()
 
 model = ScriptedModel(script)

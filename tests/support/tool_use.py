@@ -4,10 +4,10 @@ import json
 import time
 
 import psutil
-from nbagent.testing import ScriptedModel
 
 from nbagent import Agent
 from nbagent.messages import ToolCall
+from nbagent.testing import ScriptedModel
 
 
 def agent_calling(tools, name, args, **options):

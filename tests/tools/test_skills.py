@@ -1,8 +1,8 @@
 import pytest
-from nbagent.testing import ScriptedModel, call
 
 from nbagent import Agent
 from nbagent.errors import ConfigError
+from nbagent.testing import ScriptedModel, call
 from nbagent.tools.skills import Skills
 from tests.support.tool_use import use
 

@@ -1,8 +1,8 @@
 import pytest
-from nbagent.testing import ScriptedModel, call
 
 from nbagent import Agent
 from nbagent.errors import ConfigError
+from nbagent.testing import ScriptedModel, call
 from nbagent.tools import builtins
 from nbagent.tools.toolkit import Toolkit
 
