@@ -35,6 +35,7 @@ LIBRARIES = {
     "A chunk, µs": ("chunks-20000.cpu_ms", 20),
     "8 tools, ms": ("parallel-8.wall_ms", 1),
     "8 async tools, ms": ("aparallel-8.wall_ms", 1),
+    "Load, ms": ("load.cpu_ms", 1),
     "First cell, ms": ("first-cell.cpu_ms", 1),
     "Shown, kB": ("paced-2000.bytes", 1e3),
     "Shown, ms": ("paced-2000.cpu_ms", 1),
