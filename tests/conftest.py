@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import tempfile
 
 PROVIDER_VARIABLE = re.compile(
@@ -14,6 +15,9 @@ for name in [name for name in os.environ if PROVIDER_VARIABLE.fullmatch(name)]:
 
 for name in ("NO_PROXY", "no_proxy"):
     os.environ[name] = ",".join(filter(None, ["127.0.0.1", "localhost", os.environ.get(name)]))
+
+# A shell starts background jobs with SIGINT ignored, and some tests interrupt themselves.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # A developer's own IPython profile could name a model or load extensions.
 _profile = tempfile.TemporaryDirectory(prefix="nbagent-ipython-")
