@@ -27,9 +27,16 @@ OFFLINE = """
 import sys
 from importlib.machinery import PathFinder
 
+HIDDEN = ("mistralrs", "huggingface_hub")
+
 
 def find_spec(cls, name, *args, find=PathFinder.find_spec):
-    return None if name in ("mistralrs", "huggingface_hub") else find(name, *args)
+    return None if name in HIDDEN else find(name, *args)
+
+
+# The hub's package also declares a pytest plugin.
+def find_distributions(*args, find=PathFinder.find_distributions, **options):
+    return (each for each in find(*args, **options) if each.name.replace("-", "_") not in HIDDEN)
 
 
 def refuse(event, args):
@@ -38,6 +45,7 @@ def refuse(event, args):
 
 
 PathFinder.find_spec = classmethod(find_spec)
+PathFinder.find_distributions = staticmethod(find_distributions)
 sys.addaudithook(refuse)
 """
 # Another model by its name, which gives the recorded replies, so that no weights have to run.
