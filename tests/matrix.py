@@ -18,9 +18,9 @@ ROOT = Path(__file__).resolve().parent.parent
 HOME = ROOT / ".cache" / "matrix"
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-TOOLING = ("jupyter-nbagent", "build", "import-linter", "mypy", "ruff", "types-")
+TOOLING = ("jupyter-nbagent", "build", "import-linter", "mypy", "types-")
 FOR_TESTS = [each for each in EXTRAS["dev"] if not each.startswith(TOOLING)]
-DECLARED = [*PROJECT["dependencies"], *EXTRAS["test"], *EXTRAS["otel"]]
+DECLARED = [*PROJECT["dependencies"], *EXTRAS["test"], *EXTRAS["otel"], *EXTRAS["local"]]
 
 ENVIRONMENTS = {
     # The MCP SDK needs a later pydantic than the core does, so it stays out of this one.

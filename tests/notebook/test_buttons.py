@@ -2,6 +2,7 @@
 
 import json
 
+import ipykernel
 import pytest
 
 from tests.support.widgets import VIEW, WidgetKernel
@@ -122,6 +123,7 @@ def test_the_buttons_go_when_the_request_is_settled_another_way(kernel, route):
     assert kernel.eval("len(state.listeners)") == 0
 
 
+@pytest.mark.skipif(ipykernel.version_info < (7, 4), reason="Before 7.4, no click reaches an awaiting cell.")
 def test_a_click_that_waited_for_a_cell_does_not_answer_that_cells_question(kernel):
     old = kernel.run(DROP, cell_id="one")
     new = kernel.start(
