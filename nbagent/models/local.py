@@ -35,6 +35,9 @@ _PROSE = r"/[^{\s](?s:.*)/"
 # Kept from opening with a brace, a model that wants to call writes the call after a quote or a fence.
 _PROSE_ONLY = r'/[^{\s"`][^{]*/'
 
+# Where the fallback's weights are, once it has been needed. Each cell's new model need not ask again.
+_fallback: list[Path] = []
+
 
 class LocalModel:
     """Runs `weights` with mistralrs: a hub name, a folder, or a `.gguf` file on disk or in a hub repository.
@@ -110,6 +113,8 @@ class LocalModel:
         return _Loaded(weights, engine, local_coaching.is_untrained(local_weights.chat_template(path)))
 
     def _fetch(self, deadline: Deadline) -> Generator[Event, None, tuple[str, Path]]:
+        if self._weights is None and _fallback:
+            return FALLBACK_WEIGHTS, _fallback[0]
         weights = self._weights or DEFAULT_WEIGHTS
         try:
             return weights, (yield from local_weights.fetch(weights, deadline))
@@ -119,9 +124,10 @@ class LocalModel:
             refusal = str(error)
         yield Notice(Note(f"{refusal} Using {FALLBACK_WEIGHTS}, which is smaller and makes more mistakes."))
         try:
-            return FALLBACK_WEIGHTS, (yield from local_weights.fetch(FALLBACK_WEIGHTS, deadline))
+            _fallback[:] = [(yield from local_weights.fetch(FALLBACK_WEIGHTS, deadline))]
         except local_weights.HubError as error:
             raise ModelUnavailableError(f"The embedded model has no weights. {refusal} {error}") from error
+        return FALLBACK_WEIGHTS, _fallback[0]
 
 
 @dataclass(frozen=True, slots=True)

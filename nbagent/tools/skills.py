@@ -99,6 +99,8 @@ class Skills(Toolkit):
         skill = self._skills[self._known(name, ToolError)]
         folder = Folder(skill.path.parent)
         own_file = file.lower() in ("", "skill.md")
+        if not own_file and not folder.resolve(file).exists():
+            raise ToolError(f"There is no file {file!r}. Leave `file` out to get the instructions and files.")
         if not own_file or start_line > 1:
             return folder.read(skill.path.name if own_file else file, start_line)
         fits = len(skill.body) <= PAGE_CHARS

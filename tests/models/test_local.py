@@ -170,4 +170,5 @@ def test_in_an_offline_kernel_the_default_falls_back_quietly_and_survives_an_int
         assert stopped.error.startswith("KeyboardInterrupt")
         after = kernel.run("print(agent.run('What is the capital of France?', max_tokens=12).text)").check()
         assert "Paris" in after.text
+        assert kernel.eval("len(Agent('local').run('Hi', max_tokens=1).steps)") == 1  # It says so only once.
         assert stopped.stderr + after.stderr == ""
