@@ -21,8 +21,8 @@ def add(a: int, b: int):
 
 print(nbagent.__file__)
 model = ScriptedModel([call("add", a=20, b=22), lambda request: "It is " + request.messages[-1].text])
-%agent ask -m model What is 20 + 22?
-%agent ask And with the default model?
+%agent ask -m model Add 20 and 22.
+%agent ask Now use the default model.
 """
 
 
