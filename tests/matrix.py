@@ -77,6 +77,7 @@ def main():
     if unknown := set(args.names) - set(ENVIRONMENTS):
         parser.error(f"no environment named {min(unknown)}")
     os.environ.setdefault("UV_NATIVE_TLS", "1")  # Trust the certificates that pip does.
+    os.environ["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"  # An old ipykernel's debugger warns on import.
     outcomes = {
         name: passes(name, (args.python or newest_python()) if name == "newest" else sys.executable, options)
         for name in args.names or ENVIRONMENTS
