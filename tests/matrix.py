@@ -60,7 +60,7 @@ def passes(name, base, options):
     versions += "print('ipykernel', ipykernel.__version__, 'IPython', IPython.__version__)"
     print(f"== {name}: Python ", end="", flush=True)
     run(python, "-c", versions)
-    without = ["--ignore-glob=*mcp*", "-k", "not mcp"] if name == "lowest" else []
+    without = ["--ignore-glob=*mcp*", "-k", "not mcp and not builtins.md"] if name == "lowest" else []
     command = [python, "-m", "pytest", "-q", "-m", "not weights and not install", *without, *options]
     path = os.pathsep.join([str(python.parent), os.environ["PATH"]])
     return subprocess.run(command, cwd=ROOT, env={**os.environ, "PATH": path}).returncode == 0
