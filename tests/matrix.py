@@ -21,6 +21,7 @@ EXTRAS = PROJECT["optional-dependencies"]
 TOOLING = ("jupyter-nbagent", "build", "import-linter", "mypy", "types-")
 FOR_TESTS = [each for each in EXTRAS["dev"] if not each.startswith(TOOLING)]
 DECLARED = [*PROJECT["dependencies"], *EXTRAS["test"], *EXTRAS["otel"], *EXTRAS["local"]]
+WITHOUT_MCP = "not (mcp or builtins.md or finds_nothing_to_add)"
 
 ENVIRONMENTS = {
     # The MCP SDK needs a later pydantic than the core does, so it stays out of this one.
@@ -60,7 +61,7 @@ def passes(name, base, options):
     versions += "print('ipykernel', ipykernel.__version__, 'IPython', IPython.__version__)"
     print(f"== {name}: Python ", end="", flush=True)
     run(python, "-c", versions)
-    without = ["--ignore-glob=*mcp*", "-k", "not mcp and not builtins.md"] if name == "lowest" else []
+    without = ["--ignore-glob=*mcp*", "-k", WITHOUT_MCP] if name == "lowest" else []
     command = [python, "-m", "pytest", "-q", "-m", "not weights and not install", *without, *options]
     path = os.pathsep.join([str(python.parent), os.environ["PATH"]])
     return subprocess.run(command, cwd=ROOT, env={**os.environ, "PATH": path}).returncode == 0
