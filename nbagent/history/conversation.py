@@ -228,6 +228,10 @@ class Conversation:
             self._view = self._path(self._head)
         return self._view
 
+    def _prompts(self) -> list[Node]:
+        """The nodes that start the current branch's turns."""
+        return [node for node in self._branch() if node.is_prompt]
+
     def _open_calls(self) -> list[ToolCall]:
         """The calls of the last reply that have no result yet."""
         answered = set()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from nbagent.history.conversation import Conversation
 from nbagent.history.records import Drop, Node
@@ -14,7 +14,7 @@ _LABEL_CHARS = 40
 
 def rewind(conversation: Conversation, cell: str | None, *, afresh: bool = False) -> list[Note]:
     """Go back to just before the cell's turn, if it is on this branch; with `afresh`, to the start."""
-    prompts = _prompts(conversation)
+    prompts = conversation._prompts()
     index = 0 if afresh else next((at for at, node in enumerate(prompts) if cell and node.cell == cell), None)
     if index is None or not prompts:
         return []
@@ -32,13 +32,13 @@ def rewind(conversation: Conversation, cell: str | None, *, afresh: bool = False
 
 def followed(conversation: Conversation) -> list[Note]:
     """The kernel cannot see the cells' order, so each output says what came before it."""
-    prompts = _prompts(conversation)
+    prompts = conversation._prompts()
     return [Note(f"Follows {names(conversation, prompts)}.", "history")] if prompts else []
 
 
 def forget(conversation: Conversation, cells: Collection[str]) -> list[Node]:
     """Take these cells' turns out of every branch. Gives those that were in the context."""
-    were_sent = [node for node in _prompts(conversation) if node.cell in cells]
+    were_sent = [node for node in conversation._prompts() if node.cell in cells]
     for node in list(conversation._nodes.values()):
         if node.cell in cells and node.turn not in conversation._dropped:
             conversation._commit(Drop(node.turn))
@@ -55,8 +55,3 @@ def names(conversation: Conversation, prompts: list[Node]) -> str:
 def label(prompt: Node, limit: int = _LABEL_CHARS) -> str:
     text = " ".join(prompt.message.text[: limit * 4].split())
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
-
-
-def _prompts(conversation: Conversation) -> list[Node]:
-    nodes: Iterable[Node] = conversation._branch()
-    return [node for node in nodes if node.is_prompt]

@@ -54,7 +54,7 @@ def watch(run: Run, standing: Mapping[str, Any]) -> None:
         noted: Origin | None = Origin(run.settings, standing)
         run.opening.memo[_ORIGIN] = noted
     else:
-        prompts = [node for node in run.conversation._branch() if node.is_prompt]
+        prompts = run.conversation._prompts()
         noted = origin(prompts[-1].message) if prompts and run.resumption else None
     told: dict[str, list[str]] = {}
 

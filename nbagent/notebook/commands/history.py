@@ -89,7 +89,7 @@ def _places(state: State, conversation: Conversation) -> dict[int, str]:
 
 def undo(state: State, line: Parsed) -> None:
     conversation = _chosen(state, line)
-    last = [node for node in conversation._branch() if node.is_prompt][-1:]
+    last = conversation._prompts()[-1:]
     undone = conversation.undo()
     show(
         state.shell,
