@@ -10,9 +10,10 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from tests.support.kernel import ANSI, Kernel
+from tests.support.kernel import Kernel
 from tests.support.lab import Lab
 from tests.support.listener import listening
+from tests.support.offline import nbval, offline_variables
 from tests.support.recordings import command, lines
 from tests.support.weights import SMOL, smol_folder
 
@@ -21,33 +22,6 @@ TUTORIALS = sorted(path.name for path in NOTEBOOKS.glob("*.ipynb"))
 FIRST = "01-first-agent.ipynb"
 MODEL = f"local:{SMOL}"
 
-# Kernels are reached through ZeroMQ, which is C, so Python needs no connection at all: not even to a
-# proxy on loopback.
-OFFLINE = """
-import sys
-from importlib.machinery import PathFinder
-
-HIDDEN = ("mistralrs", "huggingface_hub")
-
-
-def find_spec(cls, name, *args, find=PathFinder.find_spec):
-    return None if name in HIDDEN else find(name, *args)
-
-
-# The hub's package also declares a pytest plugin.
-def find_distributions(*args, find=PathFinder.find_distributions, **options):
-    return (each for each in find(*args, **options) if each.name.replace("-", "_") not in HIDDEN)
-
-
-def refuse(event, args):
-    if event == "socket.getaddrinfo" or (event == "socket.connect" and isinstance(args[1], tuple)):
-        raise PermissionError("This test has no network.")
-
-
-PathFinder.find_spec = classmethod(find_spec)
-PathFinder.find_distributions = staticmethod(find_distributions)
-sys.addaudithook(refuse)
-"""
 # Another model by its name, which gives the recorded replies, so that no weights have to run.
 READERS_MODEL = """
 class Mine:
@@ -73,15 +47,7 @@ def copy(tmp_path):
 
 @pytest.fixture(scope="module")
 def offline(tmp_path_factory):
-    """Variables that leave Python without the network, the `local` extra or weights."""
-    folder = tmp_path_factory.mktemp("offline")
-    (folder / "sitecustomize.py").write_text(OFFLINE)
-    return {"PYTHONPATH": str(folder), "HF_HOME": str(folder), "HF_HUB_CACHE": str(folder)}
-
-
-def nbval(folder, name, env):
-    done = command(folder, "pytest", "--nbval", "-p", "no:cacheprovider", name, **env)
-    return done.returncode, ANSI.sub("", done.stdout)
+    return offline_variables(tmp_path_factory.mktemp("offline"))
 
 
 def code_cells(path):
