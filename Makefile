@@ -4,14 +4,24 @@ PYTHON ?= $(shell for p in python3 python python3.14 python3.13 python3.12 pytho
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 VENV ?= .venv
 BIN := $(VENV)/bin
+# A file's tests stay on one worker, since they share a kernel, a browser or loaded weights.
+WORKERS ?= auto
+PYTEST := $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile
 
-.PHONY: demo test lab lint record bench matrix
+.PHONY: demo test quick bytecode lab lint record bench matrix
 
 demo: $(VENV)/.with-demo
 	$(BIN)/python notebooks/demo.py
 
-test: $(VENV)/.with-dev
-	$(BIN)/python -m pytest $(ARGS)
+test: bytecode
+	$(PYTEST) $(ARGS)
+
+quick: bytecode
+	$(PYTEST) -q -m 'not (slow or browser or weights or install)' $(ARGS)
+
+# Tests start hundreds of processes. Where Python is told to write no bytecode, each would compile nbagent.
+bytecode: $(VENV)/.with-dev
+	@$(BIN)/python -m compileall -q nbagent
 
 lab: $(VENV)/.with-dev
 	PATH="$(abspath $(BIN)):$$PATH" jupyter lab --ServerApp.root_dir=. notebooks/01-first-agent.ipynb $(ARGS)

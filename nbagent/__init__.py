@@ -11,6 +11,7 @@ from nbagent import host as _host
 if TYPE_CHECKING:
     from nbagent import checks
     from nbagent.agent import Agent
+    from nbagent.budget import Budget
     from nbagent.errors import (
         AgentError,
         AuthError,
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from nbagent.events import Reply
     from nbagent.history.conversation import Conversation
     from nbagent.history.summary import LLMSummarizer, Summarizer
+    from nbagent.hooks import Hooks
     from nbagent.lab.compare import Comparison, compare
     from nbagent.lab.evaluation.evaluate import evaluate
     from nbagent.lab.evaluation.report import Report
@@ -42,19 +44,18 @@ if TYPE_CHECKING:
     from nbagent.messages import Image, Message, ToolCall, ToolResult
     from nbagent.models.base import Model, Request
     from nbagent.models.limiter import RateLimiter
-    from nbagent.models.local import LocalModel
+    from nbagent.models.local.model import LocalModel
     from nbagent.models.prices import Price, set_price
-    from nbagent.models.text_tools import TextTools
+    from nbagent.models.text_tools.model import TextTools
+    from nbagent.policy import Approve, Deny
     from nbagent.recording.recording import Recording
-    from nbagent.results import Note, Pending, RunResult, ToolRecord, Turn, Usage
-    from nbagent.run.approvals import Approve, Deny
-    from nbagent.run.budget import Budget
-    from nbagent.run.hooks import Hooks
+    from nbagent.results import Note, Pending, RunResult, ToolRecord, Turn
     from nbagent.tools.context import ToolContext
     from nbagent.tools.definition import Tool, tool
-    from nbagent.tools.mcp import MCPServer
+    from nbagent.tools.mcp.server import MCPServer
     from nbagent.tools.skills import Skills
     from nbagent.tools.toolkit import Toolkit
+    from nbagent.usage import Usage
 
 __version__ = "0.1.0"
 
@@ -72,17 +73,18 @@ _MODULES = {
     "messages": "Image Message ToolCall ToolResult",
     "models.base": "Model Request",
     "models.limiter": "RateLimiter",
-    "models.local": "LocalModel",
-    "models.text_tools": "TextTools",
+    "models.local.model": "LocalModel",
+    "models.text_tools.model": "TextTools",
     "models.prices": "Price set_price",
     "recording.recording": "Recording",
-    "results": "Note Pending RunResult ToolRecord Turn Usage",
-    "run.approvals": "Approve Deny",
-    "run.budget": "Budget",
-    "run.hooks": "Hooks",
+    "results": "Note Pending RunResult ToolRecord Turn",
+    "usage": "Usage",
+    "policy": "Approve Deny",
+    "budget": "Budget",
+    "hooks": "Hooks",
     "tools.context": "ToolContext",
     "tools.definition": "Tool tool",
-    "tools.mcp": "MCPServer",
+    "tools.mcp.server": "MCPServer",
     "tools.skills": "Skills",
     "tools.toolkit": "Toolkit",
 }

@@ -39,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _record(options: argparse.Namespace) -> int:
     if missing := [name for name in ("nbclient", "ipykernel") if importlib.util.find_spec(name) is None]:
         raise ConfigError(f"Running notebooks needs more packages: pip install {' '.join(missing)}")
-    from nbagent.lab.recording import record_notebooks
+    from nbagent.lab.record.command import record_notebooks
 
     fresh = options.fresh or os.environ.get("NBAGENT_RECORDING", "").strip().lower() == "record"
     return 0 if record_notebooks(options.notebooks, fresh=fresh, kernel=options.kernel) else 1

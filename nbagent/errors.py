@@ -24,16 +24,18 @@ AgentError                    one raised in a run carries the partial work as `.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from nbagent.results import RunResult, Usage
+from nbagent.usage import Usage
 
 
 class AgentError(Exception):
-    """The base of every nbagent error."""
+    """The base of every nbagent error.
 
-    result: RunResult | None = None
+    `result` is the work so far: a `RunResult`, a `Comparison` or a `Report`, by what was running.
+    """
+
+    result: Any = None
 
 
 class ConfigError(AgentError, ValueError):
@@ -56,10 +58,11 @@ class ProviderError(AgentError):
     """The model or its server failed.
 
     `retry_after` is the wait that the provider asked for, in seconds. `usage` is what the failed
-    request was billed, where the provider said.
+    request was billed, where the provider said. A `replayed` error came from a recording.
     """
 
     retryable = False
+    replayed = False
 
     def __init__(
         self,
@@ -138,9 +141,9 @@ class ReplayError(AgentError):
     """A recording holds no reply for a request."""
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
+def did_you_mean(word: str, choices: Iterable[str], *, likeness: float = 0.6) -> str:
     """A sentence naming the nearest choice, with a leading space; empty if none is near."""
     import difflib
 
-    near = difflib.get_close_matches(word[:200], list(choices), n=1)
+    near = difflib.get_close_matches(word[:200], list(choices), n=1, cutoff=likeness)
     return f" Did you mean {near[0]!r}?" if near else ""

@@ -6,11 +6,13 @@ The loop passes on all but the `Reply`, and adds the rest.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 from nbagent.messages import Message
-from nbagent.results import Note, Pending, RunResult, ToolRecord, Turn, Usage
+from nbagent.results import Note, Pending, RunResult, ToolRecord, Turn
+from nbagent.usage import Usage
 
 
 @dataclass(slots=True)
@@ -49,7 +51,7 @@ class Notice(Event):
 class Retry(Event):
     """The request is sent again after `wait` seconds. Text streamed in this turn so far is void.
 
-    `usage` is what the failed attempt was billed, if anything.
+    `usage` is what the failed attempt was billed, if anything. That is not spent again if it is `replayed`.
     """
 
     type: ClassVar[str] = "retry"
@@ -57,6 +59,7 @@ class Retry(Event):
     attempt: int = 1
     wait: float = 0.0
     usage: Usage | None = None
+    replayed: bool = field(default=False, kw_only=True, repr=False)
 
 
 @dataclass(slots=True)
@@ -146,3 +149,6 @@ class RunFinished(Event):
 
     type: ClassVar[str] = "run_finished"
     result: RunResult
+
+
+Observer: TypeAlias = Callable[[Event], object]

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nbagent.events import Event
+from nbagent.budget import Budget
 from nbagent.messages import ToolCall
 from nbagent.progress import Progress, terminal_bar
 from nbagent.results import Pending, ToolRecord
-
-if TYPE_CHECKING:
-    from nbagent.run.state import Run
 
 
 class Host:
@@ -33,11 +31,11 @@ class Host:
 
     @property
     def defaults(self) -> Mapping[str, Any]:
-        """Settings for every run that does not give its own, such as `recording`."""
+        """Settings for every run that does not give its own, such as `private` and `recording`."""
         return {}
 
     @property
-    def budgets(self) -> tuple[Any, ...]:
+    def budgets(self) -> tuple[Budget, ...]:
         """Budgets that every run is charged to, beside its own."""
         return ()
 
@@ -53,8 +51,9 @@ class Host:
         """Turn a cell's source into Python, and give it a file name for tracebacks."""
         return code, "<python>"
 
-    def observe(self, event: Event, run: Run) -> None:
-        """See each run's start, turns and end, however it was started."""
+    def remark(self, text: str) -> None:
+        """Tell the person something that belongs to no run, and that no test should depend on."""
+        logging.getLogger("nbagent").warning("%s", text)
 
     def progress(self, total: int) -> contextlib.AbstractContextManager[Progress]:
         """A bar for this many runs, which is gone once they end."""

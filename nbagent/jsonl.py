@@ -7,20 +7,25 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import io
 import json
 import os
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, TypeAlias
 
+from nbagent import decoding
 from nbagent.errors import FileError
 from nbagent.messages import Json
+from nbagent.models.keys import redact_json
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# Windows lets nobody else read a locked file, and we read our own. So there the lock is on a neighbour.
+LOCKS_A_NEIGHBOUR = sys.platform == "win32"
+_LOCK_POLL_SECONDS = 0.002
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,26 +109,33 @@ def damaged(path: Path, number: int, reason: str) -> FileError:
     )
 
 
-def encode(record: Any) -> bytes:
-    """One line. A lone surrogate, which UTF-8 cannot hold, is written as its JSON escape."""
-    return json.dumps(record, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"
+def encode(record: Json) -> bytes:
+    """One line, with known keys masked. Every record that is stored passes through here."""
+    line = json.dumps(redact_json(record), ensure_ascii=False)
+    # A lone surrogate, which UTF-8 cannot hold, comes out as its JSON escape.
+    return line.encode("utf-8", "backslashreplace") + b"\n"
 
 
 def replace(path: Path, data: bytes) -> None:
-    """Write any file through a neighbour that takes its place once it is whole."""
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    """`write_whole`, with a failure reported as a `FileError`."""
     with _reporting("write", path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("xb") as file:
-                if path.exists():
-                    draft.chmod(path.stat().st_mode)
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_whole(path, data)
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Write any file through a neighbour that takes its place, so that a failure leaves the old one."""
+    draft = path.with_name(f".nbagent-{os.urandom(8).hex()}.tmp")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def open_locked(path: Path, *, wait: bool) -> IO[bytes]:
@@ -131,9 +143,9 @@ def open_locked(path: Path, *, wait: bool) -> IO[bytes]:
     with _reporting("write", path):
         path.parent.mkdir(parents=True, exist_ok=True)
         while True:
-            file = path.open("a+b", buffering=0)
+            file = _LockedFile(os.fspath(path), "a+")
             try:
-                _lock(file, wait)
+                file.lock(wait)
                 if is_current(file):  # The last holder of the lock may have replaced the file.
                     return file
             except BaseException:
@@ -150,18 +162,28 @@ def is_current(file: IO[bytes]) -> bool:
         return False
 
 
-def _lock(file: IO[bytes], wait: bool) -> None:
-    if sys.platform != "win32":
-        import fcntl
+class _LockedFile(io.FileIO):
+    """Closing it releases its lock."""
 
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
-            raise FileError(
-                f"{file.name} is being written by another kernel or agent. Name another file."
-            ) from None
-        except OSError:
-            pass  # Some network file systems have no locks; one writer is still fine there.
+    _neighbour: io.FileIO | None = None
+
+    def lock(self, wait: bool) -> None:
+        import filelock
+
+        if LOCKS_A_NEIGHBOUR:
+            self._neighbour = io.FileIO(f"{self.name}.lock", "a+")
+        descriptor = (self._neighbour or self).fileno()
+        # Some network file systems have no locks; one writer is still fine there.
+        with contextlib.suppress(OSError):
+            if not filelock.lock_descriptor(descriptor, blocking=wait, poll_interval=_LOCK_POLL_SECONDS):
+                raise FileError(
+                    f"{self.name} is being written by another kernel or agent. Name another file."
+                )
+
+    def close(self) -> None:
+        super().close()
+        if self._neighbour:
+            self._neighbour.close()
 
 
 def _mend(file: IO[bytes]) -> int:
@@ -175,7 +197,7 @@ def _mend(file: IO[bytes]) -> int:
     raw = file.read()
     data = as_utf8(raw)
     last = data[data.rfind(b"\n") + 1 :]
-    if raw.startswith(_UTF16) or (b"\r" in raw and b"\n" not in raw):  # Our lines would not match these.
+    if not raw.endswith(data):  # It is UTF-16 or has lone CRs, and our lines would not match those.
         file.truncate(0)
         file.write(data)
     if _parse(last) is not None:
@@ -187,7 +209,7 @@ def _mend(file: IO[bytes]) -> int:
 
 def as_utf8(data: bytes) -> bytes:
     """Text as editors save it, with a BOM, as UTF-16 or with lone CRs, as plain UTF-8."""
-    if data.startswith(_UTF16):
+    if decoding.encoding_of(data, decoding.UNICODE) == "utf-16":
         data = data.decode("utf-16", "replace").encode()
     data = data.removeprefix(codecs.BOM_UTF8)
     return data if b"\n" in data else data.replace(b"\r", b"\n")

@@ -7,10 +7,15 @@ provider named in `Message.provider`.
 from __future__ import annotations
 
 import base64
+import enum
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Never, TypeAlias, TypeVar
+
+from nbagent.errors import ConfigError
+
+T = TypeVar("T")
 
 Json: TypeAlias = dict[str, Any]
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
@@ -75,9 +80,24 @@ class ToolCall:
         return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+class Outcome(enum.StrEnum):
+    """How a call ended. Code decides by this, and never by the words that the model was given."""
+
+    OK = "ok"
+    FAILED = "failed"
+    UNKNOWN_TOOL = "unknown_tool"
+    DENIED = "denied"  # By a person or by a policy.
+    DECLINED = "declined"  # It was pending, and the person went on to something else.
+    INTERRUPTED = "interrupted"
+
+
 @dataclass(frozen=True, slots=True)
 class ToolResult:
-    """What the model is told about one call. `handle` names the live object that `text` previews."""
+    """What the model is told about one call. `handle` names the live object that `text` previews.
+
+    `edited` holds the arguments, as JSON, that a person put in place of the model's. A result that
+    was made by hand has no `outcome`.
+    """
 
     call_id: str
     name: str
@@ -86,6 +106,8 @@ class ToolResult:
     images: tuple[Image, ...] = ()
     handle: str | None = None
     type: Literal["result"] = field(default="result", repr=False)
+    outcome: Outcome | None = field(default=None, kw_only=True, repr=False, compare=False)
+    edited: str | None = field(default=None, kw_only=True, repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,9 +135,60 @@ class Opaque:
 Part: TypeAlias = Text | Image | ToolCall | ToolResult | Reasoning | Opaque
 
 
+def dispatch(
+    part: Part,
+    *,
+    text: Callable[[Text], T],
+    image: Callable[[Image], T],
+    call: Callable[[ToolCall], T],
+    result: Callable[[ToolResult], T],
+    reasoning: Callable[[Reasoning], T],
+    opaque: Callable[[Opaque], T],
+) -> T:
+    """Hand a part to the function for its kind.
+
+    Whatever must account for a whole message goes through here. A new kind of part is a new keyword,
+    so no such place can pass over it by accident.
+    """
+    match part:
+        case Text():
+            return text(part)
+        case Image():
+            return image(part)
+        case ToolCall():
+            return call(part)
+        case ToolResult():
+            return result(part)
+        case Reasoning():
+            return reasoning(part)
+        case Opaque():
+            return opaque(part)
+    raise _unknown(part)
+
+
+def skip(part: Part) -> None:
+    """For `dispatch`: this kind is left out on purpose."""
+
+
+def unchanged(part: Part) -> Part:
+    """For `dispatch`: this kind stays as it is."""
+    return part
+
+
+def _unknown(part: Never) -> ConfigError:
+    return ConfigError(
+        f"A {type(part).__name__} cannot be part of a message. Use Text, Image, ToolCall, ToolResult, "
+        "Reasoning or Opaque, from nbagent.messages."
+    )
+
+
 @dataclass(frozen=True, slots=True)
 class Message:
     """One message. A `tool` message holds exactly one `ToolResult`.
+
+    `addition` is what nbagent adds for the model's benefit, such as a hint. Only `as_sent` has it in
+    the text. It is outside `text`, `chars`, a recording's match and the transcript, so its wording can
+    change without failing a recorded notebook.
 
     `memo` caches what is derived from the message, such as its wire form, so that a long
     conversation is encoded once and not once a turn. It is never stored or compared.
@@ -125,6 +198,12 @@ class Message:
     parts: tuple[Part, ...]
     provider: str = field(default="", repr=False)
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    addition: str = field(default="", kw_only=True, repr=False)
+
+    def __post_init__(self) -> None:
+        for part in self.parts:
+            if not isinstance(part, Part):
+                raise _unknown(part)
 
     @classmethod
     def system(cls, text: str) -> Message:
@@ -173,17 +252,52 @@ class Message:
             size = self.memo["chars"] = sum(map(_chars, self.parts))
         return size
 
+    def as_sent(self) -> Message:
+        """The message as a model reads it, with the addition after its text."""
+        if not self.addition:
+            return self
+        tail = f"\n\n{self.addition}" if self.text else self.addition
+        if self.results:
+            return Message.tool(replace(self.results[0], text=self.text + tail))
+        return replace(self, parts=(*self.parts, Text(tail)), addition="")
+
+    def rewritten(self, change: Callable[[str], str]) -> Message:
+        """The message with `change` applied to all that is written in it; itself, if nothing changes."""
+        parts = tuple(_rewritten(part, change) for part in self.parts)
+        changed = replace(self, parts=parts, addition=change(self.addition))
+        return self if changed == self else changed
+
 
 def _chars(part: Part) -> int:
-    if isinstance(part, ToolCall):
-        return len(part.name) + len(part.arguments)
-    if isinstance(part, ToolResult):
-        return len(part.text) + _IMAGE_CHARS * len(part.images)
-    if isinstance(part, Image):
-        return _IMAGE_CHARS
-    if isinstance(part, Opaque):
-        return len(json.dumps(part.data))
-    return len(part.text)
+    return dispatch(
+        part,
+        text=lambda text: len(text.text),
+        image=lambda _: _IMAGE_CHARS,
+        call=lambda call: len(call.name) + len(call.arguments),
+        result=lambda result: len(result.text) + _IMAGE_CHARS * len(result.images),
+        reasoning=lambda reasoning: len(reasoning.text),
+        opaque=lambda opaque: len(json.dumps(opaque.data)),
+    )
+
+
+def _rewritten(part: Part, change: Callable[[str], str]) -> Part:
+    def in_result(result: ToolResult) -> Part:
+        return replace(result, text=change(result.text), edited=result.edited and change(result.edited))
+
+    def in_reasoning(reasoning: Reasoning) -> Part:
+        # A signature fits only the text that was signed, and a provider refuses one that does not fit.
+        text = change(reasoning.text)
+        return reasoning if text == reasoning.text else Reasoning(text)
+
+    return dispatch(
+        part,
+        text=lambda text: replace(text, text=change(text.text)),
+        image=unchanged,
+        call=lambda call: replace(call, arguments=change(call.arguments)),
+        result=in_result,
+        reasoning=in_reasoning,
+        opaque=unchanged,
+    )
 
 
 def estimate_tokens(chars: int) -> int:

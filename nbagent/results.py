@@ -2,86 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from nbagent.errors import UnfinishedError
 from nbagent.messages import Image, Json, Message, ToolCall
-
-Cost: TypeAlias = float | Callable[[], float | None] | None
-
-COUNTERS = (
-    "prompt_tokens",
-    "completion_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "reasoning_tokens",
-)
-
-
-@dataclass(slots=True, init=False)
-class Usage:
-    """Tokens and cost. Prompt tokens include cached ones; completion tokens include reasoning.
-
-    `cost` may be given as a function, so that the price tables load only if someone reads it.
-    """
-
-    prompt_tokens: int
-    completion_tokens: int
-    cache_read_tokens: int
-    cache_write_tokens: int
-    reasoning_tokens: int
-    _costs: tuple[Cost, ...] = field(repr=False, compare=False)
-
-    def __init__(
-        self,
-        prompt_tokens: int = 0,
-        completion_tokens: int = 0,
-        cache_read_tokens: int = 0,
-        cache_write_tokens: int = 0,
-        reasoning_tokens: int = 0,
-        *,
-        cost: Cost = None,
-    ) -> None:
-        self.prompt_tokens = prompt_tokens
-        self.completion_tokens = completion_tokens
-        self.cache_read_tokens = cache_read_tokens
-        self.cache_write_tokens = cache_write_tokens
-        self.reasoning_tokens = reasoning_tokens
-        self._costs = (cost,)
-
-    @property
-    def total_tokens(self) -> int:
-        return self.prompt_tokens + self.completion_tokens
-
-    @property
-    def cost(self) -> float | None:
-        """US dollars, or `None` if the price of any part is unknown."""
-        total = 0.0
-        for cost in self._costs:
-            amount = cost() if callable(cost) else cost
-            if amount is None:
-                return None
-            total += amount
-        return total
-
-    def counts(self) -> dict[str, int]:
-        """The counters by name, as the constructor takes them."""
-        return {name: getattr(self, name) for name in COUNTERS}
-
-    def with_cost(self, cost: Cost) -> Usage:
-        return Usage(**self.counts(), cost=cost)
-
-    @classmethod
-    def sum(cls, usages: Iterable[Usage]) -> Usage:
-        parts = list(usages)
-        total = cls(*(sum(getattr(usage, name) for usage in parts) for name in COUNTERS))
-        total._costs = tuple(cost for usage in parts for cost in usage._costs)
-        return total
-
-    def __add__(self, other: Usage) -> Usage:
-        return Usage.sum((self, other))
+from nbagent.usage import Usage
+from nbagent.wording import first
 
 
 @dataclass(slots=True)
@@ -109,6 +36,9 @@ class ToolRecord:
     are what the model got, and `value` is the object itself. `printed` and `displays` (MIME
     bundles) are what the tool showed as it ran. `approval` is how a guarded call was answered:
     "approved", "always", "edited" or "denied". `nested` is the run of an agent used as a tool.
+
+    `answers` are what a person said to the tool's questions, and `addition` is what nbagent told the
+    model beside `output`. A `withheld` record is a copy for showing, with its content taken out.
     """
 
     id: str
@@ -127,6 +57,9 @@ class ToolRecord:
     approval: str | None = field(default=None, repr=False)
     seconds: float = field(default=0.0, repr=False)
     nested: RunResult | None = field(default=None, repr=False)
+    answers: tuple[str, ...] = field(default=(), repr=False)
+    addition: str = field(default="", repr=False)
+    withheld: bool = field(default=False, repr=False)
 
     @property
     def is_error(self) -> bool:
@@ -138,12 +71,14 @@ class Note:
     """A remark in the trace: a retry, a trim, a filled-in variable, a re-run.
 
     Only a `stable` note, one that is the same on every run of a notebook, goes into the plain-text
-    transcript that nbval compares.
+    transcript that nbval compares. If `text` quotes content, `if_private` is what a private run says
+    in its place.
     """
 
     text: str
     kind: str = "info"
     stable: bool = False
+    if_private: str | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,6 +108,9 @@ class RunResult:
 
     `status` is "done", "pending" or "incomplete" (see `limit`), and on an exception's `.result`,
     "failed" (see `error`) or "interrupted". Later releases may add statuses and limits.
+
+    `error_type` is the name of the exception that `error` describes. `continuation` is what a pending
+    run needs in order to go on, and is for nbagent alone.
     """
 
     text: str = ""
@@ -188,11 +126,17 @@ class RunResult:
     source: str | None = None
     private: bool = False
     seconds: float = 0.0
-    _continuation: Any = None
+    error_type: str | None = None
+    continuation: object = None
 
     @property
     def tool_calls(self) -> list[ToolRecord]:
         return [step for step in self.steps if isinstance(step, ToolRecord)]
+
+    @property
+    def settled_steps(self) -> list[Step]:
+        """The trace without the calls that wait for a person."""
+        return [step for step in self.steps if not (isinstance(step, ToolRecord) and step.state == "pending")]
 
     @property
     def tool_call_count(self) -> int:
@@ -230,9 +174,8 @@ class RunResult:
             way_out = _WAYS_OUT.get(self.limit or "", "Raise it to go further")
             return f"Incomplete: stopped at the {self.limit} limit. {way_out}."
         if self.status == "pending" and self.pending:
-            return (
-                f"Pending: {self.pending.name} is waiting for {_AWAITED.get(self.pending.kind, 'an answer')}."
-            )
+            awaited = "approval" if self.pending.kind == "approval" else "an answer"
+            return f"Pending: {self.pending.name} is waiting for {awaited}."
         if self.status == "failed":
             return "Failed." if self.private else f"Failed: {self.error}"
         return "" if self.status == "done" else f"{self.status.capitalize()}."
@@ -246,13 +189,12 @@ class RunResult:
         return self
 
     def __repr__(self) -> str:
-        text = self.text if len(self.text) <= 200 else self.text[:200] + "…"
+        text = first(self.text, 200)
         limit = f", limit={self.limit!r}" if self.limit else ""
         counts = f"turns={self.turns}, tool_calls={self.tool_call_count}"
         return f"RunResult(text={text!r}, status={self.status!r}{limit}, {counts})"
 
 
-_AWAITED = {"approval": "approval"}
 _WAYS_OUT = {
     "max_turns": "Raise max_turns (--max-turns), or ask it to continue",
     "timeout": "Raise timeout (--timeout), or ask it to continue",

@@ -15,6 +15,8 @@ from nbagent.cli import main
 from tests.support.recordings import command, lines, write_notebook
 from tests.support.server import Server, chat
 
+pytestmark = pytest.mark.slow
+
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a pty and signals")
 
 TOOLS = """import datetime, os

@@ -20,10 +20,11 @@ BLOCK = re.compile(r"^```(python|ipython)\n(.*?)^```", re.M | re.S)
 OFFLINE = """
 %load_ext nbagent
 def _offline():
-    from nbagent.models import http_model, local
+    from nbagent.models.http.model import HttpModel
+    from nbagent.models.local.model import LocalModel
     from nbagent.testing import ScriptedModel
 
-    for kind in (http_model.HttpModel, local.LocalModel):
+    for kind in (HttpModel, LocalModel):
         kind.stream = lambda self, request: ScriptedModel(["An answer."]).stream(request)
 _offline()
 """
@@ -34,6 +35,7 @@ def cells(page):
     return [cell for _, code in BLOCK.findall(page.read_text()) for cell in re.split(r"\n(?=%%)", code)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if cells(page)], ids=lambda page: page.name)
 def test_the_examples_run_in_order_in_a_kernel(page):
     with Kernel(env={"NBAGENT_RECORDING": "auto"}) as kernel:  # As for a reader, who is not under pytest.

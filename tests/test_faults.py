@@ -19,6 +19,8 @@ from nbagent.models.deadline import Deadline
 from tests.support.server import DROP, STALL, Response, Server, chat
 from tests.support.validity import assert_valid_for_all_protocols
 
+pytestmark = pytest.mark.slow
+
 RUNS = int(os.environ.get("NBAGENT_TEST_FAULT_RUNS", 1000))
 ANSWER = ["The ", "whole ", "answer."]
 

@@ -12,6 +12,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import nbagent
 from nbagent import checks, events, testing
 from nbagent.notebook.commands import COMMANDS
@@ -82,6 +84,7 @@ def test_every_public_name_is_promised():
     assert surface().keys() - json.loads((SAMPLES / "surface.json").read_text()).keys() == set()
 
 
+@pytest.mark.slow
 def test_a_program_written_for_the_first_release_runs(tmp_path):
     server = (
         ["--mcp", Path(__file__).parent / "support" / "mcp_server.py"]

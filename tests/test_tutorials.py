@@ -17,6 +17,8 @@ from tests.support.offline import nbval, offline_variables
 from tests.support.recordings import command, lines
 from tests.support.weights import SMOL, smol_folder
 
+pytestmark = pytest.mark.slow
+
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 TUTORIALS = sorted(path.name for path in NOTEBOOKS.glob("*.ipynb"))
 FIRST = "01-first-agent.ipynb"

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from typing import Any
 
 from nbagent.drivers.cursor import Cursor
-from nbagent.events import Event
+from nbagent.events import Event, Reply
 from nbagent.loop import loop
 from nbagent.models.deadline import Expired
 from nbagent.results import RunResult
 from nbagent.run.invocation import Invocation
-from nbagent.run.state import Run
+from nbagent.run.run import Run
 from nbagent.run.steps import Ask, Call, Send, Step
 from nbagent.tools import background
 from nbagent.tools.definition import is_async
@@ -44,7 +44,7 @@ async def _perform(step: Step) -> Any:
     return await _in_thread(step.function)
 
 
-async def _send(step: Send) -> None:
+async def _send(step: Send) -> Reply | None:
     running = asyncio.get_running_loop()
     arrivals: asyncio.Queue[Event | None] = asyncio.Queue()
 
@@ -61,28 +61,28 @@ async def _send(step: Send) -> None:
         step.request.deadline.cancel()
         raise
     future.result()
+    return step.reply
 
 
 async def _call(step: Call) -> None:
     async def work(invocation: Invocation) -> None:
         assert invocation.tool
         if invocation.tool.parallel and not is_async(invocation.tool.function):
-            await _in_thread(invocation.call)
+            await _in_thread(invocation.execute)
         else:
-            invocation.call()
+            invocation.execute()
         if invocation.coroutine:
             await invocation.wait()
 
     tasks = {asyncio.ensure_future(work(invocation)) for invocation in step.invocations}
     try:
-        while tasks and not any(each.interrupt for each in step.invocations):
+        while tasks and not step.is_abandoned:
             timeout = step.deadline.remaining()
             done, tasks = await asyncio.wait(tasks, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
             if not done and not step.deadline.remaining():
                 raise Expired
     except BaseException as error:
-        for invocation in step.invocations:
-            invocation.interrupt = invocation.interrupt or error
+        step.abandon(error)
         raise
     finally:
         for task in tasks:

@@ -14,18 +14,18 @@ from typing import Any
 from nbagent.drivers.cursor import Cursor
 from nbagent.errors import ConfigError
 from nbagent.events import Event
-from nbagent.loop import loop
+from nbagent.loop import Body, converse, loop
 from nbagent.results import RunResult
 from nbagent.run.invocation import Invocation
-from nbagent.run.state import Run
-from nbagent.run.steps import Ask, Call, Send, Step, Steps
+from nbagent.run.run import Run
+from nbagent.run.steps import Ask, Call, Send, Step
 from nbagent.tools import background
 
 # Waits are cut into slices, since on Windows a blocked wait cannot be interrupted.
 POLL_SECONDS = 0.1
 
 
-def drive(run: Run, body: Steps[None] | None = None) -> RunResult:
+def drive(run: Run, body: Body = converse) -> RunResult:
     with Cursor(loop(run, body)) as cursor:
         cursor.send()
         while cursor.step:
@@ -36,7 +36,7 @@ def drive(run: Run, body: Steps[None] | None = None) -> RunResult:
 def stream(run: Run) -> Iterator[Event]:
     """The run's events as they happen. Closing the iterator early interrupts the run."""
     ready: deque[Event] = deque()
-    run.observers.append(ready.append)
+    run.add_observer(ready.append)
 
     def drain() -> Iterator[Event]:
         while ready:
@@ -58,7 +58,7 @@ def stream(run: Run) -> Iterator[Event]:
                 except Exception as error:
                     cursor.throw(error)
                 else:
-                    cursor.send()
+                    cursor.send(step.reply)
     except Exception:
         yield from drain()  # The end is reported before the error that caused it is raised.
         raise
@@ -69,16 +69,18 @@ def advance(cursor: Cursor) -> None:
     """Carry out the current step here, and move on to the next."""
     assert cursor.step
     try:
-        outcome = _perform(cursor.step)
+        outcome = perform(cursor.step)
     except Exception as error:
         cursor.throw(error)
     else:
         cursor.send(outcome)
 
 
-def _perform(step: Step) -> Any:
+def perform(step: Step) -> Any:
+    """Carry out a step on this thread, and give its outcome."""
     if isinstance(step, Send):
-        return step.pump(step.take)
+        step.pump(step.take)
+        return step.reply
     if isinstance(step, Call):
         return _call(step)
     outcome = step.function()
@@ -94,7 +96,7 @@ def _perform(step: Step) -> Any:
 def _call(step: Call) -> None:
     first, *others = step.invocations
     if not others:
-        first.call()
+        first.execute()
         if first.coroutine is None:
             return
 
@@ -104,7 +106,7 @@ def _call(step: Call) -> None:
     awaiting: list[Future[None]] = []
 
     def work(invocation: Invocation) -> None:
-        invocation.call()
+        invocation.execute()
         if invocation.coroutine:
             awaiting.append(future := _submit(invocation.wait()))
             future.result()
@@ -115,9 +117,7 @@ def _call(step: Call) -> None:
             job = functools.partial(work, invocation)
             futures.append(background.spawn(job) if others else _submit(first.wait()))
             futures[-1].add_done_callback(lambda _: mailbox.put(None))
-        while not all(future.done() for future in futures) and not any(
-            each.interrupt for each in step.invocations
-        ):
+        while not all(future.done() for future in futures) and not step.is_abandoned:
             step.deadline.check()
             with contextlib.suppress(queue.Empty):
                 if errand := mailbox.get(
@@ -125,8 +125,7 @@ def _call(step: Call) -> None:
                 ):
                     errand()
     except BaseException as error:
-        for invocation in step.invocations:
-            invocation.interrupt = invocation.interrupt or error
+        step.abandon(error)
         raise
     finally:
         for future in (*futures, *awaiting):
@@ -139,7 +138,7 @@ def _relay(function: Callable[[], Any], mailbox: queue.SimpleQueue[Any], step: C
     """Have the driver's thread call the function. `None` if the driver has stopped listening."""
     future: Future[Any] = Future()
     mailbox.put(lambda: future.set_result(function()))
-    while not any(each.interrupt for each in step.invocations):
+    while not step.is_abandoned:
         with contextlib.suppress(TimeoutError):
             return future.result(POLL_SECONDS)
     return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from types import TracebackType
-from typing import Any, Self
+from typing import Self
 
 from nbagent.run.steps import Step, Steps
 
@@ -20,7 +20,7 @@ class Cursor:
         self._steps = steps
         self.step: Step | None = None
 
-    def send(self, outcome: Any = None) -> None:
+    def send(self, outcome: object = None) -> None:
         try:
             self.step = self._steps.send(outcome)
         except StopIteration:
@@ -41,7 +41,7 @@ class Cursor:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: Any, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         if error is not None:
             self.abort(error)
             error.__traceback__ = traceback

@@ -17,7 +17,7 @@ from nbagent.drivers.cursor import Cursor
 from nbagent.errors import ReplayError
 from nbagent.events import Event
 from nbagent.loop import loop
-from nbagent.run.state import Run
+from nbagent.run.run import Run
 from nbagent.run.steps import Call, Send, Step, Work
 from nbagent.tools import background
 
@@ -90,11 +90,15 @@ class _Crowd:
             seat, news, posted = self._mailbox.get(timeout=blocking.POLL_SECONDS)
         except queue.Empty:
             return
-        cursor = seat.cursor
+        cursor, step = seat.cursor, seat.cursor.step
         seat.take_events()
         _credit(seat, time.perf_counter() - posted)
         error = news.exception()
-        if not self._advance(seat, lambda: cursor.throw(error) if error else cursor.send(news.result())):
+        if error:
+            move = functools.partial(cursor.throw, error)
+        else:
+            move = functools.partial(cursor.send, step.reply if isinstance(step, Send) else news.result())
+        if not self._advance(seat, move):
             self.admit(seat.job)
 
     def abort(self) -> None:
@@ -103,8 +107,8 @@ class _Crowd:
             step = seat.cursor.step
             if isinstance(step, Send):
                 step.request.deadline.cancel()
-            for invocation in step.invocations if isinstance(step, Call) else ():
-                invocation.interrupt = invocation.interrupt or interrupt
+            elif isinstance(step, Call):
+                step.abandon(interrupt)
         for seat in self.seats.values():
             seat.take_events()
             seat.cursor.abort(interrupt)
@@ -131,7 +135,7 @@ class _Crowd:
         if isinstance(cursor.step, Send):
             work = functools.partial(cursor.step.pump, seat.arrived.append)
         else:
-            work = functools.partial(blocking._perform, cursor.step)
+            work = functools.partial(blocking.perform, cursor.step)
         self._errands.put(functools.partial(contextvars.copy_context().run, _attempt, work, post))
         # Workers are kept, since starting a thread makes this one wait until the system has scheduled it.
         if self._workers < len(self.seats):
@@ -158,18 +162,15 @@ def _attempt(work: Callable[[], Any], post: Callable[[Future[Any]], None]) -> No
 
 def _overlaps(step: Step) -> bool:
     if isinstance(step, Call):
-        # A tool may put a question to `wait_for`, which expects the caller's thread.
-        return all(
-            each.tool and each.tool.parallel and each.run.settings.wait_for is False
-            for each in step.invocations
-        )
+        return not step.may_ask and all(each.is_parallel for each in step.invocations)
     return isinstance(step, Send | Work)
 
 
 def _credit(seat: _Seat, waited: float) -> None:
     """Time spent queueing behind other runs' tools counts neither as latency nor towards the timeout."""
     run, step = seat.run, seat.cursor.step
-    run.started += waited
-    run.sent_at += waited
-    for deadline in {run.deadline, step.request.deadline if isinstance(step, Send) else run.deadline}:
-        deadline.extend(waited)
+    run.credit(waited)
+    if isinstance(step, Send):
+        step.started += waited
+        if step.request.deadline is not run.deadline:  # It is a nested run's.
+            step.request.deadline.extend(waited)

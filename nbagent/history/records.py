@@ -11,11 +11,11 @@ from nbagent.results import Pending
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """A message in the tree. `turn` is the id of the prompt that it follows from; a prompt's is its own."""
+    """A message in the tree. `exchange` is the id of the prompt that it follows from, or its own."""
 
     id: int
     parent: int | None
-    turn: int
+    exchange: int
     message: Message
     cell: str | None = None
     model: str | None = None  # The model that is known to have written a reply.
@@ -23,7 +23,7 @@ class Node:
 
     @property
     def is_prompt(self) -> bool:
-        return self.turn == self.id
+        return self.exchange == self.id
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,9 +36,9 @@ class Head:
 
 @dataclass(frozen=True, slots=True)
 class Drop:
-    """A prompt, and all that followed from it, leaves the context."""
+    """An exchange leaves the context: a prompt, and all that followed from it."""
 
-    turn: int
+    exchange: int
     kind: Literal["drop"] = "drop"
 
 

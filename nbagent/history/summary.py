@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Protocol, runtime_checkable
 
-from nbagent.errors import BadReplyError
+from nbagent.errors import BadReplyError, ConfigError, did_you_mean
 from nbagent.events import Reply
 from nbagent.messages import Message
+from nbagent.models import catalog
 from nbagent.models.base import Model, Request
+from nbagent.models.retry import Retrying
+from nbagent.wording import first
 
 PROMPT = (
     "Summarise the conversation below in 5 to 15 plain sentences, so that it can go on without the "
@@ -38,10 +41,12 @@ class LLMSummarizer:
         extra_body: dict[str, Any] | None = None,
         **connection: Any,
     ) -> None:
+        for name in connection.keys() - catalog.OPTIONS:
+            own = ("prompt", "temperature", "max_tokens", "reasoning_effort", "extra_body")
+            near = did_you_mean(name, (*own, *catalog.OPTIONS))
+            raise ConfigError(f"LLMSummarizer has no setting named {name!r}.{near}")
         if isinstance(model, str):
-            from nbagent.models.catalog import resolve
-
-            model = resolve(model, **connection)
+            model = catalog.resolve(model, **connection)
         self.model: Model = model
         self.prompt = prompt
         self.temperature = temperature
@@ -62,12 +67,8 @@ class LLMSummarizer:
     def summarize(self, messages: Sequence[Message]) -> str:
         if not messages:
             return ""
-
-        from nbagent.models.retry import Retrying
-
-        replies = [
-            event for event in Retrying(self.model).stream(self.request(messages)) if isinstance(event, Reply)
-        ]
+        events = Retrying(self.model).stream(self.request(messages).masked())
+        replies = [event for event in events if isinstance(event, Reply)]
         if not replies:
             raise BadReplyError(f"{self.model.name} ended without a reply.")
         return replies[-1].message.text.strip()
@@ -79,8 +80,7 @@ def transcript(messages: Sequence[Message]) -> str:
     for message in messages:
         if message.role == "tool":
             pieces = [
-                f"[{result.name} {'error' if result.is_error else 'ok'}] {result.text[:_RESULT_CHARS]}"
-                + "…" * (len(result.text) > _RESULT_CHARS)
+                f"[{result.name} {'error' if result.is_error else 'ok'}] {first(result.text, _RESULT_CHARS)}"
                 for result in message.results
             ]
         else:

@@ -38,6 +38,10 @@ class Selection:
     summarised: int = 0
     summary: Message | None = None
 
+    @property
+    def chars(self) -> int:
+        return sum(message.chars for message in self.messages)
+
 
 def select(
     branch: list[Node],
@@ -57,7 +61,8 @@ def select(
     lead = [system] if system else []
     if messages and messages[0].role != "user":
         lead.append(_OPENING)
-    start, summary = _latest_summary(branch, summaries)
+    start, gist = latest_summary(branch, summaries)
+    summary = None if gist is None else Message.assistant(SUMMARY_HEADING + gist)
     if summary is None and not any(bounds.excess(lead + messages)):
         return Selection(lead + messages)
 
@@ -68,7 +73,7 @@ def select(
 
     def assemble(gone: set[int], bridge: list[Message]) -> list[Message]:
         kept = [each for at, each in enumerate(messages) if (at >= start or at in fixed) and at not in gone]
-        opening = int(first == 0)
+        opening = 1 if first == 0 else 0  # A summary or a notice comes after the first user message.
         return [*lead, *kept[:opening], *bridge, *kept[opening:]]
 
     bridge = [summary] if summary else []
@@ -94,12 +99,12 @@ def _in_steps(size: int, limit: int) -> int:
     return max(0, -((limit - size) // step) * step)
 
 
-def _latest_summary(branch: list[Node], summaries: Mapping[int, str]) -> tuple[int, Message | None]:
+def latest_summary(branch: list[Node], summaries: Mapping[int, str]) -> tuple[int, str | None]:
     """The summary that covers most of the branch, and the index at which it ends."""
     if summaries:
         for index in reversed(range(len(branch) - 2)):
             if (text := summaries.get(branch[index].id)) is not None:
-                return index + 1, Message.assistant(SUMMARY_HEADING + text)
+                return index + 1, text
     return 0, None
 
 

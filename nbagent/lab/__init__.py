@@ -1,0 +1,1 @@
+"""Comparing, evaluating, exporting and recording."""

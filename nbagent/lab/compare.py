@@ -6,16 +6,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from nbagent import host
-from nbagent.agent import Agent, _message
+from nbagent.agent import Agent
+from nbagent.budget import Budget
 from nbagent.drivers import many
 from nbagent.errors import ConfigError, did_you_mean
 from nbagent.history.conversation import Conversation
 from nbagent.lab import variants
 from nbagent.messages import Json, Message
 from nbagent.render import comparison as view
-from nbagent.results import Note, RunResult, Usage
-from nbagent.run.budget import Budget
-from nbagent.run.state import Run
+from nbagent.render.outputs import output
+from nbagent.results import Note, RunResult
+from nbagent.run.run import Run
+from nbagent.settings import Settings
+from nbagent.tools.prompting import prompt_message
+from nbagent.usage import Usage
 
 
 class Comparison(Mapping[str, RunResult]):
@@ -46,7 +50,7 @@ class Comparison(Mapping[str, RunResult]):
         return view.text(self, self._notes, usage=True)
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[Json, Json]:
-        return view.output(repr(self), view.html(self, self._notes))
+        return output(repr(self), view.html(self, self._notes))
 
 
 def compare(
@@ -68,8 +72,8 @@ def compare(
     variants.check_shared(budget, repeat=repeat, concurrency=concurrency)
     named = variants.named(agents)
     base = _conversation(conversation, named.values())
-    settled = {name: agent._for(base, overrides) for name, agent in named.items()}
-    runs = start_all(settled, _message(prompt, images), base, repeat, budget)
+    settled = {name: Settings.of(agent, base, **overrides) for name, agent in named.items()}
+    runs = start_all(settled, prompt_message(prompt, images), base, repeat, budget)
     comparison = Comparison({name: run.result for name, run in runs.items()})
     try:
         drive_all(runs, concurrency)
@@ -80,16 +84,17 @@ def compare(
 
 
 def start_all(
-    agents: Mapping[str, Agent],
+    agents: Mapping[str, Settings],
     prompt: Message,
     base: Conversation,
     repeat: int,
     budget: Budget | None = None,
+    cell: str | None = None,
 ) -> dict[str, Run]:
     """The runs by name, each with a fork of `base`."""
     return {
         f"{name} #{sample + 1}" if repeat > 1 else name: variants.start(
-            agent, prompt, sample, [budget], base.fork(base.id)
+            agent, prompt, sample, [budget], base.fork(base.id), cell
         )
         for name, agent in agents.items()
         for sample in range(repeat)

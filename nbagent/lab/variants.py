@@ -6,11 +6,12 @@ from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 from nbagent.agent import Agent
+from nbagent.budget import Budget
 from nbagent.errors import ConfigError
 from nbagent.history.conversation import Conversation
 from nbagent.messages import Message
-from nbagent.run.budget import Budget
-from nbagent.run.state import Run
+from nbagent.run.run import Run
+from nbagent.settings import Settings
 
 CONCURRENCY = 8
 
@@ -25,7 +26,7 @@ def named(variants: Any) -> dict[str, Agent]:
         if given is None:
             raise ConfigError("A variant is an Agent, a model or a model's name, not None.")
         agent = given if isinstance(given, Agent) else Agent(given)
-        agents[unused(agent._with({}).model.name if name is None else str(name), agents)] = agent
+        agents[unused(agent.model.name if name is None else str(name), agents)] = agent
     if not agents:
         raise ConfigError("There is nothing to run. Give the variants as {name: agent}.")
     return agents
@@ -40,7 +41,7 @@ def unused(name: str, taken: Container[str]) -> str:
     return candidate
 
 
-def check_shared(budget: Any, **counts: Any) -> None:
+def check_shared(budget: object, **counts: object) -> None:
     for name, count in counts.items():
         if type(count) is not int or count < 1:
             raise ConfigError(f"{name} must be a whole number, 1 or more, not {count!r}.")
@@ -49,18 +50,17 @@ def check_shared(budget: Any, **counts: Any) -> None:
 
 
 def start(
-    agent: Agent,
+    settings: Settings,
     prompt: Message,
     sample: int,
     budgets: Iterable[Budget | None],
     conversation: Conversation | None = None,
+    cell: str | None = None,
 ) -> Run:
     """A run among many, charged to `budgets` beside the agent's own.
 
     Nobody could tell which run a prompt for approval came from, so only the agent's `wait_for` is asked.
     """
-    settings = agent._with({"wait_for": agent.wait_for or False})
-    settings._sample = sample
-    run = Run(settings, conversation or Conversation(), prompt)
-    run.budgets += [each for each in budgets if each and each not in run.budgets]
-    return run
+    if settings.wait_for is None:
+        settings = settings.replace(wait_for=False)
+    return Run(settings, conversation or Conversation(), prompt, cell=cell, budgets=budgets, sample=sample)

@@ -2,25 +2,43 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, runtime_checkable
 
 from nbagent.events import Event
 from nbagent.messages import Json, Message
 from nbagent.models.deadline import Deadline
+from nbagent.models.keys import Mask, map_text
 
 TOOL_CHOICES = ("auto", "none", "required")
+
+# The settings that a request has a field for. Any other that is sent travels in `Request.more_settings`.
+SETTING_FIELDS = (
+    "tool_choice",
+    "output_schema",
+    "max_tokens",
+    "temperature",
+    "reasoning_effort",
+    "provider_tools",
+    "extra_body",
+)
 
 
 @dataclass(frozen=True, slots=True)
 class ToolSpec:
-    """A tool as the model sees it. `memo` caches its wire forms, as on a `Message`."""
+    """A tool as the model sees it. `memo` caches its wire forms, as on a `Message`.
+
+    A `built_in` is in nbagent's own words, so a recording knows it by its name alone.
+    """
 
     name: str
     description: str
     parameters: Json
+    built_in: bool = field(default=False, repr=False, compare=False)
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
@@ -38,6 +56,7 @@ class Request:
     `tool_choice` is one of `TOOL_CHOICES` or a tool's name. `output_schema` always has an object at
     its root, and the system message already asks for it, so a model that cannot enforce it may
     ignore it. `provider_tools` holds names such as "web_search", or a provider's own declarations.
+    `more_settings` holds, by name, those for the model that have no field here.
 
     The fields from `context` on are never sent. `context` is the host's data. `sample` tells
     repeats of one request apart, and `fresh` asks a recording for a new reply. `max_retries` bounds
@@ -60,6 +79,23 @@ class Request:
     max_retries: int = field(default=2, repr=False)
     timeout: float | None = field(default=None, repr=False)
     deadline: Deadline = field(default_factory=Deadline, repr=False, compare=False)
+    more_settings: Mapping[str, object] = field(default_factory=dict, kw_only=True, repr=False)
+
+    @property
+    def given_settings(self) -> dict[str, object]:
+        """All that shapes the answer beside the messages and tools, without what is left to the model."""
+        given = {name: getattr(self, name) for name in SETTING_FIELDS} | dict(self.more_settings)
+        if self.tool_choice == "auto":
+            del given["tool_choice"]
+        return {name: value for name, value in given.items() if value is not None and value != ()}
+
+    def masked(self) -> Request:
+        """The request with every known key masked in its messages and tools."""
+        mask = Mask.current()
+        if not mask.secrets:
+            return self
+        messages = [_masked_message(each, mask) for each in self.messages]
+        return replace(self, messages=messages, tools=tuple(_masked_tool(each, mask) for each in self.tools))
 
     @property
     def system(self) -> str:
@@ -70,6 +106,21 @@ class Request:
     def chars(self) -> int:
         """The size of the messages and the tools together."""
         return sum(message.chars for message in self.messages) + sum(tool.chars for tool in self.tools)
+
+
+def _masked_message(message: Message, mask: Mask) -> Message:
+    """Each is searched once for each set of keys. Its memo holds `None`, not itself, if it has no key."""
+    if mask.id not in message.memo:
+        masked = message.rewritten(mask)
+        message.memo[mask.id] = None if masked is message else masked
+    return message.memo[mask.id] or message
+
+
+def _masked_tool(tool: ToolSpec, mask: Mask) -> ToolSpec:
+    if mask.id not in tool.memo:
+        masked = replace(tool, description=mask(tool.description), parameters=map_text(tool.parameters, mask))
+        tool.memo[mask.id] = None if masked == tool else masked
+    return tool.memo[mask.id] or tool
 
 
 @runtime_checkable
@@ -88,6 +139,44 @@ class Model(Protocol):
         """`provider:model`."""
 
     def stream(self, request: Request) -> Iterator[Event]: ...
+
+
+def is_model(value: object) -> bool:
+    """Whether this is a model object, and not a name or a class of models."""
+    return hasattr(value, "stream") and hasattr(value, "name") and not isinstance(value, type)
+
+
+@contextlib.contextmanager
+def streaming(model: Model, request: Request) -> Iterator[Iterator[Event]]:
+    """The model's events. Its stream is closed however the block ends, which frees the connection."""
+    events = model.stream(request)
+    try:
+        yield events
+    finally:
+        if close := getattr(events, "close", None):
+            close()
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    """What one of our models says of itself, so that no other module has to look inside it.
+
+    `identity` is what its answers depend on. Stored evaluation keys hash it, so it must not change.
+    `aliases` are the names that its replies may be recorded under, if it has several.
+    To make it again, give `settings` to an `Agent`, or if there are none, `arguments` to its class.
+    """
+
+    identity: tuple[object, ...]
+    aliases: tuple[str, ...] = ()
+    settings: Mapping[str, object] = field(default_factory=dict, repr=False)
+    arguments: Mapping[str, object] = field(default_factory=dict)
+
+
+class Described(ABC):
+    """A model that can describe itself."""
+
+    @abstractmethod
+    def describe_model(self) -> Description: ...
 
 
 class Wrapper:

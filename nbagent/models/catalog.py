@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from nbagent.errors import AgentError, ConfigError, ModelUnavailableError, did_you_mean
 from nbagent.models import keys
+from nbagent.models.base import Described, Model, Wrapper
 from nbagent.models.keys import redact
-from nbagent.models.providers import FORCED_PROTOCOLS, PROVIDERS, vendor
+from nbagent.models.providers import FORCED_PROTOCOLS, PROVIDERS, example_model, vendor
 
 if TYPE_CHECKING:
     import ssl
@@ -17,11 +18,11 @@ if TYPE_CHECKING:
 
     import httpx
 
-    from nbagent.models.base import Model
-
-__all__ = ["model_names", "provider_names", "providers_with_keys", "redact", "resolve", "set_key"]
 
 ENTRY_POINT_GROUP = "nbagent.providers"
+
+# The keywords of `resolve`, each of which is also a setting.
+OPTIONS = ("base_url", "api_key", "headers", "proxy", "verify", "http_client", "window", "text_tools")
 
 _GUESSES = {
     "gpt": "openai",
@@ -72,20 +73,20 @@ def resolve(
                 "A local model runs in this process, so it takes no base_url. "
                 "For a server, name its protocol: 'openai-chat:MODEL' or 'ollama:MODEL'."
             )
-        from nbagent.models.local import LocalModel
+        from nbagent.models.local.model import LocalModel
 
         model = LocalModel(model_id or None)
     elif vendor(provider) in PROVIDERS:
         if not model_id:
-            raise ConfigError(f"Name a model after the provider, such as {_example(provider)!r}.")
-        from nbagent.models.http_model import HttpModel
+            raise ConfigError(f"Name a model after the provider, such as {example_model(provider)!r}.")
+        from nbagent.models.http.model import HttpModel
 
         model = HttpModel(provider, model_id, **given)
     else:
         model = _from_plugin(name, provider, model_id, given)
 
     if text_tools:
-        from nbagent.models.text_tools import TextTools
+        from nbagent.models.text_tools.model import TextTools
 
         model = TextTools(model)
     return model
@@ -112,13 +113,21 @@ def set_key(provider: str, key: str, base_url: str | None = None) -> None:
     keys.store(provider, key.strip(), base_url)
 
 
-def providers_with_keys() -> list[tuple[str, str, str]]:
-    """Each provider whose key variable is set: its name, the variable and a full model name to try."""
-    return [(name, found[0], _example(name)) for name in PROVIDERS if (found := keys.from_environment(name))]
+def default_model() -> str:
+    return os.environ.get("NBAGENT_MODEL", "").strip() or "local"
 
 
-def _example(provider: str) -> str:
-    return f"{provider}:{next(iter(PROVIDERS[vendor(provider)].models), 'MODEL')}"
+def names_of(model: Model) -> list[str]:
+    """The names that this model's replies may be recorded under, first the one that it was asked for by."""
+    inner = model
+    while isinstance(inner, Wrapper):
+        inner = inner.model
+    if not inner.name.startswith("local"):
+        return [model.name]
+    if inner.name == "local":
+        inner = resolve("local")
+    aliases = inner.describe_model().aliases if isinstance(inner, Described) else ()
+    return list(aliases) or [inner.name]
 
 
 def _plugins() -> dict[str, EntryPoint]:
@@ -128,8 +137,6 @@ def _plugins() -> dict[str, EntryPoint]:
 
 
 def _from_plugin(name: str, provider: str, model_id: str, options: dict[str, Any]) -> Model:
-    from nbagent.models.base import Model
-
     plugins = _plugins()
     if provider not in plugins:
         raise _unknown(name, provider, [*provider_names(), *plugins])

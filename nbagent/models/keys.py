@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
 
-from nbagent.models.providers import PROVIDERS, vendor
+from nbagent.models.providers import PROVIDERS, example_model, vendor
 
 MASK = "[redacted]"
 
@@ -37,14 +40,56 @@ def from_environment(provider: str) -> tuple[str, str] | None:
     return None
 
 
-def redact(text: str) -> str:
-    """Mask every known key: given in code, typed, or held by a provider's variable."""
-    secrets = _seen.union([os.environ.get(variable, "").strip() for variable in _VARIABLES])
-    for secret in sorted(secrets, key=len, reverse=True):
+def available() -> list[tuple[str, str, str]]:
+    """Each provider whose key variable is set: its name, the variable and a full model name to try."""
+    return [(name, found[0], example_model(name)) for name in PROVIDERS if (found := from_environment(name))]
+
+
+class Mask:
+    """Hides these secrets. Masks of the same ones have the same `id`, which holds none of them."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
         # Local servers take any word as a key, and masking "x" or "ollama" would wreck the text.
-        if len(secret) >= (12 if secret.isalpha() else 6):
+        worth_masking = (each for each in secrets if len(each) >= (12 if each.isalpha() else 6))
+        self.secrets = tuple(sorted(worth_masking, key=len, reverse=True))
+        self.id = hash(self.secrets)
+
+    @classmethod
+    def current(cls) -> Mask:
+        """Of every known key: given in code, typed, or held by a provider's variable."""
+        return cls(_seen.union([os.environ.get(variable, "").strip() for variable in _VARIABLES]))
+
+    def __call__(self, text: str) -> str:
+        for secret in self.secrets:
             text = text.replace(secret, MASK)
-    return text
+        return text
+
+
+def redact(text: str) -> str:
+    """The text with every known key masked."""
+    return Mask.current()(text)
+
+
+def redact_json(data: Any) -> Any:
+    """JSON data with every known key masked."""
+    mask = Mask.current()
+    return map_text(data, mask) if mask.secrets else data
+
+
+def map_text(data: Any, change: Callable[[str], str]) -> Any:
+    """JSON data with each text in it changed."""
+    if isinstance(data, str):
+        return change(data)
+    if isinstance(data, dict):
+        return {map_text(key, change): map_text(value, change) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [map_text(each, change) for each in data]
+    return data
+
+
+def without_credentials(url: str) -> str:
+    """A base URL without its login and its query, either of which may hold a key."""
+    return re.sub(r"(?<=//)[^/]*@|\?.*", "", url)
 
 
 def _slot(provider: str, base_url: str | None) -> tuple[str, str]:

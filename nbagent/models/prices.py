@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from nbagent.errors import ConfigError
 from nbagent.models.providers import PROVIDERS, vendor
-from nbagent.results import Usage
+from nbagent.usage import Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +52,11 @@ def set_price(model_name: str, price: Price | None) -> None:
         _own[_plain(model_name)] = price
     else:
         raise ConfigError(f"Give a Price(input, output) in dollars per million tokens, not {price!r}.")
+
+
+def own_prices() -> dict[str, Price]:
+    """What `set_price` was given, for another process to set too."""
+    return dict(_own)
 
 
 def priced(usage: Usage, model_name: str, price: Price | Unlisted | None = None) -> Usage:

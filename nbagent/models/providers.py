@@ -108,3 +108,13 @@ FORCED_PROTOCOLS = {"openai-chat": "chat", "openai-responses": "responses"}
 def vendor(provider: str) -> str:
     """The name that a provider's row, keys and prices go by."""
     return "openai" if provider in FORCED_PROTOCOLS else provider
+
+
+def vendor_of(model_name: str) -> str:
+    """The vendor in a name such as `openai-chat:gpt-6-luna`."""
+    return vendor(model_name.partition(":")[0])
+
+
+def example_model(provider: str) -> str:
+    """A full model name to suggest."""
+    return f"{provider}:{next(iter(PROVIDERS[vendor(provider)].models), 'MODEL')}"

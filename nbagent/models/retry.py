@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from nbagent.errors import ProviderError
 from nbagent.events import Event, Notice, Reply, Retry
 from nbagent.messages import estimate_tokens
-from nbagent.models.base import Model, Request, Wrapper
+from nbagent.models.base import Model, Request, Wrapper, streaming
 from nbagent.models.keys import redact
 from nbagent.models.limiter import RateLimiter, Ticket
 from nbagent.results import Note
@@ -51,24 +51,21 @@ class Retrying(Wrapper):
         ticket = Ticket(estimate_tokens(request.chars) if limiter.tokens_per_minute else 0)
         if (delay := limiter.delay(ticket)) >= 1:
             yield Notice(Note(f"Waiting about {delay:.0f} s for the rate limiter.", kind="wait"))
-        events: Iterator[Event] = iter(())
         try:
             limiter.acquire(ticket, request.deadline)
-            events = self.model.stream(request)
-            for event in events:
-                if isinstance(event, Reply):
-                    # Free the slot first: the caller may now run a tool that is an agent on this limiter.
-                    ticket.tokens = event.usage.total_tokens or ticket.tokens
-                    limiter.release(ticket)
-                yield event
+            with streaming(self.model, request) as events:
+                for event in events:
+                    if isinstance(event, Reply):
+                        # Free the slot first: the caller may now run an agent that shares this limiter.
+                        ticket.tokens = event.usage.total_tokens or ticket.tokens
+                        limiter.release(ticket)
+                    yield event
         except ProviderError as error:
             if error.usage:
                 ticket.tokens = error.usage.total_tokens or ticket.tokens
             raise
         finally:
             limiter.release(ticket)
-            if close := getattr(events, "close", None):
-                close()
 
     def __repr__(self) -> str:
         return f"Retrying({self.model!r})"

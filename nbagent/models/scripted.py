@@ -7,16 +7,14 @@ import json
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nbagent.errors import ConfigError
 from nbagent.events import Event, ReasoningDelta, Reply, TextDelta
 from nbagent.messages import Message, Part, Reasoning, Text, ToolCall, estimate_tokens
-from nbagent.models.base import Request
-from nbagent.results import Usage
-
-if TYPE_CHECKING:
-    from nbagent.models.prices import Price
+from nbagent.models.base import Described, Description, Request
+from nbagent.models.prices import Price
+from nbagent.usage import Usage
 
 _WORD = re.compile(r"\s*\S{1,1000}|\s+")
 _lock = threading.Lock()
@@ -36,7 +34,7 @@ def reply(*parts: str | Part, usage: Usage | None = None, stop: str = "end", rea
     return Reply(message, usage or Usage(), stop)
 
 
-class ScriptedModel:
+class ScriptedModel(Described):
     """Gives the replies in a list, in order, or whatever a function of the request returns.
 
     A reply is text, a `call`, a list of those, a `reply`, an exception to raise, or a function of
@@ -60,8 +58,9 @@ class ScriptedModel:
         self.window = window
         self.requests: list[Request] = []
         self._usage = usage
-        single = isinstance(replies, str) or not isinstance(replies, Iterable)
-        self._script = replies if callable(replies) else [replies] if single else list(replies)
+        if isinstance(replies, str) or not (isinstance(replies, Iterable) or callable(replies)):
+            replies = [replies]
+        self._script = replies if callable(replies) else list(replies)
         self._given = 0
 
     @property
@@ -69,6 +68,15 @@ class ScriptedModel:
         listed = [] if callable(self._script) else self._script
         usages = [self._usage, *(each.usage for each in listed if isinstance(each, Reply))]
         return any(usage and usage.cost is not None for usage in usages)
+
+    def describe_model(self) -> Description:
+        arguments = {"replies": self._script, "name": self.name, "window": self.window, "price": self.price}
+        if self.name == "scripted":
+            del arguments["name"]
+        return Description(
+            (self.name, self.window, self._script),
+            arguments={name: value for name, value in arguments.items() if value is not None},
+        )
 
     def stream(self, request: Request) -> Iterator[Event]:
         scripted = self._next(request)

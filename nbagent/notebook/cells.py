@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 import sys
 import traceback
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from IPython.core.error import UsageError
 
 from nbagent.errors import ConfigError
+from nbagent.messages import Json
+from nbagent.notebook.display.static import has_front_end
+from nbagent.wording import fenced
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
@@ -25,14 +30,47 @@ _CELL_FILE = re.compile(r'File "(?:[^"\n]*ipykernel_\d+[/\\]\d+\.py|<ipython-inp
 _LIBRARY_FILE = re.compile(r'File "[^"\n]*[/\\](?:site-packages|python3\.\d+)[/\\]')
 
 
+@dataclass(frozen=True, slots=True)
+class RunningCell:
+    """What the client says of the cell that is running.
+
+    `id` is `None` where it gives none. `execution` tells this run of the cell from any other. `deleted`
+    are the cells that went since the last one ran, which JupyterLab says only once. `can_ask` is whether
+    `input()` reaches a person: under nbval, or in a widget's callback, it does not.
+    """
+
+    id: str | None
+    execution: object
+    deleted: tuple[str, ...] = ()
+    can_ask: bool = False
+
+
+def _from_front_end(request: Json, usual: RunningCell) -> RunningCell:
+    """From an execute request. JupyterLab and VS Code name the cell in one way, and Colab in another."""
+    metadata = request.get("metadata", {})
+    id = metadata.get("cellId") or metadata.get("colab", {}).get("cell_id") or usual.id
+    return RunningCell(
+        str(id) if id else None,
+        request.get("header", {}).get("msg_id") or usual.execution,
+        tuple(metadata.get("deletedCells") or ()),
+        bool(request.get("content", {}).get("allow_stdin")),
+    )
+
+
+def _from_terminal(usual: RunningCell) -> RunningCell:
+    return dataclasses.replace(usual, can_ask=bool(sys.stdin and sys.stdin.isatty()))
+
+
 class Cells:
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
         self._info: ExecutionInfo | None = None
         self._count = 0
-        self._claimed: object = None
+        self._asked_in: object = None
         earlier = shell.history_manager.input_hist_raw if shell.history_manager else []
-        self._sources = deque(((None, each) for each in earlier if _is_theirs(each)), maxlen=_REMEMBERED)
+        self._sources: deque[tuple[str | None, str]] = deque(
+            ((None, each) for each in earlier if _is_theirs(each)), maxlen=_REMEMBERED
+        )
         self._error: tuple[str, str] | None = None
         # An error from before the extension was loaded is still worth fixing.
         if isinstance(error := getattr(sys, "last_value", None), Exception):
@@ -47,7 +85,7 @@ class Cells:
         source = result.info.raw_cell if result and result.info else None
         if not (result and result.info and source and _is_theirs(source)):
             return
-        entry: Any = (result.info.cell_id, source)
+        entry = (result.info.cell_id, source)
         for stale in [each for each in self._sources if each[0] and each[0] == entry[0]]:
             self._sources.remove(stale)
         self._sources.append(entry)
@@ -55,27 +93,11 @@ class Cells:
             self._keep_error(error, source)
 
     @property
-    def id(self) -> str | None:
-        """The running cell's id, where the front end gives one."""
-        metadata = self._request.get("metadata", {})
-        given = (
-            metadata.get("cellId")
-            or metadata.get("colab", {}).get("cell_id")
-            or getattr(self._info, "cell_id", None)
-        )
-        return str(given) if given else None
-
-    @property
-    def deleted(self) -> list[str]:
-        """The cells deleted since the last one ran. JupyterLab says this only once."""
-        return list(self._request.get("metadata", {}).get("deletedCells") or ())
-
-    @property
-    def can_ask(self) -> bool:
-        """Whether `input()` reaches a person. Under nbval, or in a widget's callback, it does not."""
-        if getattr(self._shell, "kernel", None) is None:
-            return bool(sys.stdin and sys.stdin.isatty())
-        return bool(self._request.get("content", {}).get("allow_stdin"))
+    def running(self) -> RunningCell:
+        usual = RunningCell(getattr(self._info, "cell_id", None), self._count)
+        if has_front_end(self._shell):
+            return _from_front_end(getattr(self._shell, "parent_header", None) or {}, usual)
+        return _from_terminal(usual)
 
     @property
     def is_one_line(self) -> bool:
@@ -83,11 +105,13 @@ class Cells:
         source = self._own_source().strip()
         return source.startswith("%agent ") and "\n" not in source
 
-    def claim(self) -> bool:
-        """True once for each execution of a cell, so that only its first question goes back in history."""
-        execution = self._request.get("header", {}).get("msg_id") or self._count
-        first, self._claimed = execution != self._claimed, execution
-        return first
+    @property
+    def has_asked(self) -> bool:
+        """Whether this run of the cell has sent a prompt. Only its first goes back in history."""
+        return self.running.execution == self._asked_in
+
+    def note_asking(self) -> None:
+        self._asked_in = self.running.execution
 
     def body(self, magic: str, given: str) -> tuple[str, bool]:
         """A cell magic's body as typed, before IPython stripped `>>> `; and whether it is the whole cell."""
@@ -99,15 +123,13 @@ class Cells:
         if self._error is None:
             raise ConfigError("No cell has failed in this kernel, so there is no error to attach.")
         source, text = self._error
-        cell = f"This cell:\n\n{fenced(source, 'python')}\n\n" if source else "A cell "
-        return f"{cell}failed with this error:\n\n{fenced(text)}"
+        cell = f"This cell:\n\n{fenced(source.strip(), 'python')}\n\n" if source else "A cell "
+        return f"{cell}failed with this error:\n\n{fenced(text.strip())}"
 
     def last_run(self, count: int) -> list[str]:
-        return [fenced(source, "python") for _, source in list(self._sources)[-count:]] if count else []
-
-    @property
-    def _request(self) -> dict[str, Any]:
-        return getattr(self._shell, "parent_header", None) or {}
+        return (
+            [fenced(source.strip(), "python") for _, source in list(self._sources)[-count:]] if count else []
+        )
 
     def _own_source(self) -> str:
         return without_leading_comments((self._info.raw_cell if self._info else None) or "")
@@ -127,11 +149,6 @@ class Cells:
 
 def without_leading_comments(source: str) -> str:
     return _LEADING.sub("", source, count=1)
-
-
-def fenced(text: str, language: str = "") -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}{language}\n{text.strip()}\n{fence}"
 
 
 def _is_theirs(source: str) -> bool:

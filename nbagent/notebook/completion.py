@@ -8,13 +8,13 @@ from typing import Any
 from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
 
 from nbagent.notebook.commands import COMMANDS
+from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.options import ASK, CONVERSATION, Option
-from nbagent.notebook.state import State
 
 _LINE = re.compile(r"\s*(%%agent|%%agent_system|%agent)\s(.*)")
 
 
-def matcher(state: State) -> Any:
+def matcher(state: KernelState) -> Any:
     def complete(context: CompletionContext) -> Any:
         match = _LINE.fullmatch(context.text_until_cursor)
         if match is None:
@@ -38,7 +38,7 @@ def matcher(state: State) -> Any:
     return context_matcher(identifier="nbagent", priority=100)(complete)
 
 
-def _choices(state: State, magic: str, words: list[str], partial: str) -> list[str]:
+def _choices(state: KernelState, magic: str, words: list[str], partial: str) -> list[str]:
     if magic == "%agent" and not words:
         return list(COMMANDS)
     command = COMMANDS.get(words[0]) if magic == "%agent" else None
@@ -54,7 +54,7 @@ def _choices(state: State, magic: str, words: list[str], partial: str) -> list[s
     return _arguments(state, words, partial)
 
 
-def _values(state: State, option: Option) -> list[str]:
+def _values(state: KernelState, option: Option) -> list[str]:
     from nbagent.models.base import TOOL_CHOICES
     from nbagent.tools.previews import user_variables
 
@@ -79,7 +79,7 @@ def _values(state: State, option: Option) -> list[str]:
     return []
 
 
-def _arguments(state: State, words: list[str], partial: str) -> list[str]:
+def _arguments(state: KernelState, words: list[str], partial: str) -> list[str]:
     from nbagent.models.catalog import provider_names
     from nbagent.notebook.commands.setup import TOOL_ACTIONS
 
@@ -103,7 +103,7 @@ def _arguments(state: State, words: list[str], partial: str) -> list[str]:
     return []
 
 
-def _models(state: State) -> list[str]:
+def _models(state: KernelState) -> list[str]:
     from nbagent.models.catalog import model_names, provider_names
 
     return [*state.model_variables(), "local", *model_names(), *(f"{name}:" for name in provider_names())]

@@ -4,74 +4,74 @@ from __future__ import annotations
 
 import typing
 
-from traitlets import Any, Bool, Dict, Float, Int, TraitError, Unicode
+import traitlets
+from traitlets import Bool, Dict, Float, Int, TraitError, TraitType, Unicode
 from traitlets.config import Configurable
 
 from nbagent.errors import ConfigError
-from nbagent.run.approvals import check_policy
+from nbagent.settings import DECLARED, declared
 
+TRAITS = declared(lambda each: each.trait)
+KERNEL_WIDE = declared(lambda each: each.kernel_wide)
+# These may hold the name of a variable, or depend on one that does, so the kernel works them out.
+_WORKED_OUT = ("model", "base_url", "summarizer")
+# The traits that become the magics' settings as they are.
+PLAIN = [name for name in TRAITS if name not in (*_WORKED_OUT, *KERNEL_WIDE)]
 
-def _optional(kind: typing.Any, help: str) -> typing.Any:
-    return kind(None, allow_none=True, help=help).tag(config=True)
+_BY_TYPE: dict[type | None, typing.Any] = {
+    int: Int,
+    float: Float,
+    str: Unicode,
+    bool: Bool,
+    None: traitlets.Any,
+}
 
 
 class _Policy(Dict):
+    """One verdict stands for all tools."""
+
     def validate(self, obj: typing.Any, value: typing.Any) -> typing.Any:
-        policy = super().validate(obj, {"*": value} if isinstance(value, str) else value)
-        try:
-            check_policy(policy)
-        except ConfigError as error:
-            raise TraitError(str(error)) from None
-        return policy
+        return super().validate(obj, {"*": value} if isinstance(value, str) else value)
+
+
+def _trait(kind: type | None, default: object, help: str) -> typing.Any:
+    return _BY_TYPE[kind](default, allow_none=default is None, help=help).tag(config=True)
+
+
+def _trait_of(name: str) -> TraitType[typing.Any, typing.Any]:
+    setting = DECLARED[name]
+    if name == "approve":
+        return _Policy(help=setting.help).tag(config=True)
+    made: TraitType[typing.Any, typing.Any] = _trait(setting.kind.plain, setting.default, setting.help)
+    return made
 
 
 class NBAgent(Configurable):
     """Settings for `%%agent`. Each means what it means on `nbagent.Agent`."""
 
-    model = _optional(Any, "provider:model, or the name of a variable that holds a model or an Agent.")
-    base_url = _optional(Unicode, "The server of that model.")
-    system = _optional(Unicode, "The system prompt.")
-    max_turns = Int(20, min=1, help="The most model round trips in one run.").tag(config=True)
-    timeout = _optional(Float, "Seconds for one run.")
-    request_timeout = _optional(Float, "Seconds of silence from the server to put up with.")
-    max_retries = Int(2, min=0, help="The most repeats of one request.").tag(config=True)
-    max_tokens = _optional(Int, "The most tokens in one reply.")
-    temperature = _optional(Float, "The sampling temperature.")
-    reasoning_effort = _optional(Unicode, "How hard a reasoning model thinks, such as low or high.")
-    max_messages = _optional(Int, "The most messages in one request.")
-    max_chars = _optional(Int, "The most characters in one request.")
-    max_result_chars = _optional(Int, "The most characters of one tool result that the model gets.")
-    summarizer = _optional(Any, "A model's name, or a Summarizer, for what no longer fits.")
-    max_cost = _optional(Float, "US dollars for one run.")
-    max_total_tokens = _optional(Int, "Tokens for one run.")
-    kernel_max_cost = _optional(Float, "US dollars for all runs in this kernel.")
-    kernel_max_total_tokens = _optional(Int, "Tokens for all runs in this kernel.")
-    approve = _Policy(help="allow, ask or deny: for all tools, or by tool name or pattern.").tag(config=True)
-    text_tools = Bool(False, help="Describe the tools in the prompt.").tag(config=True)
-    window = _optional(Int, "The model's context window, in tokens.")
-    wait = Bool(True, help="Ask for approvals with input(). If False, the run is left pending.").tag(
-        config=True
-    )
-    schemas_only = Bool(False, help="Send shapes and types of objects, and no cell values.").tag(config=True)
-    private = Bool(False, help="Keep content out of traces, logs, recordings and autosaves.").tag(config=True)
+    vars().update({name: _trait_of(name) for name in TRAITS})
 
+    kernel_max_cost = _trait(float, None, "US dollars for all runs in this kernel.")
+    kernel_max_total_tokens = _trait(int, None, "Tokens for all runs in this kernel.")
+    wait = _trait(bool, True, "Ask for approvals with input(). If False, the run is left pending.")
 
-# The traits that go to `Agent` as they are.
-PLAIN = (
-    "system",
-    "max_turns",
-    "timeout",
-    "request_timeout",
-    "max_retries",
-    "max_tokens",
-    "temperature",
-    "reasoning_effort",
-    "max_messages",
-    "max_chars",
-    "max_result_chars",
-    "max_cost",
-    "max_total_tokens",
-    "approve",
-    "text_tools",
-    "window",
-)
+    # Those of the declared traits that the notebook's code uses by name.
+    model: typing.Any
+    base_url: str | None
+    system: str | None
+    summarizer: typing.Any
+    approve: dict[str, str]
+    private: bool
+    schemas_only: bool
+
+    @traitlets.validate(*PLAIN)
+    def _check(self, proposal: typing.Any) -> typing.Any:
+        name = proposal["trait"].name
+        try:
+            DECLARED[name].check(name, proposal["value"])
+        except ConfigError as error:
+            raise TraitError(str(error)) from None
+        return proposal["value"]
+
+    def values_of(self, names: typing.Iterable[str]) -> dict[str, typing.Any]:
+        return {name: getattr(self, name) for name in names}

@@ -7,14 +7,14 @@ from typing import Any
 
 from nbagent.notebook.cells import without_leading_comments
 from nbagent.notebook.completion import matcher
+from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.magics import AgentMagics
-from nbagent.notebook.state import State
 
 _QUESTION = re.compile(r"([ \t]*)%agent[ \t]+(\S.*\?)\s*")
 
 
 def load(shell: Any) -> None:
-    state = State.of(shell)
+    state = KernelState.of(shell)
     if state.loaded:
         return
     state.loaded = True
@@ -28,7 +28,7 @@ def load(shell: Any) -> None:
 
 
 def unload(shell: Any) -> None:
-    state = State.of(shell)
+    state = KernelState.of(shell)
     if not state.loaded:
         return
     state.loaded = False

@@ -5,26 +5,26 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from IPython.core.getipython import get_ipython
 
-from nbagent import events
+from nbagent import policy
+from nbagent.budget import Budget
+from nbagent.history.conversation import Conversation
 from nbagent.host import Host
 from nbagent.lab.export import origins
-from nbagent.notebook import capture, display, progress
-from nbagent.notebook.config import PLAIN
-from nbagent.notebook.state import State
+from nbagent.messages import ToolCall
+from nbagent.models.base import Request
+from nbagent.notebook.config import KERNEL_WIDE, PLAIN
+from nbagent.notebook.display import capture, progress, static
+from nbagent.notebook.kernel import KernelState
 from nbagent.progress import Progress
-from nbagent.render.formats import visible
-from nbagent.results import Pending, RunResult, ToolRecord
-from nbagent.run import approvals
+from nbagent.render.elements import remark
+from nbagent.render.outputs import plain
+from nbagent.results import Pending, RunResult, ToolRecord, Turn
+from nbagent.run.run import Run, Watcher
 from nbagent.tools.signature import innermost
-
-if TYPE_CHECKING:
-    from nbagent.history.conversation import Conversation
-    from nbagent.messages import ToolCall
-    from nbagent.run.state import Run
 
 _CHOICES = "[y]es, [a]lways, [n]o [reason], {edited arguments}, or Enter to decide later: "
 _PYTHON = "(Python)"
@@ -32,11 +32,11 @@ _PYTHON = "(Python)"
 
 def find() -> Host | None:
     shell = get_ipython()
-    return None if shell is None else KernelHost(State.of(shell))
+    return None if shell is None else KernelHost(KernelState.of(shell))
 
 
-class KernelHost(Host):
-    def __init__(self, state: State) -> None:
+class KernelHost(Host, Watcher):
+    def __init__(self, state: KernelState) -> None:
         self._state = state
         self._shell = state.shell
 
@@ -49,67 +49,72 @@ class KernelHost(Host):
         return self.namespace
 
     def restriction(self, call: ToolCall) -> str | None:
-        ruling = approvals.ruling(self._state.config.approve, call)
+        ruling = policy.ruling(self._state.config.approve, call)
         return None if ruling == "allow" else ruling
 
     @property
     def defaults(self) -> Mapping[str, Any]:
-        config = self._state.config
-        return {
-            "recording": self._state.recording,
-            "schemas_only": config.schemas_only,
-            "private": config.private,
-        }
+        return {"recording": self._state.recording, **self._state.config.values_of(KERNEL_WIDE)}
 
     @property
-    def budgets(self) -> tuple[Any, ...]:
+    def budgets(self) -> tuple[Budget, ...]:
         return (self._state.budget,)
 
     def capture(self, record: ToolRecord) -> AbstractContextManager[None]:
         return capture.capture(self._shell, record)
 
     def ask(self, pending: Pending) -> Any:
-        if not self._state.cells.can_ask:
+        if not self._state.cells.running.can_ask:
             return None
-        question = visible(pending.question)
+        question = plain(pending.question)
         with capture.uncaptured():
             if pending.kind != "approval":
                 return _input(f"{question} (Enter to answer later) ")
             while text := _input(f"{question}\n{_CHOICES}").strip():
-                if answer := approvals.typed(text):
+                if answer := policy.typed(text):
                     return answer
-                question = f"That was not one of the answers. {visible(pending.question)}"
+                question = f"That was not one of the answers. {plain(pending.question)}"
         return None
 
     def compile(self, code: str) -> tuple[str, str]:
         source = self._shell.transform_cell(code)
         return source, self._shell.compile.cache(source, raw_code=code)
 
-    def observe(self, event: events.Event, run: Run) -> None:
-        state, conversation = self._state, run.lineage[-1].conversation
-        ours = state.conversations.get(conversation.id) is conversation or run.lineage[-1].cell is not None
-        if isinstance(event, events.TurnFinished):
-            state.ledger.add_turn(conversation.id if ours else _PYTHON, event.turn)
-        elif isinstance(event, events.TurnStarted) and ours and run.sent and not run.settings.private:
-            state.ledger.add_request(conversation.id, run.settings.model, run.sent)
-        elif isinstance(event, events.RunStarted):
-            self._show_results_as_traces()
-            # Only a conversation that lasts can be exported, so one-shot runs pay nothing for this.
-            shelves = (state.conversations, getattr(run.settings, "conversations", {}))
-            if not run.settings.private and any(
-                each.get(conversation.id) is run.conversation for each in shelves
-            ):
-                origins.watch(run, standing(state, conversation))
+    def remark(self, text: str) -> None:
+        if not static.has_front_end(self._shell):
+            return super().remark(text)
+        with capture.uncaptured():
+            static.UnseenDisplay(self._shell).draw(remark(text))
+
+    def run_started(self, run: Run) -> None:
+        self._show_results_as_traces()
+        # Only a conversation that lasts can be exported, so one-shot runs pay nothing for this.
+        if run.tree.is_listed and not run.settings.private:
+            origins.watch(run, standing(self._state, run.conversation))
+
+    def request_sent(self, run: Run, request: Request) -> None:
+        if not request.private and (id := self._conversation_of(run)) is not None:
+            self._state.ledger.add_request(id, run.settings.model, request)
+
+    def turn_finished(self, run: Run, turn: Turn) -> None:
+        self._state.ledger.add_turn(self._conversation_of(run) or _PYTHON, turn)
+
+    def _conversation_of(self, run: Run) -> str | None:
+        """The id of the kernel's conversation that the run is part of, or that a cell forked for it."""
+        outermost = run.lineage[-1]
+        id = outermost.conversation.id
+        is_ours = outermost.cell is not None or self._state.conversations.get(id) is outermost.conversation
+        return id if is_ours else None
 
     def progress(self, total: int) -> AbstractContextManager[Progress]:
         self._show_results_as_traces()  # An evaluation may take every result from its file.
-        if not display._has_front_end(self._shell):
+        if not static.has_front_end(self._shell):
             return super().progress(total)
         return progress.bar(self._shell, total)
 
     def _show_results_as_traces(self) -> None:
         formatters: Any = self._shell.display_formatter
-        formatters.mimebundle_formatter.for_type(RunResult, display.bundle)
+        formatters.mimebundle_formatter.for_type(RunResult, static.bundle)
 
     def tool_defined(self, function: Callable[..., Any]) -> None:
         written = inspect.unwrap(innermost(function)[0])
@@ -118,12 +123,12 @@ class KernelHost(Host):
             self._state.tools.expect(written.__qualname__)
 
 
-def standing(state: State, conversation: Conversation) -> dict[str, Any]:
+def standing(state: KernelState, conversation: Conversation) -> dict[str, Any]:
     """The kernel's lasting settings, so that an export can tell them from a cell's options."""
     config = state.config
     held = state.shell.user_ns.get(config.model.strip("{}")) if isinstance(config.model, str) else None
     return {
-        **{name: getattr(config, name) for name in (*PLAIN, "summarizer")},
+        **config.values_of([*PLAIN, "summarizer"]),
         "model": (config.model, config.base_url, held if isinstance(held, str) else id(held)),
         "system": (config.system, conversation.system),
     }

@@ -12,15 +12,15 @@ from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class
 
 from nbagent.errors import AgentError, ConfigError, FileError
 from nbagent.notebook import commands
-from nbagent.notebook.display import show
+from nbagent.notebook.display.static import show
+from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.options import ASK, CONVERSATION, parse
-from nbagent.notebook.state import State
-from nbagent.render.formats import visible
+from nbagent.render.outputs import plain
 
 
 @magics_class
 class AgentMagics(Magics):
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: KernelState) -> None:
         super().__init__(state.shell)
         self._state = state
 
@@ -31,7 +31,7 @@ class AgentMagics(Magics):
         with _briefly():
             if cell is None or line.strip() in ("-h", "--help"):
                 return commands.dispatch(self._state, line)
-            from nbagent.notebook import running
+            from nbagent.notebook.commands.conversing import ask_in_cell
 
             options = parse(line, ASK)
             if options.words:
@@ -40,7 +40,7 @@ class AgentMagics(Magics):
                     "and a value with spaces goes in quotes."
                 )
             text, whole = self._state.cells.body("agent", cell)
-            running.ask(self._state, options, text, whole_cell=whole)
+            ask_in_cell(self._state, options, text, whole_cell=whole)
 
     @no_var_expand
     @cell_magic
@@ -87,7 +87,7 @@ def _briefly() -> Iterator[None]:
         yield
     except (AgentError, KeyboardInterrupt) as error:
         if isinstance(error, ConfigError | FileError) and error.result is None:
-            raise UsageError(visible(str(error))) from None
-        line = visible(f"{type(error).__name__}: {error}".rstrip(": "))
+            raise UsageError(plain(str(error))) from None
+        line = plain(f"{type(error).__name__}: {error}".rstrip(": "))
         vars(error)["_render_traceback_"] = lambda: [line]
         raise

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nbagent.errors import ConfigError, did_you_mean
+from nbagent.settings import DECLARED, declared
 
 
 def _number(text: str) -> float:
@@ -68,26 +69,17 @@ BASE_URL = Option("base-url", "", "URL", "The model's server.")
 MODEL = Option("model", "m", "MODEL", "provider:model, or a variable. Give several to compare.", many=True)
 NO_WAIT = Option("no-wait", "", "", "Leave approvals pending in place of asking.")
 
+_READERS: dict[type | None, Callable[[str], Any]] = {int: _count, float: _number}
+
+
+def _flag_of(name: str) -> Option:
+    setting = DECLARED[name]
+    value = setting.flag if isinstance(setting.flag, str) else ""
+    return Option(name.replace("_", "-"), "", value, setting.help, _READERS.get(setting.kind.plain, str))
+
+
 # Each of these sets the `Agent` setting of the same name.
-SETTINGS = (
-    Option("max-turns", "", "N", "The most model round trips.", _count),
-    Option("timeout", "", "SECONDS", "The time for the whole run.", _number),
-    Option("request-timeout", "", "SECONDS", "The longest silence from the server.", _number),
-    Option("max-retries", "", "N", "The most repeats of one request.", _count),
-    Option("max-tokens", "", "N", "The most tokens in one reply.", _count),
-    Option("max-cost", "", "DOLLARS", "The run's budget in money.", _number),
-    Option("max-total-tokens", "", "N", "The run's budget in tokens.", _count),
-    Option("max-messages", "", "N", "The most messages in one request.", _count),
-    Option("max-chars", "", "N", "The most characters in one request.", _count),
-    Option("temperature", "", "T", "The sampling temperature.", _number),
-    Option("reasoning-effort", "", "LEVEL", "How hard a reasoning model thinks."),
-    Option("tool-choice", "", "CHOICE", "auto, none, required, or a tool's name."),
-    Option("source", "", "LABEL", "A label for the run's events and usage."),
-    Option("schemas-only", "", "", "Send shapes and types of objects, and no cell values."),
-    Option("private", "", "", "Keep content out of traces, logs, recordings and autosaves."),
-    Option("text-tools", "", "", "Describe the tools in the prompt, for a model without native calls."),
-    Option("fresh", "", "", "Replace the recorded replies."),
-)
+SETTINGS = tuple(map(_flag_of, declared(lambda each: each.flag)))
 
 ASK = (
     MODEL,

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from nbagent.errors import ConfigError, ToolDefinitionError, did_you_mean
-from nbagent.run.settings import WEB_SEARCH
-from nbagent.tools import builtins
+from nbagent.settings import WEB_SEARCH
+from nbagent.tools import by_name as built_ins
 from nbagent.tools.definition import Tool, is_marked
 from nbagent.tools.toolkit import Toolkit
 
@@ -46,7 +46,7 @@ class Registry:
         """Removing a function that is not registered does nothing, so the cell can be run twice."""
         names = tuple(map(self.registered_as, names))
         for name in names:
-            if name not in (*self.names, *self._made, *builtins.NAMES, WEB_SEARCH) and not self._holds_tool(
+            if name not in (*self.names, *self._made, *built_ins.NAMES, WEB_SEARCH) and not self._holds_tool(
                 name
             ):
                 raise ConfigError(
@@ -88,7 +88,7 @@ class Registry:
 
     def candidates(self) -> list[str]:
         """Every name that `add` could take."""
-        return [*self.functions(), *self.attached, *builtins.NAMES, WEB_SEARCH]
+        return [*self.functions(), *self.attached, *built_ins.NAMES, WEB_SEARCH]
 
     def functions(self) -> list[str]:
         """The variables that hold toolkits, agents, tools, or functions written in this notebook."""
@@ -108,19 +108,22 @@ class Registry:
             return self.attached[name]
         # A built-in that is registered stays one when a later import, such as of `files`, takes its name.
         variable = self._holds_tool(name) and (name in self._variables or name not in self.names)
-        if not variable and (name in self._variables or name not in builtins.NAMES):
+        if not variable and (name in self._variables or name not in built_ins.NAMES):
             return None
         source = self._namespace[name] if variable else None
         earlier = self._made.get(name)
         if earlier is None or earlier[0] is not source:
-            made = _make(name, source, earlier and earlier[1]) if variable else builtins.make(name)
+            made = _make(name, source, earlier and earlier[1]) if variable else built_ins.make(name)
             self._made[name] = (source, made)
         return self._made[name][1]
 
     def _enter(self, name: str, *, variable: bool) -> None:
         if name not in self.names:
             self.names.append(name)
-        (self._variables.add if variable else self._variables.discard)(name)
+        if variable:
+            self._variables.add(name)
+        else:
+            self._variables.discard(name)
 
     def _detach(self, name: str) -> None:
         if close := getattr(self.attached.pop(name, None), "close", None):
@@ -134,6 +137,8 @@ class Registry:
 class Offered(Toolkit):
     """The registry's tools, or the named ones, as they are whenever a request is made."""
 
+    stands_for_its_members = True
+
     def __init__(self, registry: Registry, names: Iterable[str] | None = None) -> None:
         super().__init__()
         self._registry = registry
@@ -146,6 +151,10 @@ class Offered(Toolkit):
     def prompts(self) -> list[str]:
         self._refresh()
         return super().prompts()
+
+    def members(self) -> list[Tool | Toolkit]:
+        self._refresh()
+        return super().members()
 
     def _refresh(self) -> None:
         names = self._registry.names if self._names is None else self._names

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from nbagent import jsonl
-from nbagent.history.files import plain, revive
 from nbagent.messages import Image, Json, Message
-from nbagent.models.keys import redact
-from nbagent.results import Note, Usage
+from nbagent.results import Note
+from nbagent.storable import plain, revive
+from nbagent.usage import Usage
 
 FORMAT = jsonl.Format("recording", 1)
 
 
 @dataclass(frozen=True, slots=True)
-class Sent:
+class RequestPiece:
     """A piece of a request. Its id covers the pieces before it, so one id stands for a whole list."""
 
     id: str
@@ -32,7 +31,7 @@ class Sent:
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class RequestIds:
     """A request, as the ids of the last piece of each of its lists."""
 
     system: str = ""
@@ -76,11 +75,11 @@ class Failure:
 
 
 @dataclass(frozen=True, slots=True)
-class Exchange:
+class RecordedReply:
     """What `model` made of a request: a `message` or an `error`. `asked` is its name, if it had another."""
 
     model: str
-    request: Question
+    request: RequestIds
     asked: str = ""
     message: Message | None = None
     error: Failure | None = None
@@ -139,14 +138,9 @@ class Returned:
         return f"result {self.id}"
 
 
-Entry: TypeAlias = Sent | Exchange | Answered | Returned
+Entry: TypeAlias = RequestPiece | RecordedReply | Answered | Returned
 
-_KINDS = {"sent": Sent, "reply": Exchange, "answer": Answered, "result": Returned}
-
-
-def to_line(entry: Entry) -> Json:
-    line: Json = mapped(plain(entry), redact)
-    return line
+_KINDS = {"sent": RequestPiece, "reply": RecordedReply, "answer": Answered, "result": Returned}
 
 
 def from_line(line: Json) -> Entry:
@@ -161,14 +155,3 @@ def from_line(line: Json) -> Entry:
 def digest(data: Any) -> str:
     text = json.dumps(data, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def mapped(data: Any, change: Callable[[str], str]) -> Any:
-    """JSON data with each text in it changed."""
-    if isinstance(data, str):
-        return change(data)
-    if isinstance(data, dict):
-        return {mapped(key, change): mapped(value, change) for key, value in data.items()}
-    if isinstance(data, list | tuple):
-        return [mapped(each, change) for each in data]
-    return data

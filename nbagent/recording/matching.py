@@ -8,21 +8,33 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from nbagent.messages import Image, Json, Message, Text, ToolCall
+from nbagent.messages import Json, Message, ToolCall, ToolResult, dispatch, skip
 from nbagent.models.base import Request, ToolSpec
-from nbagent.models.keys import redact
+from nbagent.models.keys import map_text, redact
 from nbagent.recording import scrubbing
-from nbagent.recording.entries import Question, Sent, digest, mapped
+from nbagent.recording.entries import RequestIds, RequestPiece, digest
 
 Item = TypeVar("Item", Message, ToolSpec)
 
 
 @dataclass(frozen=True, slots=True)
 class Outline:
-    """A request as it is matched, and the pieces that its ids stand for, in the order of `Question.ids`."""
+    """A request as it is matched, and the pieces that its ids stand for, in the order of `RequestIds.ids`.
 
-    question: Question
-    lists: tuple[list[Sent], ...]
+    `built_ins` are the names of the tools whose descriptions and schemas do not count.
+    """
+
+    ids: RequestIds
+    lists: tuple[list[RequestPiece], ...]
+    built_ins: frozenset[str]
+
+    def fits_tools(self, recorded: Sequence[RequestPiece]) -> bool:
+        """Whether these are the request's tools, however the built-ins among them were worded then."""
+        ours, theirs = ([each.content or {} for each in pieces] for pieces in (self.lists[1], recorded))
+        return len(ours) == len(theirs) and all(
+            new == old or (new["tool"] in self.built_ins and new["tool"] == old.get("tool"))
+            for new, old in zip(ours, theirs, strict=True)
+        )
 
 
 class Matcher:
@@ -35,12 +47,16 @@ class Matcher:
         start = int(bool(request.messages) and request.messages[0].role == "system")
         settings = [self._piece("", found)] if (found := _settings(request)) else []
         tools = self._chain(sorted(request.tools, key=lambda each: each.name), _tool)
-        system = self._chain(request.messages[:start], _message)
+        # A system message that is only there to carry an addition is no part of the match.
+        system = self._chain(
+            [each for each in request.messages[:start] if each.text or not each.addition], _message
+        )
         messages = self._chain(request.messages[start:], _message)
-        question = Question(
+        ids = RequestIds(
             _last_id(system), _last_id(tools), _last_id(settings), _last_id(messages), request.sample
         )
-        return Outline(question, (settings, tools, system, messages))
+        built_ins = frozenset(each.name for each in request.tools if each.built_in)
+        return Outline(ids, (settings, tools, system, messages), built_ins)
 
     def call_id(self, messages: Sequence[Message], call: ToolCall, sample: int, question: str = "") -> str:
         """Stands for this call at this point of this conversation. Its arguments are never scrubbed."""
@@ -55,47 +71,56 @@ class Matcher:
     def scrubbed(self, text: str) -> str:
         return scrubbing.scrubbed(redact(text), self._scrubbers)
 
-    def _chain(self, items: Iterable[Item], content: Callable[[Item], Json]) -> list[Sent]:
+    def _chain(self, items: Iterable[Item], content: Callable[[Item], Json]) -> list[RequestPiece]:
         """An item is scrubbed once, and hashed again only when what comes before it has changed."""
         pieces, after = [], ""
         for item in items:
-            piece: Sent | None = item.memo.get(self._memo)
+            piece: RequestPiece | None = item.memo.get(self._memo)
             if piece is None:
                 piece = item.memo[self._memo] = self._piece(after, content(item))
             elif piece.after != after:
-                piece = item.memo[self._memo] = Sent(digest([after, piece.content]), after, piece.content)
+                piece = item.memo[self._memo] = RequestPiece(
+                    digest([after, piece.content]), after, piece.content
+                )
             pieces.append(piece)
             after = piece.id
         return pieces
 
-    def _piece(self, after: str, content: Json) -> Sent:
+    def _piece(self, after: str, content: Json) -> RequestPiece:
         clean = {
-            name: value if name in ("role", "images") else mapped(value, self.scrubbed)
+            name: value if name in ("role", "images") else map_text(value, self.scrubbed)
             for name, value in content.items()
         }
-        return Sent(digest([after, clean]), after, clean)
+        return RequestPiece(digest([after, clean]), after, clean)
 
 
-def _last_id(pieces: list[Sent]) -> str:
+def _last_id(pieces: list[RequestPiece]) -> str:
     return pieces[-1].id if pieces else ""
 
 
 def _message(message: Message) -> Json:
     content: Json = {"role": message.role}
-    for result in message.results:
+    texts: list[str] = []
+    images: list[str] = []
+    calls: list[str] = []
+    results: list[ToolResult] = []
+    for part in message.parts:
+        dispatch(
+            part,
+            text=lambda text: texts.append(text.text),
+            image=lambda image: images.append(digest(image.data)),
+            call=lambda call: calls.append(_call(call)),
+            result=results.append,
+            # These come only from a reply, which the request before it already stands for.
+            reasoning=skip,
+            opaque=skip,
+        )
+    if not results:
+        content |= {"text": "".join(texts), "images": images, "calls": calls}
+    for result in results:
         # A plot's bytes differ between machines, so a tool's pictures are only counted.
-        content |= {
-            "name": result.name,
-            "is_error": result.is_error,
-            "text": result.text,
-            "images": len(result.images),
-        }
-    if not message.results:
-        content |= {
-            "text": "".join(part.text for part in message.parts if isinstance(part, Text)),
-            "images": [digest(part.data) for part in message.parts if isinstance(part, Image)],
-            "calls": [_call(call) for call in message.calls],
-        }
+        content |= {"name": result.name, "is_error": result.is_error}
+        content |= {"text": result.text, "images": len(result.images)}
     return {name: value for name, value in content.items() if value}
 
 
@@ -110,16 +135,14 @@ def _tool(spec: ToolSpec) -> Json:
 
 
 def _settings(request: Request) -> Json:
-    settings = {
-        "tool_choice": None if request.tool_choice == "auto" else request.tool_choice,
-        "output_schema": request.output_schema,
-        "max_tokens": request.max_tokens,
-        "temperature": None if request.temperature is None else float(request.temperature),
-        "reasoning_effort": request.reasoning_effort,
-        "provider_tools": request.provider_tools or None,
-        "extra_body": dict(request.extra_body) if request.extra_body else None,
-    }
-    return {name: _as_json(value) for name, value in settings.items() if value is not None}
+    settings = request.given_settings
+    if request.temperature is not None:
+        settings["temperature"] = float(request.temperature)
+    if not request.provider_tools:
+        settings.pop("provider_tools", None)
+    if settings.pop("extra_body", None):
+        settings["extra_body"] = dict(request.extra_body or {})
+    return {name: _as_json(value) for name, value in settings.items()}
 
 
 def _as_json(value: Any) -> Any:

@@ -6,18 +6,15 @@ import difflib
 import json
 import os
 import shlex
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from nbagent.errors import ReplayError
 from nbagent.messages import Json, ToolCall
 from nbagent.models.base import Request
-from nbagent.recording.entries import Entry, Exchange, Sent
+from nbagent.recording.entries import Entry, RecordedReply, RequestPiece
 from nbagent.recording.matching import Outline
 from nbagent.recording.store import pieces_of
-
-if TYPE_CHECKING:
-    from nbagent.recording.recording import Recording
+from nbagent.recording.tape import Tape
+from nbagent.wording import common_start, first
 
 _CANDIDATES = 30
 _COMPARED_CHARS = 1000
@@ -26,7 +23,7 @@ _SHOWN_LINES = 20
 _WIDTH = 140
 
 
-def of_request(recording: Recording, model: str, request: Request, outline: Outline) -> ReplayError:
+def of_request(recording: Tape, model: str, request: Request, outline: Outline) -> ReplayError:
     name = recording.path.name
     if request.private:
         return ReplayError(
@@ -34,10 +31,12 @@ def of_request(recording: Recording, model: str, request: Request, outline: Outl
             "Tag the cell nbval-skip, or give that agent recording=False."
         )
     prompt = _prompt(outline.lists[-1])
-    lines = [f"{name} has no reply for the prompt {prompt[:200] + '…' * (len(prompt) > 200)!r}."]
-    entries = recording._store.entries()
+    lines = [f"{name} has no reply for the prompt {first(prompt, 200)!r}."]
+    entries = recording.all_entries()
     if nearest := _nearest(entries, model, outline):
         recorded = [pieces_of(entries, id) for id in nearest.request.ids]
+        if outline.fits_tools(recorded[1]):  # A built-in's wording is not why it missed.
+            recorded[1] = outline.lists[1]
         # Under its other name, the model is the same.
         old_model = model if model == nearest.asked else nearest.model
         old = _lines(old_model, nearest.request.sample, recorded)
@@ -50,18 +49,18 @@ def of_request(recording: Recording, model: str, request: Request, outline: Outl
     return ReplayError("\n".join([*lines, _way_out(recording)]))
 
 
-def of_result(recording: Recording, call: ToolCall) -> ReplayError:
-    arguments = recording._matcher.scrubbed(call.arguments)
+def of_result(recording: Tape, call: ToolCall) -> ReplayError:
+    arguments = recording.matcher.scrubbed(call.arguments)
     return ReplayError(
         f"{recording.path.name} has no result for the replayed tool {call.name}({arguments:.200}), "
         f"so it was not run.\n{_way_out(recording)}"
     )
 
 
-def _way_out(recording: Recording) -> str:
-    start = (
-        "To record again, " + "take away the mode 'replay' where it is opened, and " * recording._mode_given
-    )
+def _way_out(recording: Tape) -> str:
+    start = "To record again, "
+    if recording.mode_was_given:
+        start += "take away the mode 'replay' where it is opened, and "
     test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
     notebook = test.partition("::")[0] or os.environ.get("JPY_SESSION_NAME", "")
     if notebook.endswith(".ipynb"):
@@ -70,48 +69,50 @@ def _way_out(recording: Recording) -> str:
     return f"{start}run: NBAGENT_RECORDING=auto {command} (for a notebook: nbagent record NOTEBOOK)"
 
 
-def _nearest(entries: dict[str, Entry], model: str, outline: Outline) -> Exchange | None:
+def _nearest(entries: dict[str, Entry], model: str, outline: Outline) -> RecordedReply | None:
     """Of those with the same prompt, if any, the one with the fewest and smallest differences."""
     messages = outline.lists[-1]
     depths, prompt = {piece.id: depth for depth, piece in enumerate(messages, 1)}, _prompt(messages)
     # For the list that ends at each piece: the messages shared with ours, the others, and its last prompt.
     places = {"": (0, 0, "")}
     for piece in entries.values():
-        if isinstance(piece, Sent):
+        if isinstance(piece, RequestPiece):
             shared, others, last = places.get(piece.after, places[""])
             counts = (depths[piece.id], 0) if piece.id in depths else (shared, others + 1)
             places[piece.id] = (*counts, _prompt([piece]) or last)
 
-    def distance(each: Exchange) -> tuple[bool, int, int]:
+    def distance(each: RecordedReply) -> tuple[bool, int, int]:
         shared, others, last = places.get(each.request.messages, places[""])
-        ours = outline.question
+        ours = outline.ids
         fields = sum(a != b for a, b in zip(each.request.ids[:-1], ours.ids[:-1], strict=True))
         fields += (each.request.sample != ours.sample) + (model not in (each.model, each.asked))
         return last != prompt, len(messages) - shared + fields, abs(shared + others - len(messages))
 
-    def likeness(each: Exchange) -> float:
+    def likeness(each: RecordedReply) -> float:
         old = "\n".join(_described(pieces_of(entries, each.request.messages)[-1:]))
         new = "\n".join(_described(messages[-1:]))
         return difflib.SequenceMatcher(None, old[:_COMPARED_CHARS], new[:_COMPARED_CHARS]).ratio()
 
-    exchanges = [each for each in entries.values() if isinstance(each, Exchange)]
-    least = min(map(distance, exchanges), default=None)
+    replies = [each for each in entries.values() if isinstance(each, RecordedReply)]
+    least = min(map(distance, replies), default=None)
     return max(
-        [each for each in exchanges if distance(each) == least][:_CANDIDATES], key=likeness, default=None
+        [each for each in replies if distance(each) == least][:_CANDIDATES], key=likeness, default=None
     )
 
 
-def _prompt(messages: list[Sent]) -> str:
+def _prompt(messages: list[RequestPiece]) -> str:
     contents = (each.content or {} for each in reversed(messages))
     return next((str(each.get("text", "")) for each in contents if each.get("role") == "user"), "")
 
 
-def _lines(model: str, sample: int, lists: list[list[Sent]]) -> list[str]:
-    head = [f"model: {model}", *[f"sample: {sample}"] * bool(sample)]
+def _lines(model: str, sample: int, lists: list[list[RequestPiece]]) -> list[str]:
+    head = [f"model: {model}"]
+    if sample:
+        head.append(f"sample: {sample}")
     return [*head, *(line for pieces in lists for line in _described(pieces))]
 
 
-def _described(pieces: list[Sent]) -> list[str]:
+def _described(pieces: list[RequestPiece]) -> list[str]:
     return [line for piece in pieces for line in _piece_lines(dict(piece.content or {}))]
 
 
@@ -131,24 +132,19 @@ def _piece_lines(content: Json) -> list[str]:
 
 
 def _diff(old: list[str], new: list[str]) -> list[str]:
-    start = max(0, _shared(old, new) - 1)
+    start = max(0, common_start(old, new) - 1)
     old, new = old[start : start + _COMPARED_LINES], new[start : start + _COMPARED_LINES]
     lines: list[str] = []
     for group in difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(1):
-        lines += ["  …"] * bool(lines)
+        if lines:
+            lines.append("  …")
         for action, *ends in group:
             before, after = old[ends[0] : ends[1]], new[ends[2] : ends[3]]
             if action == "equal":
                 lines += [f"  {_clipped(line)}" for line in before]
             else:
                 lines += _side("-", before, after) + _side("+", after, before)
-    return lines[:_SHOWN_LINES] + ["  …"] * (len(lines) > _SHOWN_LINES)
-
-
-def _shared(one: Sequence[str], other: Sequence[str]) -> int:
-    """How many items they start with in common."""
-    differing = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))
+    return [*lines[:_SHOWN_LINES], "  …"] if len(lines) > _SHOWN_LINES else lines
 
 
 def _side(mark: str, lines: list[str], others: list[str]) -> list[str]:
@@ -158,12 +154,14 @@ def _side(mark: str, lines: list[str], others: list[str]) -> list[str]:
         f"{mark} {_clipped(line, others[index] if index < len(others) else '')}"
         for index, line in enumerate(lines[:most])
     ]
-    return shown + [f"{mark} … {len(lines) - most:,} more"] * (len(lines) > most)
+    if len(lines) > most:
+        shown.append(f"{mark} … {len(lines) - most:,} more")
+    return shown
 
 
 def _clipped(line: str, other: str = "") -> str:
     """A long line is shown where it starts to differ from `other`."""
-    if len(line) > _WIDTH and (start := _shared(line, other) - _WIDTH // 3) > _WIDTH // 3:
+    if len(line) > _WIDTH and (start := common_start(line, other) - _WIDTH // 3) > _WIDTH // 3:
         line = f"{line.partition(':')[0]:.40}: …{line[start:]}"
-    text = line[:_WIDTH] + "…" * (len(line) > _WIDTH)
+    text = first(line, _WIDTH)
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -4,32 +4,26 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nbagent import errors
 from nbagent.errors import BadReplyError, ContextOverflowError, ProviderError, RefusalError
 from nbagent.events import Event, Notice, ReasoningDelta, Reply, Retry, TextDelta
-from nbagent.models.base import Model, Request, Wrapper
-from nbagent.recording.entries import Counts, Exchange, Failure, Question
+from nbagent.models.base import Model, Request, Wrapper, streaming
+from nbagent.models.catalog import names_of
+from nbagent.recording.entries import Counts, Failure, RecordedReply
 from nbagent.recording.matching import Outline
-from nbagent.results import Note, Usage
-
-if TYPE_CHECKING:
-    from nbagent.recording.recording import Recording
+from nbagent.recording.tape import Tape
+from nbagent.results import Note
+from nbagent.usage import Usage
 
 _LOCAL = "local"
-
-
-class ReplayedRetry(Retry):
-    """An attempt that was billed when the recording was made. It counts in usage, but not as spent."""
-
-    replayed = True
 
 
 class Recorded(Wrapper):
     """Without `writes`, the recording is only read."""
 
-    def __init__(self, model: Model, recording: Recording, *, writes: bool = True) -> None:
+    def __init__(self, model: Model, recording: Tape, *, writes: bool = True) -> None:
         super().__init__(model)
         self.recorded_in = recording
         self._writes = writes
@@ -42,16 +36,16 @@ class Recorded(Wrapper):
 
     def stream(self, request: Request) -> Iterator[Event]:
         recording = self.recorded_in
-        outline = recording._matcher.outline(request)
-        found = self._find(outline.question)
+        outline = recording.matcher.outline(request)
+        found = self._find(outline)
         if found and (recording.mode == "replay" or (not request.fresh and _is_lasting(found))):
-            recording._use(found)
+            recording.mark_used(found)
             yield from self._replay(found)
         elif recording.mode == "replay":
             from nbagent.recording import misses
 
             raise misses.of_request(recording, names_of(self.model)[0], request, outline)
-        elif not recording._takes(self.model):
+        elif not recording.takes_model(self.model):
             if request.messages and request.messages[-1].role == "user":
                 yield Notice(Note(self._unrecorded(), "recording"))
             yield from self._live(request)
@@ -63,18 +57,21 @@ class Recorded(Wrapper):
     def __repr__(self) -> str:
         return f"{self.recorded_in!r}.wrap({self.model!r})"
 
-    def _find(self, question: Question) -> Exchange | None:
+    def _find(self, outline: Outline) -> RecordedReply | None:
         names = names_of(self.model)
-        for name in [*names, _LOCAL] if names[0].startswith(f"{_LOCAL}:") else names:
-            found = self.recorded_in._find(question.key(name))
-            if isinstance(found, Exchange) and (name in names or found.model == names[0]):
-                return found
+        # Weights that are named also find what they said when they were asked for as plain `local`.
+        candidates = [*names, _LOCAL] if names[0].startswith(f"{_LOCAL}:") else names
+        for ids in self.recorded_in.spellings(outline):
+            for name in candidates:
+                found = self.recorded_in.find_entry(ids.key(name))
+                if isinstance(found, RecordedReply) and (name in names or found.model == names[0]):
+                    return found
         return None
 
-    def _replay(self, found: Exchange) -> Iterator[Event]:
+    def _replay(self, found: RecordedReply) -> Iterator[Event]:
         self._answered = found.model
         for attempt, counts in enumerate(found.retried, 1):
-            yield ReplayedRetry("replayed from the recording", attempt, usage=counts.usage())
+            yield Retry("replayed from the recording", attempt, usage=counts.usage(), replayed=True)
         yield from map(Notice, found.notes)
         usage = found.usage.usage() if found.usage else None
         if found.error:
@@ -93,79 +90,60 @@ class Recorded(Wrapper):
 
     def _live(self, request: Request) -> Iterator[Event]:
         self._answered = None
-        events = self.model.stream(request)
-        try:
+        with streaming(self.model, request) as events:
             yield from events
-        finally:
-            if close := getattr(events, "close", None):
-                close()
 
     def _record(self, request: Request, outline: Outline) -> Iterator[Event]:
         asked = names_of(self.model)[0]
         retried: list[Counts] = []
         notes: list[Note] = []
 
-        def keep(usage: Usage | None, *, replace: bool, **outcome: Any) -> Exchange:
+        def keep(usage: Usage | None, *, replace: bool, **outcome: Any) -> RecordedReply:
             name = self.model.name
-            exchange = Exchange(
+            entry = RecordedReply(
                 name,
-                outline.question,
+                outline.ids,
                 "" if asked == name else asked,
                 usage=Counts.of(usage) if usage else None,
                 retried=tuple(retried),
                 notes=tuple(notes),
                 **outcome,
             )
-            held = self.recorded_in._keep(exchange, outline.lists, replace=replace)
-            return held if isinstance(held, Exchange) else exchange
+            held = self.recorded_in.keep_entry(entry, outline, replace=replace)
+            return held if isinstance(held, RecordedReply) else entry
 
         self._answered = None
-        events = self.model.stream(request)
         try:
-            for event in events:
-                if isinstance(event, Retry) and event.usage:
-                    retried.append(Counts.of(event.usage))
-                elif isinstance(event, Notice) and event.note.stable:
-                    notes.append(event.note)
-                elif isinstance(event, Reply):
-                    held = keep(event.usage, replace=request.fresh, message=event.message, stop=event.stop)
-                    # Of two equal requests at once, both go on with the one reply that a replay will give.
-                    event = dataclasses.replace(event, message=held.message or event.message, stop=held.stop)
-                    if failure := self.recorded_in.failure:
-                        text = f"Recording failed, so the latest replies are only in memory. {failure}"
-                        yield Notice(Note(text, "warning"))
-                yield event
+            with streaming(self.model, request) as events:
+                for event in events:
+                    if isinstance(event, Retry) and event.usage:
+                        retried.append(Counts.of(event.usage))
+                    elif isinstance(event, Notice) and event.note.stable:
+                        notes.append(event.note)
+                    elif isinstance(event, Reply):
+                        held = keep(
+                            event.usage, replace=request.fresh, message=event.message, stop=event.stop
+                        )
+                        # Of two equal requests at once, both go on with the reply that a replay will give.
+                        event = dataclasses.replace(
+                            event, message=held.message or event.message, stop=held.stop
+                        )
+                        if failure := self.recorded_in.failure:
+                            text = f"Recording failed, so the latest replies are only in memory. {failure}"
+                            yield Notice(Note(text, "warning"))
+                    yield event
         except ProviderError as error:
             if outcome := _as_outcome(error):
                 keep(error.usage, replace=False, error=outcome)
             raise
-        finally:
-            if close := getattr(events, "close", None):
-                close()
 
     def _unrecorded(self) -> str:
         recording = self.recorded_in
         return (
             f"{self.model.name} runs live and is not recorded: {recording.path.name} was made with "
-            f"{', '.join(sorted(recording._models))}. To add it, open the recording with --any-model "
+            f"{', '.join(sorted(recording.models))}. To add it, open the recording with --any-model "
             "(any_model=True), or run `nbagent record NOTEBOOK`."
         )
-
-
-def names_of(model: Model) -> list[str]:
-    """The names that this model's replies may be under, first the one that it was asked for by."""
-    inner = model
-    while isinstance(inner, Wrapper):
-        inner = inner.model
-    name = inner.name if inner.name.startswith(_LOCAL) else model.name
-    if not name.startswith(_LOCAL):
-        return [name]
-    from nbagent.models import local
-
-    # The default model takes on its weights' name once they load, which a replay never does.
-    if name == _LOCAL or (isinstance(inner, local.LocalModel) and inner._weights is None):
-        return [_LOCAL, f"{_LOCAL}:{local.DEFAULT_WEIGHTS}", f"{_LOCAL}:{local.FALLBACK_WEIGHTS}"]
-    return [name]
 
 
 def _as_outcome(error: ProviderError) -> Failure | None:
@@ -176,6 +154,6 @@ def _as_outcome(error: ProviderError) -> Failure | None:
     return None
 
 
-def _is_lasting(found: Exchange) -> bool:
+def _is_lasting(found: RecordedReply) -> bool:
     """Outside replay mode, a refusal or a bad reply is worth another try. An overflow is not."""
     return found.error is None or found.error.type == "ContextOverflowError"

@@ -31,8 +31,11 @@ Scrubber = Callable[[str], str]
 
 def scrubbers(given: Any) -> tuple[Scrubber, ...]:
     """Functions from the forms that `scrub=` takes: one, or a list."""
-    many = isinstance(given, Iterable) and not isinstance(given, str | bytes)
-    return tuple(map(_scrubber, given if many else [] if given is None else [given]))
+    if given is None:
+        return ()
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes):
+        return tuple(map(_scrubber, given))
+    return (_scrubber(given),)
 
 
 def scrubbed(text: str, own: Iterable[Scrubber] = ()) -> str:

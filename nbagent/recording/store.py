@@ -13,7 +13,8 @@ from typing import IO
 
 from nbagent import jsonl
 from nbagent.errors import FileError
-from nbagent.recording.entries import FORMAT, Entry, Exchange, Sent, from_line, to_line
+from nbagent.recording.entries import FORMAT, Entry, RecordedReply, RequestPiece, from_line
+from nbagent.storable import plain
 
 # Up to this many entries, a replaced one leaves the file at once. Beyond, it stays until a prune,
 # since writing a long file again for each reply would take quadratic time.
@@ -62,7 +63,7 @@ class Store:
     def add(
         self,
         entry: Entry,
-        lists: Iterable[list[Sent]] = (),
+        lists: Iterable[list[RequestPiece]] = (),
         yields_to: Callable[[Entry], bool] = lambda other: False,
     ) -> Entry:
         """Write the entry and the pieces that are not there yet. Gives the entry that now holds."""
@@ -88,12 +89,14 @@ class Store:
             with self._locked() as file:
                 before = self._entries | self._unwritten
                 kept = {
-                    key: each for key, each in before.items() if isinstance(each, Sent) or not unused(key)
+                    key: each
+                    for key, each in before.items()
+                    if isinstance(each, RequestPiece) or not unused(key)
                 }
                 self._rewrite(file, _without_loose_pieces(kept))
             return len(before) - len(kept)
 
-    def _queue(self, entry: Entry, lists: Iterable[list[Sent]]) -> None:
+    def _queue(self, entry: Entry, lists: Iterable[list[RequestPiece]]) -> None:
         for pieces in lists:
             start = len(pieces)
             while start and pieces[start - 1].id not in self._entries:
@@ -106,7 +109,7 @@ class Store:
         if self._old is not None or (replaces and len(self._entries) <= _REWRITTEN):
             self._rewrite(file, self._entries | self._unwritten)
         else:
-            FORMAT.append(file, map(to_line, self._unwritten.values()))
+            FORMAT.append(file, map(plain, self._unwritten.values()))
             self._entries |= self._unwritten
             self._unwritten = {}
             self._mark(file)
@@ -114,7 +117,7 @@ class Store:
     def _rewrite(self, file: IO[bytes], entries: dict[str, Entry]) -> None:
         if sys.platform == "win32":
             file.close()  # An open file cannot be replaced there.
-        FORMAT.write(self.path, map(to_line, entries.values()))
+        FORMAT.write(self.path, map(plain, entries.values()))
         # The lock was on the old file, so another writer may be at the new one already: read it again.
         self._entries, self._unwritten, self._old, self._read = entries, {}, None, None
 
@@ -178,10 +181,10 @@ class Store:
         return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def pieces_of(entries: dict[str, Entry], id: str, stop: Iterable[str] = ()) -> list[Sent]:
+def pieces_of(entries: dict[str, Entry], id: str, stop: Iterable[str] = ()) -> list[RequestPiece]:
     """The list that ends with this id, back to any id in `stop`, as far as the file has it."""
-    found: dict[str, Sent] = {}
-    while isinstance(piece := entries.get(id), Sent) and id not in found and id not in stop:
+    found: dict[str, RequestPiece] = {}
+    while isinstance(piece := entries.get(id), RequestPiece) and id not in found and id not in stop:
         found[id], id = piece, piece.after
     return list(reversed(found.values()))
 
@@ -189,9 +192,9 @@ def pieces_of(entries: dict[str, Entry], id: str, stop: Iterable[str] = ()) -> l
 def _without_loose_pieces(entries: dict[str, Entry]) -> dict[str, Entry]:
     needed: set[str] = set()
     for entry in entries.values():
-        for id in entry.request.ids if isinstance(entry, Exchange) else ():
+        for id in entry.request.ids if isinstance(entry, RecordedReply) else ():
             needed.update([each.id for each in pieces_of(entries, id, needed)])
-    return {key: each for key, each in entries.items() if key in needed or not isinstance(each, Sent)}
+    return {key: each for key, each in entries.items() if key in needed or not isinstance(each, RequestPiece)}
 
 
 def _before(file: IO[bytes], end: int) -> bytes:

@@ -6,14 +6,15 @@ import dataclasses
 import textwrap
 from collections.abc import Mapping, Sequence
 
-from nbagent.messages import Json
+from nbagent.privacy import DISPLAY
 from nbagent.render import formats, rows
 from nbagent.render import html as trace_html
-from nbagent.render.elements import LINE, Html, badge, banner, escape, remark, root, table
-from nbagent.render.formats import duration, number, one_line, plural, visible
+from nbagent.render.elements import LINE, Html, badge, banner, escape, remark, table
+from nbagent.render.formats import duration, number, one_line, visible
 from nbagent.render.text import transcript
 from nbagent.render.usage import summary, usage_line
 from nbagent.results import Note, RunResult
+from nbagent.wording import plural
 
 MOST_SHOWN = 24
 _HEADERS = ("Run", "Status", "Turns", "Tool calls", "Tokens in", "Tokens out", "Cost", "Time")
@@ -39,7 +40,7 @@ def html(results: Mapping[str, RunResult], notes: Sequence[Note]) -> str:
     steps, shown = trace_html.Steps(), list(results.items())[:MOST_SHOWN]
     columns = "".join(_column(name, run(result, steps)) for name, result in shown)
     hidden = len(results) - len(shown)
-    return root(
+    return (
         "".join(map(rows.note_row, notes))
         + table(_HEADERS, (_figures(*each) for each in results.items()), right=range(2, len(_HEADERS)))
         + f'<div style="display:flex;flex-wrap:wrap;margin:0 -4px">{columns}</div>'
@@ -47,13 +48,9 @@ def html(results: Mapping[str, RunResult], notes: Sequence[Note]) -> str:
     )
 
 
-def output(plain: str, markup: str) -> tuple[Json, Json]:
-    """What `_repr_mimebundle_` returns. The metadata marks it as ours, so that nbval skips the HTML."""
-    return {"text/plain": plain, "text/html": markup}, {"nbagent": {"version": 1}}
-
-
 def run(result: RunResult, steps: trace_html.Steps) -> str:
     """The trace of one run among many. `%agent approve` cannot reach it, so that is not offered."""
+    result = DISPLAY.result(result)
     if result.status == "pending":
         ending = banner(f"<b>{escape(result.reason)}</b><div>{escape(_NOBODY_IS_ASKED)}</div>")
     else:

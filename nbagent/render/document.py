@@ -9,10 +9,12 @@ from typing import NamedTuple
 from nbagent.messages import Image, Message, Opaque, Reasoning, ToolCall, ToolResult
 from nbagent.render import displays, elements, formats
 from nbagent.render.elements import escape, label, pre
-from nbagent.render.formats import one_line, plural, visible
+from nbagent.render.formats import one_line, visible
 from nbagent.render.markdown import MAX_CHARS, markdown
 from nbagent.render.outline import Item, Prose, turn_items
-from nbagent.results import Turn, Usage
+from nbagent.results import Turn
+from nbagent.usage import Usage
+from nbagent.wording import fenced, plural
 
 # What could open HTML, a link, an image, code or maths. A code span that holds none of it is left alone.
 _ACTIVE = re.compile(r"(?<!`)`[^`<&\[\\$\n]+`(?!`)|[<&\[\\$`]|~(?=~~)|^([ >]*)#{1,3}(?= )", re.MULTILINE)
@@ -87,9 +89,9 @@ def _items(entries: Sequence[Entry]) -> Iterator[_Speaker | Message | _Call | It
     for index, (message, model) in enumerate(entries):
         if message.role == "tool":
             continue
-        name = (
-            "User" if message.role == "user" else f"Assistant ({one_line(model)})" if model else "Assistant"
-        )
+        name = f"Assistant ({one_line(model)})" if model else "Assistant"
+        if message.role == "user":
+            name = "User"
         if name != speaker or message.role == "user":
             yield _Speaker(speaker := name)
         if message.role == "user":
@@ -102,14 +104,14 @@ def _items(entries: Sequence[Entry]) -> Iterator[_Speaker | Message | _Call | It
 
 
 def _heading(result: ToolResult | None) -> str:
-    return "No result" if result is None else "Error" if result.is_error else "Result"
+    if result is None:
+        return "No result"
+    return "Error" if result.is_error else "Result"
 
 
 def _card(item: _Call) -> str:
     call, result = item
-    mark = elements.coloured(
-        *(("?", "amber") if result is None else ("✗", "red") if result.is_error else ("✓", "green"))
-    )
+    mark = elements.coloured("?", "amber") if result is None else elements.tick(not result.is_error)
     arguments = ", ".join(f"{name}={formats.value(value)}" for name, value in call.args.items())
     line = f"({one_line(arguments, 60)})" + (f" → {one_line(result.text, 50)}" if result else "")
     line = f"<b>{escape(one_line(call.name))}</b>{escape(line)}"
@@ -158,7 +160,6 @@ def _line(text: str) -> str:
 
 
 def _fenced(text: str, language: str = "text") -> str:
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     # Some viewers draw a diagram or a formula from a block that names one.
     language = "text" if language.lower() in ("mermaid", "math", "html", "svg", "geojson") else language
-    return f"{fence}{language}\n{visible(text)}\n{fence}"
+    return fenced(visible(text), language)

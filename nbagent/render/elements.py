@@ -10,6 +10,7 @@ import html
 import re
 from collections.abc import Iterable, Sequence
 
+from nbagent.models.keys import redact
 from nbagent.render.formats import visible
 
 # Mid-tones, with about the same contrast on white as on black.
@@ -53,10 +54,13 @@ def escape(text: str) -> str:
 
 
 def root(body: str) -> str:
-    """The outermost element of each output. Inside it, only what is marked as maths is typeset."""
+    """The outermost element of each output. Inside it, only what is marked as maths is typeset.
+
+    All HTML passes through here on its way to a cell, a widget or a page, so known keys are masked here.
+    """
     return (
         '<div class="nbagent tex2jax_ignore mathjax_ignore" style="line-height:1.5;word-wrap:break-word">'
-        f"{body}</div>"
+        f"{redact(body)}</div>"
     )
 
 
@@ -75,16 +79,20 @@ def page(title: str, body: str) -> str:
 def details(summary: str, body: str, *, open: bool = False) -> str:
     """A quiet line that opens. Both parts are HTML."""
     return (
-        f'<details{" open" * open} style="margin:6px 0">'
+        f'<{_details(open)} style="margin:6px 0">'
         f'<summary style="cursor:pointer;font-size:12px;opacity:0.75">{summary}</summary>'
         f'<div style="padding:6px 0 2px 14px">{body}</div></details>'
     )
 
 
+def _details(open: bool) -> str:
+    return "details open" if open else "details"
+
+
 def card(summary: str, body: str, *, open: bool = False) -> str:
     """A boxed row that opens. Both parts are HTML."""
     return (
-        f'<details{" open" * open} style="margin:6px 0;border:{LINE};border-radius:6px">'
+        f'<{_details(open)} style="margin:6px 0;border:{LINE};border-radius:6px">'
         '<summary style="cursor:pointer;padding:5px 10px;font-size:13px;'
         f'background-color:rgba(128,128,128,0.07)">{summary}</summary>'
         f'<div style="padding:8px 12px 2px;border-top:{LINE}">{body}</div></details>'
@@ -111,6 +119,10 @@ def coloured(text: str, colour: str) -> str:
     return f'<span style="color:rgb({COLOURS[colour]})">{escape(text)}</span>'
 
 
+def tick(good: bool) -> str:
+    return coloured("✓", "green") if good else coloured("✗", "red")
+
+
 def remark(text: str) -> str:
     """A small, quiet line."""
     return f'<div style="margin:4px 0;font-size:12px;opacity:0.7">{escape(text)}</div>'
@@ -132,7 +144,8 @@ def pre(text: str) -> str:
 
 def code_box(body: str, *, scroll: bool = False) -> str:
     # A parser drops the line feed that follows the tag, which would otherwise be the text's own.
-    return f'<pre style="{_PRE}{";max-height:320px" * scroll}">\n{body}</pre>'
+    style = f"{_PRE};max-height:320px" if scroll else _PRE
+    return f'<pre style="{style}">\n{body}</pre>'
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Iterable[int] = ()) -> str:

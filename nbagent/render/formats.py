@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from nbagent.results import ToolRecord
+from nbagent.wording import cut_mark
 
 # Control codes, the marks that reorder text, and lone surrogates, which no message can carry.
 _HIDDEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -24,10 +25,6 @@ def clip(text: str, limit: int) -> str:
         return text
     tail = limit // 3
     return f"{text[: limit - tail]}{cut_mark(len(text) - limit)}{text[len(text) - tail :]}"
-
-
-def cut_mark(characters: int) -> str:
-    return f"\n… {plural(characters, 'character')} cut …\n"
 
 
 def one_line(text: str, limit: int = 80) -> str:
@@ -54,10 +51,6 @@ def value(item: object, indent: int | None = None) -> str:
 
 def number(count: int) -> str:
     return f"{count:,}"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def cost(dollars: float | None) -> str:

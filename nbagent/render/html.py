@@ -5,14 +5,16 @@ from __future__ import annotations
 import sys
 
 from nbagent.messages import Opaque, Reasoning
+from nbagent.privacy import DISPLAY
 from nbagent.render import rows, usage
-from nbagent.render.elements import banner, code, code_box, escape, pre, remark, root
-from nbagent.render.formats import clip, one_line, plural, value
+from nbagent.render.elements import banner, code, code_box, escape, pre, remark
+from nbagent.render.formats import clip, one_line, value
 from nbagent.render.highlight import highlight
 from nbagent.render.markdown import MAX_CHARS, markdown
 from nbagent.render.outline import Item, Prose, Summary, fold, outline
 from nbagent.render.text import commands
 from nbagent.results import Note, Pending, RunResult, ToolRecord
+from nbagent.wording import plural
 
 # What the steps of one output may take, in characters. Pictures are cheap for a browser; markup is not.
 MAX_MARKUP_CHARS = 1_500_000
@@ -22,13 +24,14 @@ MAX_PENDING_CHARS = 200_000
 
 def trace(result: RunResult) -> str:
     """The whole output of a run. Its size is bounded, however long the run was."""
-    return root(Steps().run(result) + ending(result) + usage.summary(result))
+    return Steps().run(result) + ending(result) + usage.summary(result)
 
 
 def ending(result: RunResult) -> str:
     """A banner for a run that is not done."""
     if result.status in ("done", "running"):
         return ""
+    result = DISPLAY.result(result)
     headline, _, more = clip(result.reason, 4000).partition("\n")
     body = f"<b>{escape(headline)}</b>" + (pre(more) if more.strip() else "")
     if result.status == "pending" and result.pending:
@@ -60,34 +63,33 @@ class Steps:
         self._markup = MAX_MARKUP_CHARS
         self._total = MAX_TOTAL_CHARS
 
-    def run(self, result: RunResult, *, private: bool = False, answer: bool = True) -> str:
-        private = private or result.private
-        items = outline(result, private=private)
+    def run(self, result: RunResult, *, answer: bool = True) -> str:
+        items = outline(result)
         if not answer:
             items = [item for item in items if not (isinstance(item, Prose) and item.final)]
         head, middle, tail = fold(items)
         typed = result.output is not None and not isinstance(result.output, str)
         # The latest steps matter most, so they have the first claim on the room.
-        drawn = [self.item(item, private=private, typed=typed) for item in reversed(head + tail)][::-1]
+        drawn = [self.item(item, typed=typed) for item in reversed(head + tail)][::-1]
         if middle:
             failed = sum(isinstance(item, ToolRecord) and item.is_error for item in middle)
             count = plural(len(middle), "more step") + (f", {failed:,} of them failed" if failed else "")
             drawn.insert(len(head), remark(f"… {count}. The result's steps has them all."))
         return "".join(drawn)
 
-    def item(self, item: Item, *, private: bool, typed: bool = False) -> str:
+    def item(self, item: Item, *, typed: bool = False) -> str:
         if isinstance(item, Prose) and item.final:
             if typed and item.text.lstrip().startswith(("{", "[")):
                 return code_box(highlight(clip(item.text, MAX_CHARS), "json"))
             return markdown(item.text)
         if isinstance(item, ToolRecord):
-            return self._call(item, private)
+            return self._call(item)
         if self._markup <= 0:
             return remark("…")
         if isinstance(item, Note):
             body = rows.note_row(item)
         elif isinstance(item, Opaque):
-            body = rows.provider_row(item, private=private)
+            body = rows.provider_row(item)
         elif isinstance(item, Reasoning):
             body = rows.aside("Reasoning", item.text)
         elif isinstance(item, Summary):
@@ -97,13 +99,13 @@ class Steps:
         self._markup -= len(body)
         return body
 
-    def _call(self, record: ToolRecord, private: bool) -> str:
+    def _call(self, record: ToolRecord) -> str:
         room = self._total if self._markup > 0 else 0
         nested = ""
         if (inner := record.nested) and room > 0:
             # The nested answer is the call's result, which the row shows, or hides, by itself.
-            nested = self.run(inner, private=private, answer=False)
-        body = rows.tool_row(record, private=private, nested=nested, room=min(room, rows.MAX_DISPLAY_CHARS))
+            nested = self.run(inner, answer=False)
+        body = rows.tool_row(record, nested=nested, room=min(room, rows.MAX_DISPLAY_CHARS))
         own = len(body) - len(nested)
         self._total -= own
         self._markup -= own - (_picture_chars(body) - _picture_chars(nested))

@@ -6,11 +6,12 @@ from nbagent import events
 from nbagent.messages import Opaque
 from nbagent.render import rows, segments
 from nbagent.render.elements import escape, remark
-from nbagent.render.formats import duration, one_line, plural
+from nbagent.render.formats import duration, one_line
 from nbagent.render.html import Steps
 from nbagent.render.markdown import markdown
 from nbagent.render.outline import Item, Summary, turn_items
 from nbagent.results import ToolRecord
+from nbagent.wording import plural
 
 # More finished blocks than this between two redraws go by too fast to read.
 MAX_NEW_BLOCKS = 12
@@ -29,14 +30,13 @@ class Block:
 
 
 class Fixed(Block):
-    def __init__(self, content: Item | str, private: bool = False) -> None:
+    def __init__(self, content: Item | str) -> None:
         self.content = content
-        self.private = private
 
     def html(self) -> str:
         if isinstance(self.content, str):
             return remark(self.content)
-        return Steps().item(self.content, private=self.private)
+        return Steps().item(self.content)
 
 
 class Words(Block):
@@ -62,32 +62,27 @@ class Thought(Words):
 
 
 class Call(Block):
-    def __init__(self, record: ToolRecord, private: bool) -> None:
+    def __init__(self, record: ToolRecord) -> None:
         self.record = record
-        self.private = private
         self.progress = ""
         self.nested: Timeline | None = None
         self.done = False
 
     def html(self) -> str:
         if self.done:
-            return Steps().item(self.record, private=self.private)
+            return Steps().item(self.record)
         nested = self.nested.glimpse() if self.nested else ""
-        return rows.running_row(self.record, private=self.private, progress=self.progress, nested=nested)
+        return rows.running_row(self.record, progress=self.progress, nested=nested)
 
 
 class Timeline:
-    """Takes a run's events. `take` gives the blocks that may need drawing, and forgets finished ones.
+    """Takes a run's events. `take` gives the blocks that may need drawing, and forgets finished ones."""
 
-    Under a private run, a nested one is `muted`: its words are a tool's result, and stay out.
-    """
-
-    def __init__(self, *, muted: bool = False) -> None:
-        self.private = self._muted = muted
+    def __init__(self) -> None:
         self.status = ""
         self._blocks: list[Block] = []
         self._streamed: list[Words] = []
-        self._calls: dict[int, Call] = {}
+        self._calls: dict[str, Call] = {}
 
     @property
     def busy(self) -> bool:
@@ -96,36 +91,35 @@ class Timeline:
 
     def add(self, event: events.Event) -> None:
         match event:
-            case events.TextDelta(text) if not self._muted:
+            case events.TextDelta(text):
                 self._stream(Words, text)
-            case events.ReasoningDelta(text) if not self.private:
+            case events.ReasoningDelta(text):
                 self._stream(Thought, text)
-            case events.RunStarted():
-                self.private = self.private or event.private
             case events.TurnStarted():
                 self._end_turn()
                 self.status = f"Waiting for {one_line(event.model) or 'the model'}…"
             case events.TurnFinished(turn):
                 self._end_turn(void=turn.kind == "dropped")
                 for item in turn_items(turn):
-                    if isinstance(item, Opaque) or (isinstance(item, Summary) and not self.private):
-                        self._blocks.append(Fixed(item, self.private))
+                    if isinstance(item, Opaque | Summary):
+                        self._blocks.append(Fixed(item))
             case events.Retry():
                 self._end_turn(void=True)
-                self.status = retry_line(event, self.private)
+                self.status = retry_line(event)
             case events.Notice(note):
                 self._blocks.append(Fixed(note))
             case events.ToolStarted(record):
                 self._call(record)
-            case events.ToolProgress(record, text) if id(record) in self._calls:
+            case events.ToolProgress(record, text) if record.id in self._calls:
                 self._call(record).progress = text
-            case events.Nested(record, inner) if id(record) in self._calls:
+            case events.Nested(record, inner) if record.id in self._calls:
                 call = self._call(record)
-                call.nested = call.nested or Timeline(muted=self.private)
+                call.nested = call.nested or Timeline()
                 call.nested.add(inner)
             case events.ToolFinished(record):
-                self._call(record).done = True
-                del self._calls[id(record)]
+                call = self._call(record)
+                call.record, call.done = record, True
+                del self._calls[record.id]
 
     def take(self) -> list[Block]:
         self._settle()
@@ -176,15 +170,15 @@ class Timeline:
         self._streamed, self.status = [], ""
 
     def _call(self, record: ToolRecord) -> Call:
-        if id(record) not in self._calls:
-            self._calls[id(record)] = Call(record, self.private)
-            self._blocks.append(self._calls[id(record)])
-        return self._calls[id(record)]
+        if record.id not in self._calls:
+            self._calls[record.id] = Call(record)
+            self._blocks.append(self._calls[record.id])
+        return self._calls[record.id]
 
 
-def retry_line(event: events.Retry, private: bool) -> str:
+def retry_line(event: events.Retry) -> str:
     wait = f" in {duration(event.wait)}" if event.wait else ""
-    return f"Trying again{wait}" + ("." if private else f": {one_line(event.reason, 200)}")
+    return f"Trying again{wait}: {one_line(event.reason, 200)}" if event.reason else f"Trying again{wait}."
 
 
 def _in_short(block: Block) -> str:
@@ -195,5 +189,5 @@ def _in_short(block: Block) -> str:
     if isinstance(block, Thought) and block.done:
         return remark("Reasoning")
     if isinstance(block, Call) and block.done:
-        return rows.brief_row(block.record, private=block.private)
+        return rows.brief_row(block.record)
     return block.html()

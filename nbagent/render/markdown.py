@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 
 from nbagent.render import maths
 from nbagent.render.elements import LINE, code, code_box, escape, literal, pre, remark
-from nbagent.render.formats import clip, plural, visible
+from nbagent.render.formats import clip, visible
 from nbagent.render.highlight import highlight
+from nbagent.wording import plural
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -42,6 +43,8 @@ def _most_cells(text: str) -> int:
 
 
 def _link(url: str) -> str:
+    if not url:  # As in "[text]()", which would lead to the page itself.
+        return "<a>"
     address = literal(url)
     return f'<a href="{address}" title="{address}" target="_blank" rel="noopener noreferrer nofollow">'
 

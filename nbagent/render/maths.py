@@ -114,7 +114,11 @@ def block_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     else:
         return False
     last = next(
-        (n for n in range(start, min(end, start + MAX_LINES)) if closer in line(n)[trim * (n == start) :]),
+        (
+            n
+            for n in range(start, min(end, start + MAX_LINES))
+            if closer in (line(n) if n > start else first[trim:])
+        ),
         None,
     )
     if last is None or not line(last).endswith(closer):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from nbagent.messages import Opaque, Reasoning, Text
+from nbagent.privacy import DISPLAY
 from nbagent.results import Note, RunResult, ToolRecord, Turn
 
 # A longer trace keeps this many items at each end.
@@ -32,20 +33,20 @@ class Summary:
 Item: TypeAlias = Prose | Summary | Reasoning | Opaque | Note | ToolRecord
 
 
-def outline(result: RunResult, *, private: bool = False) -> list[Item]:
+def outline(result: RunResult) -> list[Item]:
     """The items of a run. Of the model's words, a private run keeps only the answer."""
-    private = private or result.private
+    result = DISPLAY.result(result)
     items: list[Item] = []
     for step in result.steps:
         if isinstance(step, Turn):
-            items += (item for item in turn_items(step) if not private or isinstance(item, Opaque))
+            items += turn_items(step)
         else:
             items.append(step)
     return _with_answer(items, result.text)
 
 
 def turn_items(turn: Turn) -> Iterator[Item]:
-    if turn.kind == "summary":
+    if turn.kind == "summary" and turn.message.text:
         yield Summary(turn.message.text)
     if turn.kind in ("summary", "dropped"):
         return

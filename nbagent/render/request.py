@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import dataclasses
 import difflib
-import hashlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from nbagent.errors import AgentError
-from nbagent.messages import Image, Message, Opaque, Reasoning, Text, ToolCall, ToolResult, estimate_tokens
+from nbagent.messages import (
+    Message,
+    Part,
+    dispatch,
+    estimate_tokens,
+)
 from nbagent.models.base import Model, Request
+from nbagent.models.catalog import names_of
 from nbagent.models.keys import redact
-from nbagent.recording.replaying import names_of
 from nbagent.render import elements, formats
-from nbagent.render.formats import clip, number, one_line, plural
+from nbagent.render.formats import clip, number, one_line
 from nbagent.render.highlight import highlight
-from nbagent.render.text import _cut
+from nbagent.render.outputs import View
+from nbagent.render.text import cut, digest
+from nbagent.wording import common_start, cut_mark, plural
 
 MAX_LINES = 400
 MAX_LINE_CHARS = 500
@@ -26,28 +33,12 @@ MAX_TOOL_ROWS = 100
 # Beyond this many changed lines, matching them up could take minutes.
 _MOST_MATCHED = 2000
 
-_SETTINGS = (
-    "output_schema",
-    "max_tokens",
-    "temperature",
-    "reasoning_effort",
-    "provider_tools",
-    "extra_body",
-)
 _HEADERS = ("Part", "Tokens", "Share")
 _ESTIMATE = "Tokens are estimated, at four characters each."
 
 
-class View(NamedTuple):
-    """The arguments of `notebook.display.show`. Only `text` is free of addresses, ids and signatures."""
-
-    text: str
-    html: str
-    terminal: str
-
-
-class Previous(NamedTuple):
-    """The request to compare with."""
+class SentRequest(NamedTuple):
+    """A request that went to a model. `number` counts those of its conversation, from 1."""
 
     number: int
     model: Model
@@ -55,7 +46,7 @@ class Previous(NamedTuple):
 
 
 def view(
-    title: str, model: Model, request: Request, previous: Previous | None, remarks: Sequence[str] = ()
+    title: str, model: Model, request: Request, previous: SentRequest | None, remarks: Sequence[str] = ()
 ) -> View:
     """Its size is bounded, however large the request is. Of a private one, it shows only the sizes."""
     rows = parts(request)
@@ -64,7 +55,7 @@ def view(
     html += _size_table(rows) + elements.remark(_ESTIMATE)
     if request.private:
         hidden = "It is private, so its content is not shown."
-        return View(f"{head}\n{hidden}", elements.root(html + elements.remark(hidden)), f"{head}\n{hidden}")
+        return View(f"{head}\n{hidden}", html + elements.remark(hidden), f"{head}\n{hidden}")
 
     lines = outline(model, request)
     summary, changes = _changes(previous, lines)
@@ -77,9 +68,7 @@ def view(
     html += elements.card("As text", elements.pre(content), open=not changes)
     html += elements.card(elements.escape(about), _code(exact, "json"))
     tail = "\n".join(filter(None, [summary, changes]))
-    return View(
-        f"{head}\n\n{content}\n\n{tail}", elements.root(html), f"{head}\n\n{about}:\n{exact}\n\n{tail}"
-    )
+    return View(f"{head}\n\n{content}\n\n{tail}", html, f"{head}\n\n{about}:\n{exact}\n\n{tail}")
 
 
 def parts(request: Request) -> list[tuple[str, str, str]]:
@@ -105,10 +94,8 @@ def parts(request: Request) -> list[tuple[str, str, str]]:
 def outline(model: Model, request: Request) -> list[str]:
     """The request as lines that are the same for every provider, and on every run of a notebook."""
     lines = [f"model: {steady_name(model)}"]
-    if request.tool_choice != "auto":
-        lines.append(f"tool_choice: {request.tool_choice}")
-    given = ((name, getattr(request, name)) for name in _SETTINGS)
-    lines += [f"{name}: {formats.value(value)}" for name, value in given if value not in (None, ())]
+    for name, value in request.given_settings.items():
+        lines.append(f"{name}: {value if name == 'tool_choice' else formats.value(value)}")
     for tool in request.tools:
         lines += _section(f"tool {tool.name}", [tool.description, formats.value(tool.parameters)])
     for message in request.messages:
@@ -129,14 +116,15 @@ def _speaker(message: Message) -> str:
 
 def _content(message: Message) -> Iterator[str]:
     for part in message.parts:
-        if isinstance(part, Text | ToolResult):
-            yield part.text
-        elif isinstance(part, ToolCall):
-            yield f"→ {part.name}({part.arguments})"
-        elif isinstance(part, Reasoning):
-            yield "[reasoning]"
-        elif isinstance(part, Opaque):
-            yield f"[{part.name or 'provider data'}]"
+        yield dispatch(
+            part,
+            text=lambda text: text.text,
+            image=lambda _: "",  # Listed below, with those of a result.
+            call=lambda call: f"→ {call.name}({call.arguments})",
+            result=lambda result: result.text,
+            reasoning=lambda _: "[reasoning]",
+            opaque=lambda opaque: f"[{opaque.name or 'provider data'}]",
+        )
     yield from (f"[{image.media_type}]" for image in message.images)
 
 
@@ -145,7 +133,7 @@ def _section(heading: str, pieces: list[str]) -> list[str]:
     return [f"{heading}:", *(f"  {line}" for line in text.split("\n") if text)]
 
 
-def _changes(previous: Previous | None, lines: list[str]) -> tuple[str, str]:
+def _changes(previous: SentRequest | None, lines: list[str]) -> tuple[str, str]:
     """A sentence about what changed, and the diff."""
     if previous is None:
         return "There is no earlier request to compare with.", ""
@@ -158,10 +146,10 @@ def _changes(previous: Previous | None, lines: list[str]) -> tuple[str, str]:
 
 
 def _diff(old: list[str], new: list[str]) -> list[str]:
-    start = _shared(old, new)
+    start = common_start(old, new)
     if start == len(old) == len(new):
         return []
-    end = _shared(old[start:][::-1], new[start:][::-1])
+    end = common_start(old[start:][::-1], new[start:][::-1])
     if len(old) + len(new) - 2 * (start + end) > _MOST_MATCHED:
         gone, come = old[start : len(old) - end], new[start : len(new) - end]
         return [*(f"-{line}" for line in gone), *(f"+{line}" for line in come)]
@@ -170,22 +158,16 @@ def _diff(old: list[str], new: list[str]) -> list[str]:
     return [" …" if line.startswith("@@") else line for line in list(lines)[3:]]
 
 
-def _shared(old: list[str], new: list[str]) -> int:
-    pairs = enumerate(zip(old, new, strict=False))
-    return next((index for index, (one, other) in pairs if one != other), min(len(old), len(new)))
-
-
 def _bounded(lines: list[str]) -> str:
     """Whatever is cut leaves a digest, so that nbval still sees a change in it."""
     half = MAX_LINES // 2
     if len(lines) > MAX_LINES + 1:
-        middle = "\n".join(_cut(line, MAX_LINE_CHARS) for line in lines[half:-half])
-        digest = hashlib.sha256(middle.encode(errors="backslashreplace")).hexdigest()[:12]
-        mark = f"… {plural(len(lines) - MAX_LINES, 'more line')}, sha256 {digest}"
+        middle = "\n".join(cut(line, MAX_LINE_CHARS) for line in lines[half:-half])
+        mark = f"… {plural(len(lines) - MAX_LINES, 'more line')}, {digest(middle)}"
         lines = [*lines[:half], mark, *lines[-half:]]
     # A short request has room for its paragraphs whole.
     room = MAX_LINES * MAX_LINE_CHARS // len(lines)
-    return "\n".join(_cut(line, min(room, 8 * MAX_LINE_CHARS)).rstrip() for line in lines)
+    return "\n".join(cut(line, min(room, 8 * MAX_LINE_CHARS)).rstrip() for line in lines)
 
 
 def _exact(model: Model, request: Request) -> tuple[str, str]:
@@ -207,18 +189,19 @@ def _neutral(request: Request) -> dict[str, Any]:
     def part(each: Any) -> Any:
         if isinstance(each, tuple):
             return [part(item) for item in each]
-        if not isinstance(each, Text | Image | ToolCall | ToolResult | Reasoning | Opaque):
+        if not isinstance(each, Part):
             return each
-        return {name: part(value) for name in ("type", *each.__slots__) if (value := getattr(each, name))}
+        names = ("type", *(field.name for field in dataclasses.fields(each) if field.compare))
+        return {name: part(value) for name in names if (value := getattr(each, name))}
 
     return {
-        "messages": [{"role": each.role, "parts": part(each.parts)} for each in request.messages],
+        "messages": [{"role": each.role, "parts": part(each.as_sent().parts)} for each in request.messages],
         "tools": [
             {"name": each.name, "description": each.description, "parameters": each.parameters}
             for each in request.tools
         ],
         "tool_choice": request.tool_choice,
-        **{name: value for name in _SETTINGS if (value := getattr(request, name)) not in (None, ())},
+        **request.given_settings,
     }
 
 
@@ -237,7 +220,7 @@ def _shortened(value: Any, cuts: list[str]) -> Any:
     # A long run with no space in it is a picture or a signature, which nobody reads.
     limit = MAX_STRING_CHARS if len(text) <= 2000 or " " in text[:2000] else 200
     if len(text) > limit:
-        cuts.append(formats.cut_mark(len(text) - limit))
+        cuts.append(cut_mark(len(text) - limit))
     return clip(text, limit)
 
 

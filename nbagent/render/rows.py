@@ -40,13 +40,13 @@ _LANGUAGES = {"code": "python", "sql": "sql", "command": "bash"}
 _PRIVATE = "This run is private, so the details are not shown."
 
 
-def tool_row(record: ToolRecord, *, private: bool, nested: str = "", room: int = MAX_DISPLAY_CHARS) -> str:
+def tool_row(record: ToolRecord, *, nested: str = "", room: int = MAX_DISPLAY_CHARS) -> str:
     """A call that opens into its details. `nested` is the HTML of the run that it made.
 
     `room` is how many characters its displays may take. With none, the row is only its heading.
     """
-    heading = _heading(record, private)
-    if private:
+    heading = _heading(record)
+    if record.withheld:
         return card(heading, nested + remark(_PRIVATE))
     if room <= 0:
         return card(
@@ -70,32 +70,34 @@ def tool_row(record: ToolRecord, *, private: bool, nested: str = "", room: int =
         title = "Error" if record.state == "error" else "Result"
         title += f", kept as {one_line(record.handle)}" if record.handle else ""
         body.append(label(title) + pre(clip(record.output, MAX_SECTION_CHARS) or "(empty)"))
+    if record.addition:
+        body.append(label("Also told to the model") + pre(clip(record.addition, MAX_SECTION_CHARS)))
     if record.traceback:
         body.append(label("Traceback") + pre(clip(record.traceback, MAX_SECTION_CHARS).rstrip()))
     # A plot is often the point of the question, so it is not left behind a click.
     return card(heading, "".join(body), open=any(map(displays.has_image, shown)))
 
 
-def running_row(record: ToolRecord, *, private: bool, progress: str = "", nested: str = "") -> str:
+def running_row(record: ToolRecord, *, progress: str = "", nested: str = "") -> str:
     """A call in progress, open on its latest news. An update would close what a person had opened."""
     news = indented(nested) if nested else ""
-    if private:
-        return card(_heading(record, private), news or remark(_PRIVATE), open=bool(news))
+    if record.withheld:
+        return card(_heading(record), news or remark(_PRIVATE), open=bool(news))
     if text := displays.printed(record.printed[-1000:]):
         news += pre("\n".join(text.split("\n")[-6:]))
     if progress:
         news += f'<div style="margin:0 0 6px;font-size:13px">{escape(one_line(progress, 300))}</div>'
-    return card(_heading(record, private), news or _arguments(record), open=bool(news))
+    return card(_heading(record), news or _arguments(record), open=bool(news))
 
 
-def brief_row(record: ToolRecord, *, private: bool) -> str:
+def brief_row(record: ToolRecord) -> str:
     """A finished call without its details, for a view that is drawn again and again."""
-    return f'<div style="margin:4px 0;font-size:13px">{_heading(record, private)}</div>'
+    return f'<div style="margin:4px 0;font-size:13px">{_heading(record)}</div>'
 
 
-def provider_row(part: Opaque, *, private: bool) -> str:
+def provider_row(part: Opaque) -> str:
     """A tool that ran on the provider's side."""
-    detail = "" if private else part.detail
+    detail = part.detail
     heading = _line("●", "grey", part.name, f" {one_line(detail)}", badge("run by the provider"))
     return card(heading, pre(clip(detail, MAX_SECTION_CHARS)) if detail else remark("No details are shown."))
 
@@ -148,10 +150,10 @@ def _displayed(record: ToolRecord) -> list[Json]:
     ]
 
 
-def _heading(record: ToolRecord, private: bool) -> str:
+def _heading(record: ToolRecord) -> str:
     mark, colour = _STATES.get(record.state, ("●", "grey"))
-    call = "(…)" if private else f"({one_line(formats.arguments(record), 60)})"
-    if not private and record.output and record.state in ("ok", "error"):
+    call = "(…)" if record.withheld else f"({one_line(formats.arguments(record), 60)})"
+    if record.output and record.state in ("ok", "error"):
         call += f" → {one_line(record.output, max(24, 76 - len(call) - len(record.name)))}"
     marks = [] if record.state == "ok" else [badge(record.state, colour)]
     if record.approval and record.approval != record.state:

@@ -7,13 +7,12 @@ import re
 import textwrap
 
 from nbagent.messages import Opaque
+from nbagent.privacy import DISPLAY
 from nbagent.render import formats
-from nbagent.render.formats import plural, visible
+from nbagent.render.formats import visible
 from nbagent.render.outline import Item, Prose, fold, outline
-from nbagent.render.usage import usage_line
 from nbagent.results import Note, Pending, RunResult, ToolRecord
-
-__all__ = ["call_line", "ending", "result_line", "transcript", "usage_line"]
+from nbagent.wording import plural
 
 MAX_VALUE_CHARS = 600
 MAX_PROSE_CHARS = 4000
@@ -28,15 +27,15 @@ def transcript(result: RunResult) -> str:
 
     Whatever is cut for length leaves a digest, so that a change in it still shows.
     """
-    return "\n".join(filter(None, [_steps(result, result.private), _steady(ending(result))]))
+    return "\n".join(filter(None, [_steps(result), _steady(ending(result))]))
 
 
 def ending(result: RunResult) -> str:
     """Why the run is not done, and what to type if it waits; empty if it is done."""
+    result = DISPLAY.result(result)
     lines = [formats.clip(result.reason, MAX_PROSE_CHARS)]
     if result.status == "pending" and result.pending:
-        if not result.private:
-            lines.append(_cut(result.pending.question, MAX_PROSE_CHARS))
+        lines.append(cut(result.pending.question, MAX_PROSE_CHARS))
         lines.append(f"Go on with {' or '.join(commands(result.pending))}.")
     return visible("\n".join(filter(None, lines)))
 
@@ -48,29 +47,28 @@ def commands(pending: Pending) -> tuple[str, ...]:
     return ("%agent answer TEXT",)
 
 
-def call_line(record: ToolRecord, private: bool = False) -> str:
-    arguments = "…" if private else _cut(formats.arguments(record), MAX_VALUE_CHARS)
+def call_line(record: ToolRecord) -> str:
+    arguments = "…" if record.withheld else cut(formats.arguments(record), MAX_VALUE_CHARS)
     return _hang("→ ", f"{formats.one_line(record.name, 200)}({arguments})")
 
 
-def result_line(record: ToolRecord, private: bool = False) -> str:
+def result_line(record: ToolRecord) -> str:
     marks = [] if record.state == "ok" else [record.state]
     if record.approval and record.approval != record.state:
         marks.insert(0, APPROVALS.get(record.approval, record.approval))
     words = [f"[{mark}]" for mark in marks]
-    if not private:
-        words.append(_cut(record.output, MAX_VALUE_CHARS))
+    words.append(cut(record.output, MAX_VALUE_CHARS))
     if record.images:
         words.append(f"[{plural(len(record.images), 'image')}]")
     return _hang("← ", " ".join(filter(None, words)) or "[ok]")
 
 
-def _steps(result: RunResult, private: bool, *, answer: bool = True) -> str:
+def _steps(result: RunResult, *, answer: bool = True) -> str:
     # What varies goes first, so that it cannot move the place where a long trace is folded.
-    items = [item for item in outline(result, private=private) if _is_steady(item, answer)]
-    head, middle, tail = ([_item(item, private) for item in part] for part in fold(items))
+    items = [item for item in outline(result) if _is_steady(item, answer)]
+    head, middle, tail = ([_item(item) for item in part] for part in fold(items))
     if middle:
-        head.append(f"… {plural(len(middle), 'more step')}, {_digest(''.join(middle))}")
+        head.append(f"… {plural(len(middle), 'more step')}, {digest(''.join(middle))}")
     return "\n".join(head + tail)
 
 
@@ -82,21 +80,21 @@ def _is_steady(item: Item, answer: bool) -> bool:
     return isinstance(item, ToolRecord | Opaque)
 
 
-def _item(item: Item, private: bool) -> str:
+def _item(item: Item) -> str:
     if isinstance(item, ToolRecord):
-        lines = [call_line(item, private), result_line(item, private)]
+        lines = [call_line(item), result_line(item)]
         # A nested run's answer is this call's result.
-        if item.nested and (inner := _steps(item.nested, private or item.nested.private, answer=False)):
-            lines.insert(1, textwrap.indent(_cut(inner, MAX_NESTED_CHARS), "    "))
+        if item.nested and (inner := _steps(item.nested, answer=False)):
+            lines.insert(1, textwrap.indent(cut(inner, MAX_NESTED_CHARS), "    "))
         return "\n".join(lines)
     if isinstance(item, Opaque):
-        detail = "" if private else _cut(item.detail, MAX_VALUE_CHARS)
+        detail = cut(item.detail, MAX_VALUE_CHARS)
         return _hang("→ ", f"{formats.one_line(item.name)} [run by the provider] {detail}")
     if isinstance(item, Note):
-        return _hang("· ", _cut(item.text, MAX_PROSE_CHARS))
+        return _hang("· ", cut(item.text, MAX_PROSE_CHARS))
     if isinstance(item, Prose) and item.final:
         return _steady(visible(item.text))
-    return visible(_cut(item.text, MAX_PROSE_CHARS))
+    return visible(cut(item.text, MAX_PROSE_CHARS))
 
 
 def _hang(mark: str, text: str) -> str:
@@ -107,12 +105,13 @@ def _steady(text: str) -> str:
     return _ADDRESS.sub("0x…", text) if " at 0x" in text else text
 
 
-def _cut(text: str, limit: int) -> str:
+def cut(text: str, limit: int) -> str:
+    """The start of a long text, with a digest of all of it, so that nbval still sees any change."""
     text = _steady(text)
     if len(text) <= limit:
         return text
-    return f"{text[:limit]}… [{plural(len(text), 'character')}, {_digest(text)}]"
+    return f"{text[:limit]}… [{plural(len(text), 'character')}, {digest(text)}]"
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return "sha256 " + hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]

@@ -6,9 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from nbagent.render import formats
-from nbagent.render.elements import Html, badge, details, escape, label, remark, root, table
-from nbagent.render.formats import duration, number, one_line, plural, text_table
-from nbagent.results import RunResult, Turn, Usage
+from nbagent.render.elements import Html, badge, details, escape, label, remark, table
+from nbagent.render.formats import duration, number, one_line, text_table
+from nbagent.render.outputs import View
+from nbagent.results import RunResult, Turn
+from nbagent.usage import Usage
+from nbagent.wording import plural
 
 KEPT_AT_EACH_END = 25
 
@@ -31,14 +34,6 @@ class Row(NamedTuple):
     usage: Usage
     replayed: bool
     turns: int
-
-
-class Totals(NamedTuple):
-    """The arguments of `notebook.display.show`. Only `text` is free of costs and replay marks."""
-
-    text: str
-    html: str
-    terminal: str
 
 
 def usage_line(result: RunResult) -> str:
@@ -64,14 +59,15 @@ def _facts(result: RunResult) -> list[str]:
     elif (spent := result.spent.cost) is None:
         facts.append("cost unknown")
     else:
-        facts.append(formats.cost(spent) + " spent" * any(turn.replayed for turn in requests))
+        partly_replayed = any(turn.replayed for turn in requests)
+        facts.append(f"{formats.cost(spent)} spent" if partly_replayed else formats.cost(spent))
     return list(filter(None, [*facts, duration(result.seconds)]))
 
 
 def _marks(result: RunResult) -> list[str]:
     requests = result.requests
     replayed = sum(turn.replayed for turn in requests)
-    marks = ["private"] * result.private
+    marks = ["private"] if result.private else []
     if replayed:
         marks.append(
             "replayed" if replayed == len(requests) else f"{replayed:,} of {len(requests):,} replayed"
@@ -91,8 +87,8 @@ def _by_turn(result: RunResult) -> str:
 
     def single(index: int) -> list[str]:
         turn = requests[index]
-        marks = [turn.kind] * (turn.kind != "reply") + ["nested"] * (id(turn) not in own)
-        marks += ["replayed"] * turn.replayed
+        applies = {turn.kind: turn.kind != "reply", "nested": id(turn) not in own, "replayed": turn.replayed}
+        marks = [mark for mark in applies if applies[mark]]
         name = number(index + 1) + (f" ({', '.join(marks)})" if marks else "")
         return line(name, [turn], one_line(turn.model))
 
@@ -113,12 +109,12 @@ def _by_turn(result: RunResult) -> str:
     return table(headers, rows, right=range(2, len(headers)))
 
 
-def totals(rows: Iterable[tuple[str, str | None, str | None, Usage, bool, int]]) -> Totals:
+def totals(rows: Iterable[tuple[str, str | None, str | None, Usage, bool, int]]) -> View:
     """Tables by model, by conversation and, where runs had one, by source. Each row is as a `Row`."""
     entries = [Row(*row) for row in rows]
     if not entries:
         nothing = "No model has been asked yet."
-        return Totals(nothing, root(remark(nothing)), nothing)
+        return View(nothing, remark(nothing), nothing)
     groupings = {
         "Model": [entry.model for entry in entries],
         "Conversation": [entry.conversation or "(one-shot)" for entry in entries],
@@ -133,7 +129,9 @@ def totals(rows: Iterable[tuple[str, str | None, str | None, Usage, bool, int]])
         groups: dict[str, list[Row]] = {}
         for key, entry in zip(keys, entries, strict=True):
             groups.setdefault(key, []).append(entry)
-        named = [*groups.items(), *[("Total", entries)] * (len(groups) > 1)]
+        named = list(groups.items())
+        if len(groups) > 1:
+            named.append(("Total", entries))
         headers = [title, "Turns", *counters, *money]
         lines = [_total(name, group, counters, replays) for name, group in named]
         right = range(1, len(headers))
@@ -144,7 +142,7 @@ def totals(rows: Iterable[tuple[str, str | None, str | None, Usage, bool, int]])
         terminal.append(text_table(headers, lines, right=right))
         shown = [*lines[: len(groups)], *map(_bold, lines[len(groups) :])]
         html.append(label(f"By {title.lower()}") + table(headers, shown, right=right))
-    return Totals("\n\n".join(text), root("".join(html)), "\n\n".join(terminal))
+    return View("\n\n".join(text), "".join(html), "\n\n".join(terminal))
 
 
 def _total(name: str, group: list[Row], counters: list[str], replays: bool) -> list[str]:

@@ -1,1 +1,1 @@
-"""The parts of one run that `nbagent.loop` is written in terms of."""
+"""The parts of one run, which `nbagent.loop` puts together."""

@@ -1,140 +1,106 @@
-"""Which calls need a person's yes, and what a person's answer means."""
+"""Getting a verdict on a call, and an answer from a person."""
 
 from __future__ import annotations
 
-import fnmatch
-import inspect
-import json
-import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+import time
 
-from nbagent.errors import ConfigError
+from nbagent import events, policy
+from nbagent.history.records import Suspension
 from nbagent.messages import Json, ToolCall
-from nbagent.results import Pending
-from nbagent.tools.definition import Guard
-
-VERDICTS = ("allow", "ask", "deny")  # From the most lenient to the strictest.
-
-
-@dataclass(frozen=True, slots=True)
-class Approve:
-    """Yes. With `always`, for every later call of this tool too. `args` replace the model's arguments."""
-
-    always: bool = False
-    args: Json | None = None
+from nbagent.policy import VERDICTS, Answer, Approve
+from nbagent.results import Note, Pending
+from nbagent.run.run import Run
+from nbagent.run.steps import Ask, Steps, Suspended
 
 
-@dataclass(frozen=True, slots=True)
-class Deny:
-    """No. The model is told the reason."""
-
-    reason: str = ""
-
-
-Answer = Approve | Deny | str
-
-
-def check_policy(policy: Any) -> None:
-    verdicts = policy.values() if isinstance(policy, Mapping) else [] if callable(policy) else [policy]
-    for verdict in verdicts:
-        if verdict is not None and verdict not in VERDICTS:
-            raise ConfigError(
-                f"approve= takes 'allow', 'ask' or 'deny', not {verdict!r}: one for all tools, a dict by "
-                "tool name, or a function of the call that returns one."
-            )
+def verdict(run: Run, call: ToolCall, guarded: bool) -> str:
+    """One of `VERDICTS`. An outer agent's policy holds for the agents it calls, and the strictest wins."""
+    rulings = [policy.ruling(each.settings.approve, call) for each in run.lineage]
+    rulings.append(run.host.restriction(call))
+    found = max(filter(None, rulings), key=VERDICTS.index, default="ask" if guarded else "allow")
+    if found == "ask" and _standing_name(run, call.name) in run.lineage[-1].settings.always_approved:
+        return "allow"
+    return found
 
 
-def ruling(policy: Any, call: ToolCall) -> str | None:
-    """What an agent's policy says of a call; `None` leaves it to the tool."""
-    verdict = policy
-    if isinstance(policy, Mapping):
-        # The tool's own name wins, then the longest pattern.
-        patterns = [pattern for pattern in policy if fnmatch.fnmatchcase(call.name, pattern)]
-        verdict = policy.get(call.name, policy[max(patterns, key=len)] if patterns else None)
-    elif callable(policy):
-        verdict = policy(call)
-    if verdict is not None and verdict not in VERDICTS:
-        raise ConfigError(
-            f"The approve= function returned {verdict!r}. Return 'allow', 'ask', 'deny' or None."
-        )
-    return verdict if isinstance(verdict, str) else None
+def approve_always(run: Run, name: str) -> None:
+    """Keep a person's "always" with the outermost agent, which is the one that they talk to."""
+    run.lineage[-1].settings.always_approved.add(_standing_name(run, name))
 
 
-def is_guarded(guard: Guard, values: Json) -> bool:
-    """Whether a tool's own `approve=` wants a yes. A function that fails is taken to want one."""
-    if isinstance(guard, bool):
-        return guard
-    try:
-        return bool(_call_with(guard, values))
-    except Exception:
-        return True
+def _standing_name(run: Run, name: str) -> str:
+    """A nested agent's tool goes by `agent.tool`, unless it is the outermost agent's tool of that name."""
+    *nested, outermost = run.lineage
+    own, outer = (each.settings.tools.by_name().get(name) for each in (run, outermost))
+    if own is None or (outer and own.function == outer.function):
+        return name
+    return ".".join([*(each.called_as for each in reversed(nested)), name])
 
 
-def _call_with(guard: Callable[..., Any], values: Json) -> Any:
-    """Give it the arguments that it names; or, if it has one parameter of another name, all as a dict."""
-    parameters = inspect.signature(guard).parameters
-    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
-        return guard(**values)
-    if len(parameters) == 1 and parameters.keys().isdisjoint(values):
-        return guard(dict(values))
-    return guard(**{name: value for name, value in values.items() if name in parameters})
-
-
-def pending(call: ToolCall, question: str | None = None) -> Pending:
-    """A question that a tool asks, or without one, the request to approve the call."""
-    id = os.urandom(8).hex()
-    if question is not None:
-        return Pending(id, "question", call, question)
-    arguments = ", ".join(
-        f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in call.args.items()
-    )
-    return Pending(id, "approval", call, f"Run {call.name}({arguments})?")
-
-
-def understood(waiting: Pending, answer: Any) -> Answer:
-    """An answer in any of its forms, as `Approve`, `Deny` or, for a question, text.
-
-    Only a plain yes approves. Other text is a no, with that text as the reason.
-    """
-    if isinstance(answer, Deny):
-        return answer
-    if waiting.kind != "approval":
-        if isinstance(answer, bool | Approve):
-            return "yes" if answer else "no"
-        return answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False, default=str)
-    if isinstance(answer, bool):
-        return Approve() if answer else Deny()
-    if isinstance(answer, Mapping):
-        answer = Approve(args=dict(answer))
-    if isinstance(answer, Approve):
-        try:
-            json.dumps(answer.args)
-        except (TypeError, ValueError) as error:
-            raise ConfigError(
-                f"Edited arguments must be JSON, with objects given by name: {error}."
-            ) from None
-        return answer
-    if isinstance(answer, str):
-        return typed(answer) or Deny(answer.strip())
-    raise ConfigError(
-        f"{answer!r:.60} does not answer an approval. Give True, False, 'always', Deny(reason), or a dict "
-        "of edited arguments."
-    )
-
-
-def typed(text: str) -> Approve | Deny | None:
-    """`y`, `a`, `n [reason]` or a JSON object of arguments, as a person types them; else `None`."""
-    text = text.strip()
-    word, _, rest = text.partition(" ")
-    word = word.lower().rstrip(",:.")
-    if word in ("n", "no", "deny"):
-        return Deny(rest.strip())
-    if not rest and word in ("y", "yes", "approve", "a", "always"):
-        return Approve(always=word in ("a", "always"))
-    try:
-        args = json.loads(text)
-    except (ValueError, RecursionError):
+def consult(run: Run, pending: Pending) -> Steps[Answer | None]:
+    """Ask `wait_for`; without one, a recording that is being replayed, then the host. `None` is no answer."""
+    run.emit(events.Asking(pending))
+    wait_for = run.settings.wait_for
+    if wait_for is False:
         return None
-    return Approve(args=args) if isinstance(args, dict) else None
+    if wait_for is None and run.recorder and (recalled := run.recorder.recall_answer(pending)) is not None:
+        return recalled
+    ask = wait_for if callable(wait_for) else run.host.ask
+    started = time.monotonic()
+    given = yield Ask(lambda: ask(pending))
+    for each in run.lineage:
+        each.deadline.extend(time.monotonic() - started)
+    silent = given is None or (isinstance(given, str) and not given.strip())
+    answer = None if silent else policy.understood(pending, given)
+    if run.recorder:
+        run.recorder.keep_answer(pending, answer)
+    return answer
+
+
+def settle_provider_tools(run: Run) -> Steps[None]:
+    """A provider runs its tools without asking us, so leave is asked once, before they are offered."""
+    for name in map(provider_tool_name, run.settings.provider_tools):
+        if name in run.provider_tools:
+            continue
+        found = provider_tool_verdict(run, name)
+        answer = (yield from _leave_for(run, ToolCall("", name))) if found == "ask" else None
+        if isinstance(answer, Approve) and answer.always:
+            approve_always(run, name)
+        allowed = run.provider_tools[name] = found == "allow" or isinstance(answer, Approve)
+        if found != "allow":
+            run.note(Note(f"{name} was {'approved' if allowed else 'denied'}.", "approval", stable=True))
+
+
+def _leave_for(run: Run, call: ToolCall) -> Steps[Answer | None]:
+    if resumption := run.unused_answer:
+        if resumption.suspension.call != call:
+            return None  # Resumed after a restart, for another question; an earlier yes is not on record.
+        run.use_answer()
+        return resumption.answer
+    pending = policy.pending(call)
+    if (answer := (yield from consult(run, pending))) is None:
+        raise Suspended(Suspension(pending, call))
+    return answer
+
+
+def offered_provider_tools(run: Run) -> tuple[str | Json, ...]:
+    """Those that were allowed. Before that is settled, as in a preview, those that still could be."""
+
+    def is_offered(name: str) -> bool:
+        if name in run.provider_tools:
+            return run.provider_tools[name]
+        return provider_tool_verdict(run, name) != "deny"
+
+    return tuple(each for each in run.settings.provider_tools if is_offered(provider_tool_name(each)))
+
+
+def provider_tool_verdict(run: Run, name: str) -> str:
+    return verdict(run, ToolCall("", name), guarded=True)
+
+
+def provider_tool_name(declared: str | Json) -> str:
+    """The name that policies know a provider-side tool by. Every vendor's search is `web_search`."""
+    if not isinstance(declared, str):
+        declared = str(declared.get("name") or declared.get("type") or min(declared))
+    is_search = declared.lower().replace("_", "").startswith(("websearch", "googlesearch"))
+    return "web_search" if is_search else declared

@@ -5,13 +5,14 @@ Spans hold names, counts and outcomes. Prompts, arguments and results are never 
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
 
 from opentelemetry import trace
 
 from nbagent import events
 from nbagent.events import Event
-from nbagent.results import RunResult, Usage
+from nbagent.results import RunResult
+from nbagent.usage import Usage
 
 _PROVIDERS = {
     "openai-chat": "openai",
@@ -61,7 +62,7 @@ class Spans:
                 self._finish(result)
 
     def _finish(self, result: RunResult) -> None:
-        failure = (result.error or result.status).partition(":")[0]
+        failure = result.error_type or result.status
         self._end_request(failure)
         for span in self._tools.values():
             _end(span, failure)
@@ -69,7 +70,7 @@ class Spans:
             self._run.set_attributes({**_usage(result.usage), "nbagent.status": result.status})
             _end(self._run, failure if result.status in ("failed", "interrupted") else None)
 
-    def _start(self, operation: str, subject: str | None, about: dict[str, Any]) -> trace.Span:
+    def _start(self, operation: str, subject: str | None, about: Mapping[str, str | None]) -> trace.Span:
         return self._tracer.start_span(
             f"{operation} {subject or ''}".strip(),
             context=trace.set_span_in_context(self._run) if self._run else None,

@@ -3,31 +3,50 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+import time
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
 
 from nbagent.errors import BadReplyError
-from nbagent.events import Event, Reply
+from nbagent.events import Event, Observer, Reply, Retry, TextDelta
 from nbagent.history.records import Suspension
-from nbagent.models.base import Model, Request
+from nbagent.models.base import Model, Request, streaming
 from nbagent.models.deadline import Deadline
-
-if TYPE_CHECKING:
-    from nbagent.run.invocation import Invocation
+from nbagent.run.invocation import Invocation
 
 T = TypeVar("T")
 
 
 @dataclass(slots=True)
 class Send:
-    """Send a request, on any thread, and hand each event to `take` on the loop's. No outcome."""
+    """Send a request, on any thread, and hand each event to `take` on the loop's. Its outcome is the reply.
+
+    `streamed` and `reply` hold what has arrived so far, for a turn that is cut short.
+    """
 
     model: Model
     request: Request
-    take: Callable[[Event], None]
+    observer: Observer
+    streamed: list[str] = field(default_factory=list)
+    reply: Reply | None = None
+    started: float = field(default_factory=time.perf_counter)
 
-    def pump(self, deliver: Callable[[Event], object]) -> None:
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self.started
+
+    def take(self, event: Event) -> None:
+        if type(event) is TextDelta:
+            self.streamed.append(event.text)
+        elif isinstance(event, Reply):
+            self.reply = event
+            return
+        elif isinstance(event, Retry):
+            self.streamed.clear()
+        self.observer(event)
+
+    def pump(self, deliver: Observer) -> None:
         """Send the request, and call `deliver` with each event."""
         with contextlib.closing(self.events()) as events:
             for event in events:
@@ -35,9 +54,8 @@ class Send:
 
     def events(self) -> Generator[Event, None, None]:
         """The model's events, with its stream closed however this ends."""
-        stream: Iterator[Event] = self.model.stream(self.request)
         check = self.request.deadline.check
-        try:
+        with streaming(self.model, self.request) as stream:
             for event in stream:
                 yield event
                 if type(event) is Reply:
@@ -45,18 +63,28 @@ class Send:
                     yield from stream
                     return
                 check()
-        finally:
-            if close := getattr(stream, "close", None):
-                close()
         raise BadReplyError(f"{self.model.name} ended without a reply.", retryable=False)
 
 
 @dataclass(slots=True)
 class Call:
-    """Run tools, overlapping if there are several. Each invocation keeps its own outcome."""
+    """Run tools, overlapping if there are several. Each invocation keeps its own outcome.
+
+    With `may_ask`, a tool could put a question to a person, which has to happen on the caller's thread.
+    """
 
     invocations: list[Invocation]
     deadline: Deadline
+    may_ask: bool
+
+    @property
+    def is_abandoned(self) -> bool:
+        return any(each.interrupt for each in self.invocations)
+
+    def abandon(self, error: BaseException) -> None:
+        """Tell the tools that nobody waits for them any more."""
+        for invocation in self.invocations:
+            invocation.interrupt = invocation.interrupt or error
 
 
 @dataclass(slots=True)

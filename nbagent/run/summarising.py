@@ -2,56 +2,60 @@
 
 from __future__ import annotations
 
-import time
-
 from nbagent.errors import ReplayError
 from nbagent.events import Event, Reply, Retry
 from nbagent.history import trimming
-from nbagent.history.records import Summary
 from nbagent.history.summary import LLMSummarizer, Summarizer
 from nbagent.messages import Message
 from nbagent.models.deadline import Expired
 from nbagent.results import Note
-from nbagent.run import composing
-from nbagent.run.state import Run
+from nbagent.run import request
+from nbagent.run.run import Run
 from nbagent.run.steps import Send, Steps, Work
 from nbagent.tools.previews import cap
 
 _MOST_CHARS = 4096
 
 
-def summarise(run: Run, limits: trimming.Bounds) -> Steps[None]:
-    """Store a summary of as much as must go for the rest to fit. If that fails, say so and leave it."""
-    allowance = min(_MOST_CHARS, limits.chars // 4) if limits.chars else _MOST_CHARS
-    plan = composing.select(run, limits, reserve=Message.assistant(" " * allowance))
-    if not plan.dropped or run.summarizer is None:
-        return
-    branch = run.conversation._branch()
-    end = next(index for index, node in enumerate(branch) if node is plan.dropped[-1]) + 1
-    covered = [
-        node.message for node in branch[plan.summarised or int(branch[0].message.role == "user") : end]
-    ]
+def summarise(
+    run: Run, system: Message | None, summarizer: Summarizer, bounds: trimming.Bounds
+) -> Steps[bool]:
+    """Store a summary of as much as must go for the rest to fit. If that fails, say so and give `False`."""
+    allowance = min(_MOST_CHARS, bounds.chars // 4) if bounds.chars else _MOST_CHARS
+    plan = request.select(run, system, bounds, reserve=Message.assistant(" " * allowance))
+    if not plan.dropped:
+        return True
+    nodes = run.tree.branch().nodes
+    # The first user message is always sent, so it needs no summary.
+    start = plan.summarised or (1 if nodes[0].message.role == "user" else 0)
+    end = next(index for index, node in enumerate(nodes) if node is plan.dropped[-1]) + 1
+    covered = [node.message for node in nodes[start:end]]
     try:
-        text = yield from _ask(run, run.summarizer, [plan.summary, *covered] if plan.summary else covered)
+        text = yield from _ask(run, summarizer, [plan.summary, *covered] if plan.summary else covered)
         if not isinstance(text, str) or not text.strip():
             raise ValueError("it gave no text")
     except (Expired, ReplayError):
         raise
     except Exception as error:
-        run.summarizer = None  # It would cost as much and fail again on each turn of this run.
-        detail = "" if run.settings.private else f": {error}"
-        run.note(
-            Note(
-                f"Summarising failed, so old messages are trimmed ({type(error).__name__}{detail}).",
-                "warning",
-            )
-        )
-        return
-    if limits.chars:
-        room = max(allowance, limits.chars - sum(each.chars for each in plan.messages) + allowance)
+        said, name = "Summarising failed, so old messages are trimmed", type(error).__name__
+        run.note(Note(f"{said} ({name}: {error}).", "warning", if_private=f"{said} ({name})."))
+        return False
+    if bounds.chars:
+        room = max(allowance, bounds.chars - plan.chars + allowance)
         text = cap(text.strip(), max(1, room - len(trimming.SUMMARY_HEADING)))
-    run.conversation._commit(Summary(plan.dropped[-1].id, text.strip()))
+    run.tree.summarise(plan.dropped[-1].id, text.strip())
     run.note(Note(f"Summarised {len(covered)} earlier messages.", "trim"))
+    return True
+
+
+def summarise_all(run: Run) -> Steps[str]:
+    """Summarise all that can go, with the run's summarizer or else its model. Gives the summary."""
+    summarizer = run.settings.summarizer or LLMSummarizer(run.settings.model)
+    worked = yield from summarise(run, None, summarizer, trimming.Bounds(messages=1))
+    _, text = trimming.latest_summary(run.tree.branch().nodes, run.tree.summaries)
+    if text is None and worked:
+        run.note(Note("There is too little to summarise.", stable=True))
+    return text or ""
 
 
 def _ask(run: Run, summarizer: Summarizer, messages: list[Message]) -> Steps[str]:
@@ -60,18 +64,13 @@ def _ask(run: Run, summarizer: Summarizer, messages: list[Message]) -> Steps[str
         return text
 
     # The request goes through the run, to be counted, recorded, limited and interrupted like any other.
-    model, started, replies = run.wrapped(summarizer.model), time.perf_counter(), []
+    model = run.wrapped(summarizer.model)
 
-    def take(event: Event) -> None:
-        if isinstance(event, Reply):
-            seconds = time.perf_counter() - started
-            run.add_turn(
-                event.message, event.usage, model, kind="summary", seconds=seconds, replayed=event.replayed
-            )
-            replies.append(event.message.text)
-        elif isinstance(event, Retry) and event.usage:
-            replayed = getattr(event, "replayed", False)
-            run.add_turn(Message.assistant(), event.usage, model, kind="retried", replayed=replayed)
+    def charge_retries(event: Event) -> None:
+        if isinstance(event, Retry) and event.usage:
+            run.charge(model, Reply(Message.assistant(), event.usage, replayed=event.replayed), "retried")
 
-    yield Send(model, composing.addressed(run, summarizer.request(messages)), take)
-    return replies[-1]
+    send = Send(model, request.addressed(run, summarizer.request(messages)).masked(), charge_retries)
+    reply: Reply = yield send
+    run.charge(model, reply, "summary", send.seconds)
+    return reply.message.text

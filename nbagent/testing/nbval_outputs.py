@@ -35,8 +35,17 @@ def _compare(
 ) -> bool:
     for output in test:
         scrubbers += scrubbing.scrubbers(output.get("metadata", {}).get("nbagent", {}).get("scrub"))
+    if any(output.get("metadata", {}).get("nbagent", {}).get("reference") for output in test):
+        # The help grows with each release, and says nothing of what the notebook does.
+        test, ref = ([each for each in side if not _is_ours(each)] for side in (test, ref))
     steady = ([kept for each in side if (kept := _steady(each, scrubbers))] for side in (test, ref))
     return compare(*steady, *args, **options)
+
+
+def _is_ours(output: Any) -> bool:
+    """Some front ends save an output without its metadata."""
+    html = output.get("data", {}).get("text/html", "")
+    return "nbagent" in output.get("metadata", {}) or html.startswith('<div class="nbagent ')
 
 
 def _steady(output: Any, scrubbers: list[scrubbing.Scrubber]) -> Any:
@@ -49,9 +58,7 @@ def _steady(output: Any, scrubbers: list[scrubbing.Scrubber]) -> Any:
         output["text"] = _ECHO.sub("", output["text"])
         return output if output["text"] else None
     data = output.get("data", {})
-    if "nbagent" in output.get("metadata", {}) or data.get("text/html", "").startswith(
-        '<div class="nbagent '
-    ):
+    if _is_ours(output):
         output = copy.deepcopy(output)
         output["data"].pop("text/html", None)
         # What does not break a recording's match, such as the time in a tool's result, must not fail here.

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from nbagent.history.conversation import Conversation
 from nbagent.host import Host
 from nbagent.messages import Json
 from nbagent.results import ToolRecord
-
-if TYPE_CHECKING:
-    from nbagent.history.conversation import Conversation
-    from nbagent.tools.objects import Scope
+from nbagent.tools.objects import Scope
 
 
 class Suspend(BaseException):
@@ -34,7 +32,7 @@ class ToolContext:
     record: ToolRecord
     conversation: Conversation
     data: Any
-    _scope: Scope = field(repr=False)
+    scope: Scope = field(repr=False)
     host: Host = field(repr=False)
     schemas_only: bool = field(repr=False)
     _progress: Callable[[str], None] = field(repr=False)
@@ -46,7 +44,7 @@ class ToolContext:
 
     @property
     def namespace(self) -> Mapping[str, Any]:
-        return self._scope.variables
+        return self.scope.variables
 
     @property
     def metadata(self) -> Json:
@@ -55,6 +53,10 @@ class ToolContext:
     def progress(self, text: str) -> None:
         """Show a line in the call's row while it runs."""
         self._progress(str(text))
+
+    def add_for_model(self, text: str) -> None:
+        """Tell the model something beside the result, as a marked addition (see `Message.addition`)."""
+        self.record.addition = f"{self.record.addition}\n{text}".strip()
 
     def ask(self, question: str) -> str:
         """Get an answer from the person.

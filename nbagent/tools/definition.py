@@ -31,16 +31,20 @@ class Tool:
     `parallel` lets calls overlap, on other threads. `approve` is `True`, or a function of the
     arguments, to ask a person first. With `replay`, a recording keeps the result and the tool is
     not run again.
+
+    `inner_agent` is the `Agent` that this tool stands for, if any. Only a built-in has a `stock_description`:
+    the one that nbagent gave it.
     """
 
     name: str
     description: str
     function: Callable[..., Any] = field(repr=False)
-    _signature: FunctionSignature | SchemaSignature = field(repr=False)
+    signature: FunctionSignature | SchemaSignature = field(repr=False)
     parallel: bool = False
     approve: Guard = False
     replay: bool = False
-    _agent: Any = field(default=None, repr=False)
+    inner_agent: Any = field(default=None, repr=False)
+    stock_description: str | None = field(default=None, repr=False)
     _spec: ToolSpec | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -91,12 +95,17 @@ class Tool:
 
     def spec(self, scope: Scope) -> ToolSpec:
         """The tool as the model sees it. An unchanged one is the same object, so it is encoded once."""
-        if self._spec is None or self._signature.live:
-            spec = ToolSpec(self.name, self.description, self._signature.schema(scope))
+        if self._spec is None or self.signature.live:
+            in_our_words = self.description == self.stock_description
+            spec = ToolSpec(self.name, self.description, self.signature.schema(scope), in_our_words)
             if spec != self._spec:
                 self._spec = spec
         assert self._spec is not None
         return self._spec
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.stock_description is not None
 
     def renamed(self, name: str) -> Tool:
         return dataclasses.replace(self, name=name)
@@ -137,6 +146,13 @@ def tool(function: Any = None, /, **options: Any) -> Any:
     setattr(function, _MARK, {**getattr(function, _MARK, {}), **options})
     host.current().tool_defined(function)
     return function
+
+
+def built_in(function: Callable[..., Any], **options: Any) -> Tool:
+    """One of nbagent's own tools."""
+    made = Tool.from_function(function, **options)
+    made.stock_description = made.description
+    return made
 
 
 def is_marked(function: Any) -> bool:

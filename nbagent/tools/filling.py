@@ -108,7 +108,7 @@ def _shown(value: Any, typed: str, schemas_only: bool) -> Presented:
     if value is None or isinstance(value, bool):
         return Presented(str(value))
     shown = present(value, max_chars=_PREVIEW_CHARS, schemas_only=schemas_only)
-    if shown.images and shown.text.startswith("[image"):
+    if shown.only_names_image:
         return Presented(f"[image: {typed[1:-1]}]", shown.images)
     return shown
 

@@ -107,7 +107,7 @@ class SchemaSignature:
     def __init__(self, schema: Json, function: Callable[..., Any], name: str) -> None:
         if not isinstance(schema, dict) or schema.get("type", "object") != "object":
             raise ToolDefinitionError(f'The schema of {name} must be a dict with "type": "object".')
-        self._schema = {"type": "object", "properties": {}, **schema}
+        self._schema: Json = {"type": "object", "properties": {}, **schema}
         self._contexts = _context_parameters(function)
         self._validator: Any = None
 

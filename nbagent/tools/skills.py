@@ -12,12 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from nbagent import decoding
 from nbagent.errors import ConfigError, ToolError, did_you_mean
-from nbagent.tools.builtins.folder import Folder, existing_folder, read_text
+from nbagent.tools.builtins.folder import Folder, existing_folder
 from nbagent.tools.builtins.limits import PAGE_CHARS
-from nbagent.tools.definition import Tool
-from nbagent.tools.previews_text import shorten
+from nbagent.tools.definition import built_in
 from nbagent.tools.toolkit import Toolkit
+from nbagent.wording import shorten
 
 _HEADER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _PLAIN_DESCRIPTION = re.compile(r"""^(description:[ \t]+)([^\s"'|>\[{].*(?:\n[ \t]+\S.*)*)""", re.MULTILINE)
@@ -61,7 +62,7 @@ class Skills(Toolkit):
         if self._skills:
             listed = (f"- {skill.name}: {skill.description}" for skill in self._skills.values())
             self.prompt = "\n".join([_INTRODUCTION, *listed])
-            self.add(Tool.from_function(self._skill, name="skill"))
+            self.add(built_in(self._skill, name="skill"))
 
     @property
     def names(self) -> list[str]:
@@ -144,7 +145,7 @@ def _find(folder: Path, problems: list[str], depth: int = 3) -> Iterator[Path]:
 
 
 def _parse(path: Path) -> _Skill:
-    text = read_text(path)
+    text = decoding.plain_line_ends(decoding.read_text(path))
     header = _HEADER.match(text)
     if header is None:
         raise ValueError("it must start with a name and a description between two lines of ---")

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nbagent.errors import ConfigError, did_you_mean
+from nbagent.tools import by_name
 from nbagent.tools.definition import Tool
 
 
@@ -16,6 +17,9 @@ class Toolkit:
     Each request offers what the toolkit holds at that moment. `prompt` joins the system message.
     Where a tool of an inner toolkit clashes with another, it is offered as `<toolkit>_<tool>`.
     """
+
+    # A subclass that does nothing but keep its members current says so, and is exported as their list.
+    stands_for_its_members = False
 
     def __init__(self, tools: Iterable[Any] = (), *, name: str = "", prompt: str = "") -> None:
         self.name = name
@@ -38,6 +42,15 @@ class Toolkit:
             elif member not in self._kits:
                 self._kits.append(member)
 
+    # `agent.tools = [...]` gives a toolkit, and programs go on treating it as their list.
+    append = add
+
+    def extend(self, tools: Iterable[Any]) -> None:
+        self.add(*tools)
+
+    def __add__(self, tools: Iterable[Any]) -> list[Any]:
+        return [*self.members(), *tools]
+
     def remove(self, *tools: Any) -> None:
         """Remove tools, or inner toolkits, given as they were added or by name."""
         for item in tools:
@@ -49,6 +62,10 @@ class Toolkit:
                 self._kits.remove(kits[0])
             else:
                 raise ConfigError(f"No tool named {name!r} to remove.{did_you_mean(str(name), self._tools)}")
+
+    def members(self) -> list[Tool | Toolkit]:
+        """What it holds, with inner toolkits unopened."""
+        return [*self._tools.values(), *self._kits]
 
     def by_name(self) -> dict[str, Tool]:
         """Every tool on offer now, by the name that the model sees."""
@@ -99,14 +116,13 @@ def _member(item: Any) -> Tool | Toolkit:
     if isinstance(item, Tool | Toolkit):
         return item
     if isinstance(item, str):
-        from nbagent.tools import builtins
-
-        if item not in builtins.NAMES:
+        if item not in by_name.NAMES:
             raise ConfigError(
-                f"No built-in tool named {item!r}.{did_you_mean(item, builtins.NAMES)} "
+                f"No built-in tool named {item!r}.{did_you_mean(item, by_name.NAMES)} "
                 "Give a function of your own without quotes."
             )
-        return builtins.make(item)
+        named: Tool | Toolkit = by_name.make(item)
+        return named
     if hasattr(type(item), "as_tool"):
         made: Tool = item.as_tool()
         return made

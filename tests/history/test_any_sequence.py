@@ -4,6 +4,7 @@ import contextlib
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
@@ -21,10 +22,14 @@ from nbagent import (
 )
 from nbagent.drivers import blocking
 from nbagent.messages import Reasoning, Text
-from nbagent.notebook import following
+from nbagent.notebook import cell_history
+from nbagent.run.run import Run
+from nbagent.settings import Settings
 from nbagent.testing import ScriptedModel, call, reply
 from tests.support.tools import guarded, ping
 from tests.support.validity import assert_valid_for_all_protocols
+
+pytestmark = pytest.mark.slow
 
 
 def stop():
@@ -75,11 +80,11 @@ class Notebook(RuleBasedStateMachine):
 
     @rule(cell=CELLS, script=SCRIPTS)
     def run_cell(self, cell, script):
-        following.rewind(self.agent.conversation, cell)
+        conversation = self.agent.conversation
+        cell_history.place(conversation, cell).go_back(conversation)
         with self.scripted(script) as model:
-            run = self.agent._start(cell * 40, self.agent.conversation, (), {"model": model})
-            run.cell = cell
-            blocking.drive(run)
+            settings = Settings.of(self.agent, conversation, model=model)
+            blocking.drive(Run(settings, conversation, Message.user(cell * 40), cell=cell))
 
     @precondition(lambda self: self.agent.conversation.pending)
     @rule(answer=st.booleans(), script=SCRIPTS)
@@ -89,7 +94,7 @@ class Notebook(RuleBasedStateMachine):
 
     @rule(cell=CELLS)
     def delete_cell(self, cell):
-        following.forget(self.agent.conversation, [cell])
+        self.agent.conversation.tree.drop_cells([cell])
 
     @rule()
     def undo(self):

@@ -240,6 +240,7 @@ def places(data):
             yield from places(value)
 
 
+@pytest.mark.slow
 @settings(max_examples=400, deadline=None, derandomize=True)
 @given(st.data())
 def test_a_fuzzed_file_is_refused_or_usable(tmp_path_factory, data):
@@ -266,14 +267,14 @@ def test_an_interrupt_just_after_a_write_leaves_the_file_and_the_memory_alike(tm
     agent.save(tmp_path / "chat.jsonl", auto=True)
     agent.ask("one")
     agent.ask("two")
-    write = agent.conversation._listener
+    write = agent.conversation.tree.listener
 
-    def write_and_be_interrupted(conversation, record):
-        conversation._listener = write
-        write(conversation, record)
+    def write_and_be_interrupted(tree, record):
+        tree.listener = write
+        write(tree, record)
         raise KeyboardInterrupt
 
-    agent.conversation._listener = write_and_be_interrupted
+    agent.conversation.tree.listener = write_and_be_interrupted
     with pytest.raises(KeyboardInterrupt):
         agent.conversation.undo()
     later = fresh()

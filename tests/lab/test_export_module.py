@@ -188,6 +188,7 @@ def test_a_secret_in_a_tools_schema_does_not_fail_the_test(tmp_path):
     assert_passes(tmp_path)
 
 
+@pytest.mark.slow
 def test_an_evaluation_has_a_test_for_each_case_that_passed(tmp_path):
     agent = Agent(ScriptedModel(echo, name="winner"), tools=[double], system="Double.")
     cases = [Example(n, agent.run(n).messages, n != "2", f"case {n}") for n in "1231"]

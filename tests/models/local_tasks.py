@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nbagent import Agent, AgentError
-from nbagent.models.local import FALLBACK_WEIGHTS, LocalModel
+from nbagent.models.local.model import FALLBACK_WEIGHTS, LocalModel
 
 
 def multiply(a: int, b: int) -> int:

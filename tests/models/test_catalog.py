@@ -138,7 +138,9 @@ def test_the_environment_is_read_at_each_request(monkeypatch):
 
 
 def test_a_missing_key_is_named_before_anything_is_sent(monkeypatch):
-    monkeypatch.setattr("nbagent.models.exchange.Exchange.send", lambda *_, **__: pytest.fail("it was sent"))
+    monkeypatch.setattr(
+        "nbagent.models.http.transfer.Transfer.send", lambda *_, **__: pytest.fail("it was sent")
+    )
     with pytest.raises(errors.AuthError, match=r"Set ANTHROPIC_API_KEY.*%agent key anthropic"):
         list(resolve("anthropic:m").stream(request()))
 
@@ -163,7 +165,7 @@ def test_a_key_that_cannot_be_used_is_not_kept(provider, key):
 def test_providers_with_keys_are_listed_with_a_model_to_try(monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", KEY)
     monkeypatch.setenv("GROQ_API_KEY", " ")
-    assert catalog.providers_with_keys() == [("gemini", "GEMINI_API_KEY", "gemini:gemini-3.8-flash")]
+    assert keys.available() == [("gemini", "GEMINI_API_KEY", "gemini:gemini-3.8-flash")]
 
 
 @pytest.mark.parametrize("given_as", ["api_key", "header", "password", "query"])
@@ -203,7 +205,7 @@ def test_redact_masks_keys_but_not_placeholder_words(monkeypatch):
     monkeypatch.setenv("MISTRAL_API_KEY", KEY)
     catalog.set_key("groq", "gsk_typed_1")
     resolve("openai:m", api_key="ollama")
-    assert catalog.redact(f"ollama {KEY} gsk_typed_1") == "ollama [redacted] [redacted]"
+    assert keys.redact(f"ollama {KEY} gsk_typed_1") == "ollama [redacted] [redacted]"
 
 
 def test_a_used_model_pickles_without_the_environments_key_or_a_typed_one(monkeypatch):

@@ -18,9 +18,9 @@ import pytest
 import trustme
 
 from nbagent import Agent, errors
-from nbagent.models import connections
 from nbagent.models.catalog import resolve
 from nbagent.models.deadline import Cancelled, Deadline, Expired
+from nbagent.models.http import connections
 from tests.support import server as wire
 from tests.support.requests import reply, request
 from tests.support.server import DROP, PROTOCOLS, STALL, Response, Server
@@ -48,7 +48,7 @@ def ask(server, fields=None, **options):
 
 @pytest.mark.parametrize(("provider", "make"), PROTOCOLS.items())
 def test_agents_share_one_kept_connection(provider, make, monkeypatch):
-    monkeypatch.setattr("nbagent.models.exchange._DRAIN_SECONDS", 30)  # however busy the machine is
+    monkeypatch.setattr("nbagent.models.http.transfer._DRAIN_SECONDS", 30)  # however busy the machine is
     with Server(default=make("Hi")) as server:
         for _ in range(3):
             Agent(f"{provider}:m", base_url=server.url).run("Hi.")
@@ -264,7 +264,7 @@ model = resolve("openai-chat:m", base_url=sys.argv[1])
 assert not {"httpx", "pydantic_core"} & set(sys.modules)
 ask = lambda: list(model.stream(Request([Message.user("Hi.")])))
 ask()
-assert not {"rich", "click", "pydantic", "genai_prices", "nbagent.models.codecs.gemini"} & set(sys.modules)
+assert not {"pydantic", "genai_prices", "nbagent.models.codecs.gemini"} & set(sys.modules)
 if os.fork() == 0:
     ask()
     os._exit(0)

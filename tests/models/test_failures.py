@@ -12,7 +12,7 @@ from nbagent.messages import Message
 from nbagent.models import retry
 from nbagent.models.deadline import Deadline, Expired
 from nbagent.models.retry import Retrying
-from nbagent.results import Usage
+from nbagent.usage import Usage
 from tests.support import server as wire
 from tests.support.requests import events, request
 from tests.support.server import DROP, PROTOCOLS, Response, Server, error, plain, sse

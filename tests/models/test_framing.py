@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from nbagent import limits
 from nbagent.errors import BadReplyError, ProviderConnectionError, ProviderError
-from nbagent.models import framing
-from nbagent.models.framing import DONE, payloads
+from nbagent.models.codecs import framing
+from nbagent.models.codecs.framing import DONE, payloads
 
 awkward_text = st.text(st.sampled_from('a \n\r\u2028\u2029\x85\x0b\x0c\x1cé😀{}[]:"\\'), max_size=8)
 objects = st.lists(st.dictionaries(awkward_text, awkward_text | st.integers(), max_size=3), max_size=5)

@@ -85,6 +85,7 @@ def histories(draw):
     return messages
 
 
+@pytest.mark.slow
 @settings(max_examples=300, deadline=None)
 @given(histories(), st.sampled_from(["auto", "none", "required", "add"]), st.sampled_from([None, "low"]))
 def test_any_history_is_valid_for_every_provider(messages, choice, effort):

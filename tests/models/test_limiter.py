@@ -11,7 +11,7 @@ from nbagent.messages import Message
 from nbagent.models import limiter as limiter_module
 from nbagent.models.deadline import Deadline, Expired
 from nbagent.models.retry import Retrying
-from nbagent.results import Usage
+from nbagent.usage import Usage
 from tests.support import server as wire
 from tests.support.requests import request
 from tests.support.server import Server

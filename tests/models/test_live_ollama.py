@@ -6,7 +6,7 @@ from nbagent import Agent
 from nbagent.errors import ContextOverflowError, ProviderError
 from nbagent.events import TextDelta
 from nbagent.models.catalog import resolve
-from nbagent.models.text_tools import TextTools
+from nbagent.models.text_tools.model import TextTools
 from tests.support import ollama
 from tests.support.weights import smol_folder
 

@@ -14,7 +14,7 @@ from nbagent.events import Notice, TextDelta
 from nbagent.messages import Image, Message
 from nbagent.models.base import Request
 from nbagent.models.deadline import Cancelled, Deadline, Expired
-from nbagent.models.local import LocalModel
+from nbagent.models.local.model import LocalModel
 from tests.support.kernel import Kernel
 from tests.support.needs import missing
 from tests.support.weights import SMOL, smol_folder

@@ -13,19 +13,19 @@ import pytest
 
 from nbagent import Agent
 from nbagent.errors import ConfigError, ModelUnavailableError
-from nbagent.models.local import DEFAULT_WEIGHTS, FALLBACK_WEIGHTS, LocalModel
-from nbagent.models.local_help import install_line
+from nbagent.models.local.advice import install_line
+from nbagent.models.local.model import DEFAULT_WEIGHTS, FALLBACK_WEIGHTS, LocalModel
 
 FILES = {
     name: name.encode() for name in ("config.json", "model.safetensors", "tokenizer.json", "onnx/x.onnx")
 }
 FETCH = """
 import sys
-from nbagent.models import local_weights
+from nbagent.models.local import weight_files
 from nbagent.models.deadline import Deadline
-for event in local_weights.fetch(sys.argv[1], Deadline()):
+for event in weight_files.fetch(sys.argv[1], Deadline()):
     print(event.note.text)
-print(sorted(path.name for path in local_weights.on_disk(sys.argv[1]).iterdir()))
+print(sorted(path.name for path in weight_files.on_disk(sys.argv[1]).iterdir()))
 """
 
 
@@ -70,7 +70,7 @@ def hub(tmp_path):
 
 def test_making_a_model_imports_and_fetches_nothing(hub):
     done = hub.python(
-        "import sys; from nbagent.models.local import LocalModel\n"
+        "import sys; from nbagent import LocalModel\n"
         "for model in LocalModel(), LocalModel('Qwen/Qwen3-4B'), LocalModel('/no/folder'):\n"
         "    print(model.name, model.window)\n"
         "print({'mistralrs', 'huggingface_hub'} & set(sys.modules))"

@@ -8,7 +8,7 @@ import pytest
 from nbagent import Agent, ConfigError, Price, set_price
 from nbagent.models.catalog import resolve
 from nbagent.models.prices import is_priced, priced
-from nbagent.results import Usage
+from nbagent.usage import Usage
 from tests.support.server import Server, chat_chunk, sse
 
 USAGE = Usage(1000, 100, cache_read_tokens=600, cache_write_tokens=100)

@@ -9,9 +9,9 @@ from nbagent.errors import BadReplyError, ConfigError, TokenLimitError
 from nbagent.events import Reply, Retry, TextDelta
 from nbagent.messages import Image, Message, ToolCall, ToolResult
 from nbagent.models.base import Request, ToolSpec
-from nbagent.models.text_tools import TextTools
-from nbagent.results import Usage
+from nbagent.models.text_tools.model import TextTools
 from nbagent.testing import ScriptedModel, reply
+from nbagent.usage import Usage
 
 CALL = '{"tool": "add", "arguments": {"a": 2, "b": 3}}'
 BROKEN = '{"tool": "add", "arguments": {"a": 2, "b": }}'

@@ -3,12 +3,13 @@
 import json
 import random
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nbagent.messages import Message, ToolCall
-from nbagent.models.text_tools_parse import Malformed, Reader
-from nbagent.models.text_tools_prompt import as_text
+from nbagent.models.text_tools.parse import Malformed, Reader
+from nbagent.models.text_tools.prompt import as_text
 
 TOOLS = ("add", "add_all", "files.read")
 PIECES = [
@@ -91,6 +92,7 @@ def test_any_text_is_read_or_refused_however_it_is_split(text, size, cut, typed)
     check(text, size, cut=cut, typed=typed)
 
 
+@pytest.mark.slow
 def test_mutated_calls_are_read_or_refused():
     rng, outcomes = random.Random(0), set()
     call = written([("add", {"a": [1, {"b": "x}"}], "c": 2})])

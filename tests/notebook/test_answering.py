@@ -113,6 +113,7 @@ def test_a_pending_call_is_approved_after_a_restart(nb):
         assert second.eval("gone") == ["users"]
 
 
+@pytest.mark.slow
 def test_skills_and_mcp_servers_are_attached_by_magics_that_can_run_twice(nb):
     skill = nb.cwd / "skills" / "haiku" / "SKILL.md"
     skill.parent.mkdir(parents=True)

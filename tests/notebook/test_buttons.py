@@ -111,7 +111,7 @@ def test_the_next_question_gets_new_buttons_and_never_waits_on_the_last_cells_st
         "%agent ask hello",
         "%agent undo",
         "%agent reset",
-        "state.agent().resume(result, False)",
+        "Agent(model, conversation=state.conversation(None)).resume(result, False)",
     ],
 )
 def test_the_buttons_go_when_the_request_is_settled_another_way(kernel, route):

@@ -7,7 +7,7 @@ from tests.support.kernel import Kernel
 SETUP = """
 import asyncio, logging, sys, threading
 from IPython.display import HTML, Image, clear_output
-from nbagent.notebook.capture import capture, uncaptured
+from nbagent.notebook.display.capture import capture, uncaptured
 from nbagent.results import ToolRecord
 
 def tool():

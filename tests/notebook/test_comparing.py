@@ -11,6 +11,8 @@ from tests.support.lab import Lab
 from tests.support.markup import hostile
 from tests.support.server import STALL, Server, chat
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 SETUP = f"""
 %load_ext nbagent

@@ -13,7 +13,7 @@ import os, time
 from nbagent import Agent, ToolContext, tool
 from nbagent.events import ReasoningDelta, Reply, Retry, TextDelta
 from nbagent.messages import Message
-from nbagent.notebook import display as live
+from nbagent.notebook.display import live
 from nbagent.testing import ScriptedModel, call
 
 def gate(name="go"):
@@ -200,6 +200,7 @@ agent = Agent(ScriptedModel([call("dump"), "done"]), tools=[dump])
     assert len(json.dumps([message["content"] for message in cell.messages])) < 150_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("start", "chunk"),
     [("", "A line.\n\n"), ("```python\n", "x = y\n"), ("", "word ")],
@@ -225,6 +226,7 @@ live.REDRAW_SECONDS = pause
     assert len(cell.outputs) <= 300
 
 
+@pytest.mark.slow
 def test_a_2000_turn_run_is_small_and_sends_fewer_messages_than_jupyter_allows(kernel):
     kernel.run("""
 script = [call("add", a=n, b=1) for n in range(2000)] + ["done"]

@@ -9,6 +9,8 @@ from tests.support.markup import hostile
 from tests.support.server import Server, chat
 from tests.support.shipped import assert_passes, edit, everything, run, run_tests
 
+pytestmark = pytest.mark.slow
+
 KEY = "sk-test-0123456789abcdefghij"
 
 

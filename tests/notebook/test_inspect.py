@@ -134,6 +134,7 @@ def test_markup_in_a_request_stays_text(kernel, server):
     assert "<script>window.hacked=1</script>" in Page(cell.html).text
 
 
+@pytest.mark.slow
 def test_a_huge_request_stays_small_and_a_hidden_change_still_shows(kernel):
     kernel.run("%%agent\nHi").check()
     fill = f"for n in range(5000): {STATE}.conversation(None).add(f'{{n}} ' + 'long <line> ' * 200)"

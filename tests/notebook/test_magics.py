@@ -329,6 +329,6 @@ def test_the_kernels_server_holds_for_an_agent_and_the_default_model_and_is_refu
         assert "its own server" in nb.run(f"%agent model model --base-url {chosen.url}").error
         nb.run("%config NBAgent.model = None\n%env NBAGENT_MODEL=openai-chat:m")
         try:
-            assert nb.eval("get_ipython()._nbagent.agent().base_url") == chosen.url
+            assert nb.eval("get_ipython()._nbagent.settings().base_url") == chosen.url
         finally:
             nb.run("import os\ndel os.environ['NBAGENT_MODEL']")

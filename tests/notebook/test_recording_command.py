@@ -7,6 +7,8 @@ from tests.support.lab import Lab
 from tests.support.recordings import command, lines
 from tests.support.server import Server, chat
 
+pytestmark = pytest.mark.slow
+
 SET_UP = """%load_ext nbagent
 import itertools
 from nbagent import Agent

@@ -23,7 +23,7 @@ def kernel(shared):
 def test_the_old_result_is_shown_beside_the_new_with_no_model_call_and_no_change_to_history(kernel):
     kernel.run('%%agent\nadd {"a": 2, "b": 3}').check()
     assert kernel.run("%agent rerun").text.startswith("Call 1: same")
-    facts = "len(model.requests), len(state.conversation(None)._nodes), list(state.conversations)"
+    facts = "len(model.requests), state.conversation(None).tree.size, list(state.conversations)"
     before = kernel.eval(facts)
     kernel.run(MULTIPLY)
     assert kernel.run("%agent rerun").text == "Call 1: changed\n→ add(a=2, b=3)\nBefore:\n← 5\nNow:\n← 6"

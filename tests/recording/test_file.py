@@ -51,6 +51,7 @@ def test_a_file_as_editors_save_it_replays_and_can_be_added_to(path, clean, save
     assert replay(path) == record(path, "More") == replay(path, "More") == replay(path) == "It is 5."
 
 
+@pytest.mark.slow
 def test_a_file_cut_at_any_byte_loads_and_is_completed(path, clean):
     for size in range(0, len(clean), 7):
         path.write_bytes(clean[:size])
@@ -142,6 +143,7 @@ def test_a_mangled_file_gives_a_result_or_one_of_our_errors(clean, data):
                 assert isinstance(error, FileError | ReplayError)
 
 
+@pytest.mark.slow
 def test_in_2000_turns_each_message_is_scrubbed_and_stored_once(path):
     scrubbed = []
     model = Recording(path, "auto", lambda text: scrubbed.append(text) or text).wrap(ScriptedModel(echo))
@@ -190,6 +192,7 @@ for turn in range(60):
 """
 
 
+@pytest.mark.slow
 @posix
 def test_writers_in_several_processes_lose_nothing(path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": path.parent}

@@ -255,7 +255,7 @@ def test_the_embedded_model_replays_without_its_packages_or_weights(tmp_path, mo
     if not importlib.util.find_spec("mistralrs"):
         missing("mistralrs is not installed")
     smol_folder()
-    monkeypatch.setattr("nbagent.models.local.DEFAULT_WEIGHTS", SMOL)
+    monkeypatch.setattr("nbagent.models.local.model.DEFAULT_WEIGHTS", SMOL)
     agent = Agent("local", max_tokens=8, recording=Recording(tmp_path / "chat.jsonl", "auto"))
     texts = [agent.ask(prompt).text for prompt in ("Say hi.", "Again.")]
     assert {(each["asked"], each["model"]) for each in lines(tmp_path / "chat.jsonl", "reply")} == {

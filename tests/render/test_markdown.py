@@ -207,3 +207,8 @@ def test_each_segment_of_a_long_code_block_or_table_opens_it_again(start, line):
     assert len(segments) > 5
     assert all(segment.startswith(start) for segment in segments)
     assert "".join(segments).count(line) == 2000
+
+
+@pytest.mark.parametrize("text", ["![]()", "[here]()"])
+def test_a_link_without_an_address_leads_nowhere(text):
+    assert "href" not in markdown(text)

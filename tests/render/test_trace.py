@@ -9,9 +9,11 @@ import pytest
 from nbagent.messages import Image, Message, Opaque, Reasoning, Text, ToolCall
 from nbagent.render import displays, elements, formats
 from nbagent.render.html import trace
-from nbagent.render.text import transcript, usage_line
-from nbagent.render.usage import totals
-from nbagent.results import Note, Pending, RunResult, ToolRecord, Turn, Usage
+from nbagent.render.outputs import output
+from nbagent.render.text import transcript
+from nbagent.render.usage import totals, usage_line
+from nbagent.results import Note, Pending, RunResult, ToolRecord, Turn
+from nbagent.usage import Usage
 from tests.support.markup import Page, assert_inert, assert_no_control_codes, hostile
 
 
@@ -116,7 +118,7 @@ def test_steps_show_in_order_with_only_plots_open():
         ),
         record("plot", displays=[{"image/png": "AAAA"}], images=(Image("AAAA"), Image("BBBB"))),
     )
-    page = Page(trace(result))
+    page = Page(output(html=trace(result))[0]["text/html"])
     order = [
         "A note",
         "Earlier talk",

@@ -9,10 +9,10 @@ SETUP = '''
 import asyncio, json, os, sqlite3, threading, time
 from typing import Literal
 from nbagent import Agent, Price, ToolContext, tool
-from nbagent.notebook.state import State
+from nbagent.notebook.kernel import KernelState
 from nbagent.testing import ScriptedModel, call
 
-state, ran, db = State.of(get_ipython()), [], sqlite3.connect(":memory:")
+state, ran, db = KernelState.of(get_ipython()), [], sqlite3.connect(":memory:")
 
 def gate():
     while not os.path.exists("go"):

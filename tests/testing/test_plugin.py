@@ -1,6 +1,10 @@
 """The pytest plugin, in a pytest of its own, with no conftest."""
 
+import pytest
+
 from tests.support.recordings import command, lines, write_notebook
+
+pytestmark = pytest.mark.slow
 
 TESTS = """
 import os, pytest

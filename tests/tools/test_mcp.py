@@ -8,11 +8,13 @@ from pathlib import Path
 import pytest
 
 from nbagent.errors import ConfigError, FileError
-from nbagent.tools.mcp import MCPServer
-from nbagent.tools.mcp_config import read_config
+from nbagent.tools.mcp.config import read_config
+from nbagent.tools.mcp.server import MCPServer
 from nbagent.tools.toolkit import Toolkit
 from tests.support.kernel import Kernel
 from tests.support.tool_use import agent_calling, eventually, has_ended, use
+
+pytestmark = pytest.mark.slow
 
 SCRIPT = str(Path(__file__).parents[1] / "support" / "mcp_server.py")
 
@@ -175,7 +177,7 @@ def test_in_a_kernel_a_server_survives_an_interrupt_but_not_the_kernel(ending):
             "import sys\n"
             "from nbagent import Agent\n"
             "from nbagent.testing import ScriptedModel, call\n"
-            "from nbagent.tools.mcp import MCPServer\n"
+            "from nbagent import MCPServer\n"
             f"server = MCPServer.stdio(sys.executable, {SCRIPT!r}, 'stubborn')\n"
         ).check()
         kernel.start(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import json
@@ -11,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from nbagent import decoding
 from nbagent.errors import FileError
 from nbagent.jsonl import PathLike, as_path, damaged
 
@@ -23,11 +23,16 @@ _SNIFFED_CHARS = 50_000
 Line = tuple[int, list[str]]
 
 
-def read(given: PathLike) -> list[Any]:
+def read(given: PathLike, encoding: str | None = None) -> list[Any]:
     """A CSV's cells stay text, so that "007" and "1.50" reach the model as they were written."""
     try:
         path = as_path(given)
-        text = _decoded(path, path.read_bytes())
+        text = _tidied(decoding.read_text(path, encoding))
+    except decoding.NotText as error:
+        raise FileError(
+            f"Cannot read cases from {given!s:.200}: {error}. Save it as CSV UTF-8, name its encoding with "
+            "encoding=, or read it into a DataFrame."
+        ) from None
     except (OSError, ValueError) as error:
         raise FileError(
             f"Cannot read cases from {given!s:.200}: {getattr(error, 'strerror', None) or error}. "
@@ -43,20 +48,7 @@ def read(given: PathLike) -> list[Any]:
     return cases
 
 
-def _decoded(path: Path, data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16")
-    else:
-        data = data.removeprefix(codecs.BOM_UTF8)
-        try:
-            text = data.decode()
-        except UnicodeDecodeError as error:
-            # Excel's plain "CSV" is Windows-1252. A file that is partly UTF-8 is damaged instead.
-            if not data.decode(errors="ignore").isascii() and b"\0" not in data:
-                raise damaged(path, data.count(b"\n", 0, error.start) + 1, "it is not UTF-8") from None
-            text = data.decode("cp1252", "replace")
-    if "\0" in text:
-        raise FileError(f"{path} is not a text file. Save it as CSV UTF-8, or read it into a DataFrame.")
+def _tidied(text: str) -> str:
     text = re.sub(r"\r++\n?", lambda found: "\n" if found[0][-1] == "\n" else "\n" * len(found[0]), text)
     fenced = _FENCED.fullmatch(text)  # As a chat gives it.
     return fenced[1] if fenced else text.rstrip("\x1a")

@@ -8,10 +8,10 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from nbagent.agent import _message
 from nbagent.errors import ConfigError, did_you_mean
 from nbagent.messages import Image, Message
 from nbagent.tools.previews import present
+from nbagent.tools.prompting import prompt_message
 
 _PLACEHOLDER = re.compile(r"\{\{([^\W\d][\w -]*)\}\}|\{([^{}\n]+)\}")
 _NAME = re.compile(r"[^\W\d]\w*(?:[ -]\w+)*")
@@ -34,12 +34,12 @@ class Case(dict[str, Any]):
             return default
 
 
-def load(given: Any) -> list[Case]:
+def load(given: Any, encoding: str | None = None) -> list[Case]:
     """From a file's path, a pandas or polars DataFrame, or any iterable of dicts or of prompts."""
     if isinstance(given, str | os.PathLike):
         from nbagent.lab.evaluation import case_files
 
-        given = case_files.read(given)
+        given = case_files.read(given, encoding)
     elif hasattr(given, "to_dicts"):
         given = given.to_dicts()
     elif hasattr(given, "columns") and hasattr(given, "isna"):
@@ -69,14 +69,14 @@ def prompt_for(
     """Without a template or a function, it is the column `prompt`, or the only column."""
     images: list[Image] = []
     if callable(prompt):
-        return _message(prompt(case), ())
+        return prompt_message(prompt(case), ())
     if prompt is None and len(case) == 1:
         text = as_text(next(iter(case.values())), images, schemas_only)
     elif prompt is None and case.get("prompt", case) is case:
         raise ConfigError(f"It has no column 'prompt'. {_columns(case)} Name one with prompt='{{column}}'.")
     else:
         text = fill("{prompt}" if prompt is None else prompt, case, images, schemas_only)
-    return _message(text, images)
+    return prompt_message(text, images)
 
 
 def fill(template: str, case: Case, images: list[Image] | None = None, schemas_only: bool = False) -> str:

@@ -16,6 +16,7 @@ from nbagent.lab.evaluation.cases import Case, as_text, fill
 from nbagent.lab.variants import unused
 from nbagent.messages import Message
 from nbagent.results import RunResult, ToolRecord
+from nbagent.settings import Settings
 from nbagent.tools.definition import Tool, is_async
 
 _JUDGING = (
@@ -38,6 +39,10 @@ class Verdict:
     reason: str = ""
     model_labelled: bool = False
     key: str = dataclasses.field(default="", repr=False, compare=False)
+
+    def without_reason(self) -> Verdict:
+        """For a private run, whose answer a reason may quote."""
+        return dataclasses.replace(self, reason="")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +72,7 @@ class Judge:
     """A model as a check. Its run is driven with the others, so that judging overlaps too."""
 
     name: str
-    agent: Agent
+    settings: Settings
     criteria: str
 
     @property
@@ -146,8 +151,8 @@ def judge(model: Any, criteria: str, **settings: Any) -> Judge:
     if not isinstance(criteria, str) or not criteria.strip():
         raise ConfigError("judge(model, criteria) needs its criteria in words, such as 'It is polite.'")
     settings = {"source": "judge", **settings, "output_type": Judgement}
-    agent = model._with(settings) if isinstance(model, Agent) else Agent(model)._with(settings)
-    return Judge("judge", agent, criteria)
+    agent = model if isinstance(model, Agent) else Agent(model)
+    return Judge("judge", Settings.of(agent, **settings), criteria)
 
 
 def collect(given: Any) -> list[Check | Judge]:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from typing import Any
 
-from nbagent import host, jsonl
-from nbagent.agent import Agent
+from nbagent import decoding, host, jsonl
+from nbagent.budget import Budget
 from nbagent.drivers import many
 from nbagent.errors import AgentError, ConfigError
 from nbagent.lab import variants
@@ -22,8 +22,8 @@ from nbagent.lab.evaluation.rows import Row
 from nbagent.lab.evaluation.stored import Entry, ResultsFile
 from nbagent.lab.evaluation.trial import Plan, Trial, attempt, recheck
 from nbagent.messages import Message
-from nbagent.recording import blocks
-from nbagent.run.budget import Budget
+from nbagent.run.run import in_effect
+from nbagent.settings import Settings
 
 Prompt = str | Callable[[Any], str | Message] | None
 
@@ -42,6 +42,7 @@ def evaluate(
     concurrency: int = variants.CONCURRENCY,
     executor: Executor | None = None,
     budget: Budget | None = None,
+    encoding: str | None = None,
     **overrides: Any,
 ) -> Report:
     """Run each of `{name: agent}` on each case, `repeat` times, and check the answers.
@@ -50,17 +51,22 @@ def evaluate(
     "Translate {text}", or a function of the case. `checks` are functions of `(result)` or `(result, case)`
     and those of `nbagent.checks`. Rows go to the file `results` as they finish, and a later call takes
     them up. `overrides`, such as `limiter`, go to every agent. An interrupt or an error carries the
-    report so far as `.result`.
+    report so far as `.result`. `encoding` is for a file of cases that is not in UTF-8, UTF-16 or
+    Windows-1252.
     """
+    decoding.check_name(encoding)
     variants.check_shared(budget, repeat=repeat, concurrency=concurrency)
-    given = {name: agent._with(overrides) for name, agent in variants.named(agents).items()}
+    given = {name: Settings.of(agent, **overrides) for name, agent in variants.named(agents).items()}
     shared = {name: value for name, value in overrides.items() if name in _FOR_JUDGES_TOO}
     collected = [
-        dataclasses.replace(each, agent=_here(each.agent._with(shared))) if isinstance(each, Judge) else each
+        dataclasses.replace(each, settings=each.settings.replace(**shared))
+        if isinstance(each, Judge)
+        else each
         for each in collect(checks)
     ]
-    plan = Plan({name: _here(agent) for name, agent in given.items()}, collected, [""] * len(collected))
-    trials = _trials(plan, case_lists.load(cases), prompt, repeat)
+    # What the kernel adds to the settings belongs in their keys, and must follow them to a worker.
+    plan = Plan(given, collected, [""] * len(collected)).changed(in_effect)
+    trials = _trials(plan, case_lists.load(cases, encoding), prompt, repeat)
     evaluation = _Evaluation(plan, trials, budget)
     try:
         with contextlib.ExitStack() as stack:
@@ -115,7 +121,7 @@ class _Evaluation:
             else:
                 many.drive(map(self._attempt, self._remaining()), concurrency, tick)
 
-    def report(self, agents: dict[str, Agent]) -> Report:
+    def report(self, agents: dict[str, Settings]) -> Report:
         rows = [self._rows[id(each)] for each in self._trials if id(each) in self._rows]
         checks = {each.name: isinstance(each, Judge) for each in self._plan.checks}
         return Report(rows, agents, checks, len(self._trials) - len(rows))
@@ -131,14 +137,15 @@ class _Evaluation:
         return attempt(self._plan, trial, self._budget, lambda entry: self._keep(trial, entry))
 
     def _reuse(self, trial: Trial) -> many.Job[None]:
-        stored = self._stored.pop(trial.key)._entry
+        stored = self._stored.pop(trial.key).entry
         yield from recheck(
             self._plan, trial, stored, self._budget, lambda new: self._keep(trial, new, stored)
         )
 
     def _keep(self, trial: Trial, entry: Entry, stored: Entry | None = None) -> None:
         row = self._rows[id(trial)] = Row.of(trial, entry, reused=stored is not None)
-        self._failed += row.passed is False
+        if row.passed is False:
+            self._failed += 1
         if self._file and not (stored and _verdicts(stored) == _verdicts(entry)):
             # After a failed write the evaluation stops, and the runs that it ends must not fail again.
             file, self._file = self._file, None
@@ -148,14 +155,6 @@ class _Evaluation:
 
 def _verdicts(entry: Entry) -> list[tuple[str, bool | None]]:
     return [(each.key, each.passed) for each in entry.verdicts]
-
-
-def _here(agent: Agent) -> Agent:
-    """With the kernel's defaults, which belong in its key and must follow it to a worker."""
-    defaults = host.current().defaults
-    changes = {name: value for name, value in defaults.items() if not getattr(agent, name)}
-    nearest = blocks.innermost() or defaults.get("recording")
-    return agent._with({**changes, "recording": nearest if agent.recording is None else agent.recording})
 
 
 def _trials(plan: Plan, cases: list[Case], prompt: Prompt, repeat: int) -> list[Trial]:
@@ -195,7 +194,7 @@ def _assign_keys(plan: Plan, trials: list[Trial]) -> None:
     from nbagent.lab.evaluation.keys import digest
 
     plan.check_keys[:] = [
-        digest(each.agent, each.criteria)
+        digest(each.settings, each.criteria)
         if isinstance(each, Judge)
         else digest(each.function, each.templates)
         for each in plan.checks

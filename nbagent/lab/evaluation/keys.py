@@ -2,6 +2,9 @@
 
 Code counts with the functions, classes and constants that it names. Data that can change while a tool
 runs (lists, dicts, frames, names that are assigned again) does not count, or no evaluation could continue.
+
+Our own functions and classes count by their qualified names, and our objects by their attributes' names.
+Renaming one changes users' keys, which `tests/samples/keys-v1.json` is there to catch.
 """
 
 from __future__ import annotations
@@ -27,24 +30,21 @@ from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from nbagent.agent import Agent
 from nbagent.events import Reply
-from nbagent.history.files import plain
 from nbagent.messages import Message
-from nbagent.models.base import Wrapper
-from nbagent.models.http_model import HttpModel
-from nbagent.models.local import LocalModel
-from nbagent.models.scripted import ScriptedModel
-from nbagent.run.typed import OutputType
+from nbagent.models.base import Described, Wrapper
+from nbagent.settings import DECLARED, HasSettings, declared
+from nbagent.storable import plain
 from nbagent.tools.definition import Tool
 from nbagent.tools.objects import Scope
+from nbagent.tools.output_type import OutputType
 
-# The settings that can change an answer. One that is at its default is left out, so adding one keeps keys.
-_SETTINGS = """
-    system window max_turns max_tokens temperature reasoning_effort tool_choice provider_tools extra_body
-    max_messages max_chars max_result_chars summarizer schemas_only context approve wait_for private hooks
-""".split()  # noqa: SIM905
-_DEFAULTS = {each.name: each.default for each in dataclasses.fields(Agent)}
+# A setting that is at its default is left out, so declaring a new one keeps the keys. These two count by
+# the schema and the text that they give.
+_DESCRIBED_APART = ("output_type", "state")
+_SETTINGS = [
+    name for name in declared(lambda each: each.shapes_answer or each.sent) if name not in _DESCRIBED_APART
+]
 _WRITTEN_OUT = (bytes, complex, PurePath, enum.Enum, decimal.Decimal, datetime.date, datetime.timedelta)
 _CONSTANTS = (str, int, float, tuple, frozenset, re.Pattern, *_WRITTEN_OUT)
 _LIBRARIES = (
@@ -91,11 +91,11 @@ class _Describer:
                 return [self.any(each) for each in value]
             case Mapping():
                 return {str(key): self.any(value[key]) for key in sorted(value, key=str)}
-            case Agent():
-                return self._agent(value._with({}))
+            case HasSettings():
+                return self._agent(value)
             case Tool():
-                spec = [value.name, value.description, value._signature.schema(Scope({}, {}))]
-                return [*spec, self.any(value.approve), self.any(value._agent or value.function)]
+                spec = [value.name, value.description, value.signature.schema(Scope({}, {}))]
+                return [*spec, self.any(value.approve), self.any(value.inner_agent or value.function)]
             case FunctionType():
                 return self._function(value)
             case MethodType():
@@ -108,7 +108,7 @@ class _Describer:
                 return value.__name__
         return self._object(value)
 
-    def _agent(self, agent: Agent) -> Any:
+    def _agent(self, agent: HasSettings) -> Any:
         changed = {name: held for name in _SETTINGS if not _is_default(name, held := getattr(agent, name))}
         return {
             "model": self.any(agent.model),
@@ -121,16 +121,12 @@ class _Describer:
 
     def _object(self, value: Any) -> Any:
         kind, attributes = type(value), getattr(value, "__dict__", {})
-        if isinstance(value, HttpModel):
-            return [value.name, re.sub(r"(?<=//)[^/]*@|/*(\?.*)?$", "", value._base()), value.window]
-        if isinstance(value, ScriptedModel):
-            return [value.name, value.window, self.any(value._script)]
+        if isinstance(value, Described):
+            return self.any(value.describe_model().identity)
         if isinstance(value, Wrapper):
             return [self.any(kind), self.any(value.model)]
         if isinstance(value, Reply):
             return [plain(value.message), value.stop]
-        if isinstance(value, LocalModel):  # Its name changes once its weights have loaded.
-            return ["local", value._weights, value._dtype, value._quantize, value.window]
         if "__wrapped__" in attributes:
             return self.any(value.__wrapped__)
         if dataclasses.is_dataclass(value):
@@ -172,13 +168,17 @@ class _Describer:
                 name: each
                 for name, each in named.items()
                 if name not in assigned
-                and (_is_constant(each) or isinstance(each, Agent) or hasattr(type(each), "stream"))
+                and (_is_constant(each) or isinstance(each, HasSettings) or hasattr(type(each), "stream"))
             }
         )
 
 
 def _is_default(name: str, value: Any) -> bool:
-    return value is None or value is False or (type(value) in (str, int, tuple) and value == _DEFAULTS[name])
+    return (
+        value is None
+        or value is False
+        or (type(value) in (str, int, tuple) and value == DECLARED[name].default)
+    )
 
 
 def _is_constant(value: Any) -> bool:

@@ -11,14 +11,14 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from nbagent import jsonl
-from nbagent.agent import Agent
 from nbagent.errors import ConfigError, did_you_mean
-from nbagent.lab.evaluation.rows import Row, Score
+from nbagent.lab.evaluation.rows import Row, Score, heading_of
 from nbagent.lab.variants import unused
 from nbagent.messages import Json
-from nbagent.render.comparison import output
 from nbagent.render.formats import visible
-from nbagent.results import Usage
+from nbagent.render.outputs import output
+from nbagent.settings import Settings
+from nbagent.usage import Usage
 
 if TYPE_CHECKING:
     from nbagent.lab.export import Exported
@@ -34,13 +34,13 @@ class Report:
     """
 
     def __init__(
-        self, rows: list[Row], agents: dict[str, Agent], checks: dict[str, bool], not_run: int
+        self, rows: list[Row], agents: dict[str, Settings], checks: dict[str, bool], not_run: int
     ) -> None:
         self.rows = rows
         self.scores = {name: Score.of([row for row in rows if row.variant == name]) for name in agents}
         self.not_run = not_run
         self._agents = agents
-        self._checks = checks  # Whether each is model-labelled.
+        self.model_labelled = checks  # By check, whether a model gives its verdicts.
 
     @property
     def failures(self) -> list[Row]:
@@ -142,8 +142,8 @@ class Report:
             "seconds": row.seconds,
         }
         outcomes = {each.name: each.passed for each in row.verdicts}
-        for name, by_model in self._checks.items():
-            record[unused(name + " (model-labelled)" * by_model, record)] = outcomes.get(name)
+        for name, by_model in self.model_labelled.items():
+            record[unused(heading_of(name, by_model), record)] = outcomes.get(name)
         for column in columns:
             record[unused(f"case.{column}" if column in record else column, record)] = row.case.get(column)
         return record

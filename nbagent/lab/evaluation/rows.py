@@ -7,13 +7,14 @@ import pickle
 import statistics
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nbagent.lab.evaluation.checks import Verdict
 from nbagent.lab.evaluation.stored import Entry
 from nbagent.lab.evaluation.trial import Trial
-from nbagent.results import RunResult, Usage
+from nbagent.results import RunResult
+from nbagent.usage import Usage
 
 _Z = 1.959964  # For 95 percent.
 
@@ -37,6 +38,7 @@ class Row:
     verdicts: tuple[Verdict, ...] = field(repr=False)
     limit: str | None = field(repr=False)
     error: str | None = field(repr=False)
+    error_type: str | None = field(repr=False)
     turns: int = field(repr=False)
     tool_call_count: int = field(repr=False)
     usage: Usage = field(repr=False)
@@ -51,27 +53,49 @@ class Row:
     def of(cls, trial: Trial, entry: Entry, *, reused: bool) -> Row:
         result, outcomes = entry.run.restore(), [each.passed for each in entry.verdicts]
         if result.status == "done":
-            passed = False if False in outcomes else None if None in outcomes else True
+            passed = None if None in outcomes and False not in outcomes else all(outcomes)
         else:
             passed = None if result.limit == "budget" else False
         for message in (*result.messages, *(turn.message for turn in result.requests)):
             message.memo.clear()
         return cls(
-            *(trial.variant, trial.number, trial.sample, passed, result.status, trial.case),
-            *(trial.prompt.text, result.text, entry.verdicts, result.limit, result.error),
-            *(result.turns, result.tool_call_count, result.usage),
-            Usage.sum(each.restore().usage for each in entry.judging),
-            *(result.seconds, result.private, reused),
-            zlib.compress(pickle.dumps(entry), 1),
+            variant=trial.variant,
+            number=trial.number,
+            sample=trial.sample,
+            passed=passed,
+            status=result.status,
+            case=trial.case,
+            prompt=trial.prompt.text,
+            text=result.text,
+            verdicts=entry.verdicts,
+            limit=result.limit,
+            error=result.error,
+            error_type=result.error_type,
+            turns=result.turns,
+            tool_call_count=result.tool_call_count,
+            usage=result.usage,
+            judge_usage=Usage.sum(each.restore().usage for each in entry.judging),
+            seconds=result.seconds,
+            private=result.private,
+            reused=reused,
+            _packed=zlib.compress(pickle.dumps(entry), 1),
         )
+
+    def for_display(self) -> Row:
+        """The row, without its prompt, answer and reasons if it is private."""
+        if not self.private:
+            return self
+        verdicts = tuple(each.without_reason() for each in self.verdicts)
+        return replace(self, case={}, prompt="(private)", text="", verdicts=verdicts, error=self.error_type)
 
     @property
     def result(self) -> RunResult:
         """The run with its trace and messages, but without `output` and the objects that tools returned."""
-        return self._entry.run.restore()
+        return self.entry.run.restore()
 
     @property
-    def _entry(self) -> Entry:
+    def entry(self) -> Entry:
+        """The row as the results file would hold it."""
         entry: Entry = pickle.loads(zlib.decompress(self._packed))
         return entry
 
@@ -116,6 +140,11 @@ class Score:
             statistics.median(times) if times else None,
             times[math.ceil(0.95 * len(times)) - 1] if times else None,
         )
+
+
+def heading_of(check: str, model_labelled: bool) -> str:
+    """A check's name, marked if it is a model that judges."""
+    return f"{check} (model-labelled)" if model_labelled else check
 
 
 def wilson(rate: float, count: int) -> tuple[float, float]:

@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Literal
 
 from nbagent import jsonl
-from nbagent.history.files import plain, revive
+from nbagent.history.old_results import with_outcome
 from nbagent.lab.evaluation.checks import Verdict
 from nbagent.messages import Image, Message, ToolCall
+from nbagent.privacy import STORAGE
 from nbagent.render.formats import clip
-from nbagent.results import COUNTERS, Note, Pending, RunResult, Step, ToolRecord, Turn, Usage
-from nbagent.run.observers import _bare_result
+from nbagent.results import Note, Pending, RunResult, Step, ToolRecord, Turn
+from nbagent.storable import plain, revive
+from nbagent.usage import COUNTERS, Usage
 
 FORMAT = jsonl.Format("evaluation", 1)
 
@@ -106,6 +108,9 @@ class StoredNote:
     kind: str = "info"
     stable: bool = False
 
+    def restore(self) -> Note:
+        return Note(self.text, self.kind, self.stable)
+
 
 @dataclass(frozen=True, slots=True)
 class StoredRun:
@@ -116,6 +121,7 @@ class StoredRun:
     text: str = ""
     limit: str | None = None
     error: str | None = None
+    error_type: str | None = None
     pending: Pending | None = None
     seconds: float = 0.0
     private: bool = False
@@ -127,25 +133,13 @@ class StoredRun:
 
     @classmethod
     def of(cls, result: RunResult) -> StoredRun:
-        steps = tuple(
-            StoredTurn.of(step)
-            if isinstance(step, Turn)
-            else StoredCall.of(step)
-            if isinstance(step, ToolRecord)
-            else StoredNote("note", step.text, step.kind, step.stable)
-            for step in result.steps
-        )
+        steps = tuple(map(_stored_step, result.steps))
         shared = {name: getattr(result, name) for name in _RUN_FIELDS}
         return cls(**shared, seconds=_rounded(result.seconds), messages=tuple(result.messages), steps=steps)
 
     def restore(self, kind: Callable[..., ToolRecord] = ToolRecord) -> RunResult:
-        steps: list[Step] = [
-            step.restore()
-            if isinstance(step, StoredTurn)
-            else step.restore(kind)
-            if isinstance(step, StoredCall)
-            else Note(step.text, step.kind, step.stable)
-            for step in self.steps
+        steps = [
+            step.restore(kind) if isinstance(step, StoredCall) else step.restore() for step in self.steps
         ]
         shared = {name: getattr(self, name) for name in _RUN_FIELDS}
         return RunResult(**shared, seconds=self.seconds, messages=list(self.messages), steps=steps)
@@ -157,18 +151,27 @@ class StoredRun:
 
     def without_private(self) -> StoredRun:
         """With only names, counts and times of whichever agents in it are private."""
-        if self.private:
-            return StoredRun.of(_bare_result(self.restore()))
-        steps = tuple(
-            dataclasses.replace(step, nested=step.nested.without_private())
-            if isinstance(step, StoredCall) and step.nested
-            else step
-            for step in self.steps
+        if not self.private and not any(isinstance(step, StoredCall) and step.nested for step in self.steps):
+            return self
+        return StoredRun.of(STORAGE.result(self.restore()))
+
+    def completed(self) -> StoredRun:
+        """With the outcomes and the error's type, which a file may have only as words."""
+        error_type = self.error_type or (self.error and self.error.partition(":")[0])
+        return dataclasses.replace(
+            self, messages=tuple(map(with_outcome, self.messages)), error_type=error_type
         )
-        return dataclasses.replace(self, steps=steps)
 
 
-_RUN_FIELDS = ("status", "model", "text", "limit", "error", "pending", "private")
+def _stored_step(step: Step) -> StoredTurn | StoredCall | StoredNote:
+    if isinstance(step, Turn):
+        return StoredTurn.of(step)
+    if isinstance(step, ToolRecord):
+        return StoredCall.of(step)
+    return StoredNote("note", step.text, step.kind, step.stable)
+
+
+_RUN_FIELDS = ("status", "model", "text", "limit", "error", "error_type", "pending", "private")
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,14 +201,15 @@ class ResultsFile:
             number, line = lines.pop()
             try:
                 if not isinstance(key := line.get("key"), str) or key in wanted:
-                    yield revive(Entry, line)
+                    entry = revive(Entry, line)
+                    yield dataclasses.replace(entry, run=entry.run.completed())
             except ValueError as error:
                 raise jsonl.damaged(self.path, number, str(error)) from None
 
     def add(self, entry: Entry) -> None:
         verdicts = entry.verdicts
         if entry.run.private:
-            verdicts = tuple(dataclasses.replace(each, reason="") for each in verdicts)
+            verdicts = tuple(each.without_reason() for each in verdicts)
         line = plain(dataclasses.replace(entry, run=entry.run.without_private(), verdicts=verdicts))
         FORMAT.append(self._file, [line])
 
@@ -214,4 +218,5 @@ class ResultsFile:
 
 
 def _rounded(seconds: float) -> float:
-    return max(0.0, math.ceil(seconds * 1e4) / 1e4)
+    """Up to a tenth of a millisecond. The inner rounding leaves one that is rounded already as it is."""
+    return max(0.0, math.ceil(round(seconds * 1e4, 6)) / 1e4)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NoReturn
 
-from nbagent.agent import Agent
+from nbagent.budget import Budget
 from nbagent.drivers.many import Job
 from nbagent.lab import variants
 from nbagent.lab.evaluation.cases import Case
@@ -15,8 +15,8 @@ from nbagent.lab.evaluation.checks import Check, Judge, Verdict
 from nbagent.lab.evaluation.stored import Entry, StoredRun, StoredTurn
 from nbagent.messages import Message
 from nbagent.results import RunResult, ToolRecord
-from nbagent.run.budget import Budget
-from nbagent.run.typed import OutputType
+from nbagent.settings import Settings
+from nbagent.tools.output_type import OutputType
 
 Keep = Callable[[Entry], object]
 
@@ -37,16 +37,28 @@ class Trial:
 class Plan:
     """What every trial shares. `check_keys` has a digest of each check, if results are stored."""
 
-    agents: dict[str, Agent]
+    agents: dict[str, Settings]
     checks: list[Check | Judge]
     check_keys: list[str]
+
+    @property
+    def judges(self) -> list[Settings]:
+        return [each.settings for each in self.checks if isinstance(each, Judge)]
+
+    def changed(self, change: Callable[[Settings], Settings]) -> Plan:
+        """With `change` applied to the settings of every variant and judge."""
+        checks = [
+            dataclasses.replace(each, settings=change(each.settings)) if isinstance(each, Judge) else each
+            for each in self.checks
+        ]
+        return Plan({name: change(each) for name, each in self.agents.items()}, checks, self.check_keys)
 
 
 class NotStored(BaseException):
     """A check needs what the results file lacks. No `except Exception` in the check may swallow it."""
 
 
-def _not_stored(self: Any) -> Any:
+def _not_stored(self: ToolRecord) -> NoReturn:
     raise NotStored
 
 
@@ -99,9 +111,9 @@ def _check(
         for index, check in enumerate(plan.checks):
             if isinstance(check, Judge) and verdicts[index].passed is None:
                 assert result
-                agent = check.agent._with({"private": check.agent.private or result.private})
+                judge = check.settings.with_defaults({"private": result.private})
                 question = check.question(trial.prompt, result, trial.case)
-                yield (run := variants.start(agent, question, trial.sample, [budget]))
+                yield (run := variants.start(judge, question, trial.sample, [budget]))
                 judging += (StoredTurn.of(turn, content=False) for turn in run.result.requests)
                 verdicts[index] = dataclasses.replace(check.verdict(run.result), key=verdicts[index].key)
     except NotStored:

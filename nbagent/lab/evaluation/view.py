@@ -6,7 +6,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from nbagent.lab.evaluation import plot
-from nbagent.lab.evaluation.rows import Row, Score
+from nbagent.lab.evaluation.rows import Row, Score, heading_of
 from nbagent.render import comparison, formats
 from nbagent.render.elements import (
     Html,
@@ -19,12 +19,13 @@ from nbagent.render.elements import (
     label,
     pre,
     remark,
-    root,
     table,
+    tick,
 )
-from nbagent.render.formats import clip, duration, number, one_line, plural, text_table
+from nbagent.render.formats import clip, duration, number, one_line, text_table
 from nbagent.render.html import Steps
-from nbagent.results import Usage
+from nbagent.usage import Usage
+from nbagent.wording import plural
 
 if TYPE_CHECKING:
     from nbagent.lab.evaluation.report import Report
@@ -44,13 +45,13 @@ def text(report: Report, *, usage: bool = False) -> str:
     blocks += _warnings(report)
     if disagreements := report.disagreements:
         numbers = [str(rows[0].number) for rows in disagreements[:MOST_DISAGREEMENTS]]
-        more = ", …" * (len(numbers) < len(disagreements))
-        blocks.append(
-            f"Variants disagree on {plural(len(disagreements), 'case')}: {', '.join(numbers)}{more}"
-        )
+        if len(numbers) < len(disagreements):
+            numbers.append("…")
+        blocks.append(f"Variants disagree on {plural(len(disagreements), 'case')}: {', '.join(numbers)}")
     if failures := report.failures:
         listed = [f"  {_title(row)}: {_fault(row)}" for row in failures[:MOST_IN_TEXT]]
-        listed += ["  …"] * (len(listed) < len(failures))
+        if len(listed) < len(failures):
+            listed.append("  …")
         blocks.append("\n".join([f"{plural(len(failures), 'failure')}:", *listed]))
     return "\n\n".join(blocks)
 
@@ -61,7 +62,7 @@ def html(report: Report) -> str:
         dot = coloured("●", plot.colour(index))
         line[0] = Html(f'<b style="white-space:nowrap">{dot} {escape(line[0])}</b>')
     open_rows = [row for row in report.rows if row.passed is None]
-    return root(
+    return (
         f'<div style="margin:4px 0;font-weight:600">{escape(_headline(report))}</div>'
         + "".join(banner(escape(each)) for each in _warnings(report))
         + _scrolling(table(headers, lines, right=range(1, len(headers))))
@@ -77,7 +78,7 @@ def _headline(report: Report) -> str:
     cases, repeats = len({row.number for row in report.rows}), len({row.sample for row in report.rows})
     line = f"{plural(len(report.scores), 'variant')} on {plural(cases, 'case')}"
     line += f", {repeats} times each" if repeats > 1 else ""
-    return line + ("" if report._checks else ". With no checks, a run passes if it gives an answer")
+    return line + ("" if report.model_labelled else ". With no checks, a run passes if it gives an answer")
 
 
 def _warnings(report: Report) -> list[str]:
@@ -91,11 +92,17 @@ def _warnings(report: Report) -> list[str]:
 
 def _scores(report: Report, *, usage: bool) -> tuple[list[str], list[list[str]]]:
     # One check's rate is the pass rate, but a judge's column is there to carry its mark.
-    checks = {name: marked for name, marked in report._checks.items() if marked or len(report._checks) > 1}
+    checks = {
+        name: marked
+        for name, marked in report.model_labelled.items()
+        if marked or len(report.model_labelled) > 1
+    }
     counts = Counter((row.variant, each.name, each.passed) for row in report.rows for each in row.verdicts)
     headers = ["Variant", "Passed", "Rate", "95% interval"]
-    headers += [one_line(name, 30) + " (model-labelled)" * marked for name, marked in checks.items()]
-    headers += ["No answer", *["Tokens a run", "Cost a run", "Median", "95th pct"] * usage]
+    headers += [heading_of(one_line(name, 30), marked) for name, marked in checks.items()]
+    headers.append("No answer")
+    if usage:
+        headers += ["Tokens a run", "Cost a run", "Median", "95th pct"]
     lines = []
     for name, score in report.scores.items():
         interval = "–".join(map(_percent, score.interval)) if score.interval else _UNKNOWN
@@ -103,7 +110,8 @@ def _scores(report: Report, *, usage: bool) -> tuple[list[str], list[list[str]]]
         for check in checks:
             passed, failed = counts[name, check, True], counts[name, check, False]
             line.append(_percent(passed / (passed + failed) if passed + failed else None))
-        lines.append([*line, number(score.errors), *_costs(score) * usage])
+        line.append(number(score.errors))
+        lines.append(line + _costs(score) if usage else line)
     return headers, lines
 
 
@@ -148,7 +156,8 @@ def _disagreements(report: Report) -> str:
 
 
 def _prompt(rows: list[Row], limit: int) -> str:
-    return "(private)" if any(row.private for row in rows) else one_line(rows[0].prompt, limit)
+    """The case's prompt, unless it was private for any variant."""
+    return one_line(max(rows, key=lambda row: row.private).for_display().prompt, limit)
 
 
 def _outcome(rows: list[Row], variant: str) -> Html:
@@ -156,16 +165,16 @@ def _outcome(rows: list[Row], variant: str) -> Html:
     if not own:
         return Html(_UNKNOWN)
     passed = sum(bool(row.passed) for row in own)
-    mark = coloured("✓", "green") if passed == len(own) else coloured("✗", "red")
-    shown = next((row for row in own if not row.passed), own[0])
-    answer = _fault(shown) if shown.status != "done" else "" if shown.private else one_line(shown.text, 50)
-    return Html(f"{mark} {f'{passed}/{len(own)} ' * (len(own) > 1)}{escape(answer)}")
+    count = f"{passed}/{len(own)} " if len(own) > 1 else ""
+    shown = next((row for row in own if not row.passed), own[0]).for_display()
+    answer = _fault(shown) if shown.status != "done" else one_line(shown.text, 50)
+    return Html(f"{tick(passed == len(own))} {count}{escape(answer)}")
 
 
 def _traces(heading: str, rows: list[Row], where: str) -> str:
     steps, room, cards = Steps(), MOST_TRACE_CHARS, []
     for row in rows[:MOST_TRACES]:
-        cards.append(_trace(row, steps))
+        cards.append(_trace(row.for_display(), steps))
         if (room := room - len(cards[-1])) <= 0:
             break
     body = "".join(cards) + _more(len(rows) - len(cards), f"{where}, where each row's .result is its trace")
@@ -181,9 +190,9 @@ def _trace(row: Row, steps: Steps) -> str:
     body = "" if row.private else label("Prompt") + pre(clip(row.prompt, 4000))
     body += comparison.run(row.result, steps)
     for each in row.verdicts:
-        sign = coloured(*{True: ("✓", "green"), False: ("✗", "red"), None: ("?", "amber")}[each.passed])
-        marked = f"{badge('model-labelled', 'purple')} " * each.model_labelled
-        reason = "" if row.private else escape(clip(each.reason, 2000))
+        sign = coloured("?", "amber") if each.passed is None else tick(each.passed)
+        marked = badge("model-labelled", "purple") + " " if each.model_labelled else ""
+        reason = escape(clip(each.reason, 2000))
         name = escape(one_line(each.name))
         body += f'<div style="margin:4px 0 8px;font-size:13px">{sign} <b>{name}</b> {marked}{reason}</div>'
     return card(summary, body)
@@ -196,9 +205,9 @@ def _title(row: Row) -> str:
 def _fault(row: Row) -> str:
     """In words that hold no content, and nothing that differs from one run of a notebook to the next."""
     if row.status != "done":
-        return one_line((row.error or "").partition(":")[0] or row.limit or row.status)
+        return one_line(row.error_type or row.limit or row.status)
     faults = [each for each in row.verdicts if each.passed is row.passed]
-    return ", ".join(one_line(each.name, 30) + " (model-labelled)" * each.model_labelled for each in faults)
+    return ", ".join(heading_of(one_line(each.name, 30), each.model_labelled) for each in faults)
 
 
 def _more(count: int, where: str) -> str:

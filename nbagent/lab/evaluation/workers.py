@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import functools
 import importlib.util
@@ -15,17 +14,14 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, cast
 
-from nbagent import events, host
-from nbagent.agent import Agent
+from nbagent import host
+from nbagent.budget import Budget
 from nbagent.drivers import blocking, many
 from nbagent.errors import ConfigError, ReplayError
-from nbagent.history.shelf import Shelf
 from nbagent.lab import variants
-from nbagent.lab.evaluation.checks import Judge
 from nbagent.lab.evaluation.stored import Entry, StoredRun
 from nbagent.lab.evaluation.trial import Plan, Trial, attempt
 from nbagent.models import prices
-from nbagent.run.budget import Budget
 
 _unpacking = threading.Lock()
 
@@ -39,15 +35,7 @@ class Workers:
         # A Dask client's own futures are not of the standard kind.
         self._executor: Executor = getattr(executor, "get_executor", lambda: executor)()
         self._plan, self._budget = plan, budget
-        self._judges = [each.agent for each in plan.checks if isinstance(each, Judge)]
-        light = Plan(
-            {name: _travelling(agent) for name, agent in plan.agents.items()},
-            [
-                dataclasses.replace(each, agent=_travelling(each.agent)) if isinstance(each, Judge) else each
-                for each in plan.checks
-            ],
-            plan.check_keys,
-        )
+        light = plan.changed(lambda settings: settings.replace(budget=None))  # That is charged here.
         self._parcel = light if isinstance(executor, ThreadPoolExecutor) else _packed(light)
 
     def drive(
@@ -98,18 +86,20 @@ class Workers:
         except (ConfigError, ReplayError):
             raise
         except Exception as error:  # The worker died, or could not take the trial.
-            said = f"{type(error).__name__}: {error}"
-            failed = StoredRun("failed", agent.model.name, error=said, private=agent.private)
+            name = type(error).__name__
+            failed = StoredRun(
+                "failed", agent.model.name, error=f"{name}: {error}", error_type=name, private=agent.private
+            )
             return Entry(trial.key, trial.variant, trial.number, trial.sample, failed)
         # A worker in this process has told the kernel already.
         run, elsewhere = variants.start(agent, trial.prompt, trial.sample, []), process != _process()
         shared = [self._budget, *(run.host.budgets if elsewhere else ())]
         own = [(turn, [agent]) for turn in entry.run.restore().requests]
-        for turn, payers in own + [(turn.restore(), self._judges) for turn in entry.judging]:
+        for turn, payers in own + [(turn.restore(), self._plan.judges) for turn in entry.judging]:
             for budget in filter(None, {*shared, *(each.budget for each in payers)}):
                 budget.charge(turn.usage)
             if elsewhere:
-                run.host.observe(events.TurnFinished(turn), run)
+                run.tell_host_of(turn)
         received: Entry = entry
         return received
 
@@ -136,16 +126,8 @@ def _process() -> tuple[bytes, int]:
     return _MACHINE, os.getpid()
 
 
-def _travelling(agent: Agent) -> Agent:
-    """Without its conversations, and without its budget, which is charged here."""
-    light = copy.copy(agent)
-    light.conversations, light.conversation, light.budget = Shelf(), "default", None
-    return light
-
-
 def _packed(plan: Plan) -> bytes:
-    agents = [*plan.agents.values(), *(each.agent for each in plan.checks if isinstance(each, Judge))]
-    if any(getattr(agent.model, "recorded_in", agent.recording) for agent in agents):
+    if any(each.recording for each in [*plan.agents.values(), *plan.judges]):
         raise ConfigError(
             "A recording cannot follow runs to other processes. Give recording=False, or leave out executor=."
         )
@@ -155,7 +137,7 @@ def _packed(plan: Plan) -> bytes:
     pickler = type("Pickler", (library.Pickler,), {"persistent_id": staticmethod(_persistent_id)})(buffer)
     try:
         # The random bytes keep one evaluation's tasks and limiters apart from the next one's.
-        pickler.dump((plan, prices._own, os.urandom(8)))
+        pickler.dump((plan, prices.own_prices(), os.urandom(8)))
     except ConfigError:
         raise
     except Exception as error:
@@ -187,5 +169,6 @@ def _unpacked(parcel: bytes) -> Plan:
             f"A worker cannot load the agents and checks ({type(error).__name__}: {error}). "
             "It needs the same packages and modules as this process."
         ) from None
-    prices._own.update(own_prices)
+    for name, price in own_prices.items():
+        prices.set_price(name, price)
     return cast(Plan, plan)

@@ -3,39 +3,40 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
 import inspect
 import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from nbagent.agent import Agent
+from nbagent.budget import Budget
 from nbagent.history.summary import PROMPT, LLMSummarizer
 from nbagent.lab.export import layout, values
 from nbagent.lab.export.values import NotCarried
 from nbagent.messages import ToolCall
-from nbagent.models import keys
-from nbagent.models.http_model import HttpModel
+from nbagent.models import catalog
+from nbagent.models.base import Described, Description
+from nbagent.models.http.model import HttpModel
 from nbagent.models.limiter import RateLimiter
-from nbagent.models.local import LocalModel
+from nbagent.models.local.model import LocalModel
 from nbagent.models.scripted import ScriptedModel
-from nbagent.models.text_tools import TextTools
-from nbagent.run.budget import Budget
-from nbagent.run.settings import _CONNECTION, Settings
+from nbagent.models.text_tools.model import TextTools
+from nbagent.settings import DECLARED, HasSettings
 from nbagent.tools import builtins
 from nbagent.tools.definition import Tool
 from nbagent.tools.signature import SchemaSignature
+from nbagent.tools.skills import Skills
 from nbagent.tools.toolkit import Toolkit
 
 if TYPE_CHECKING:
     from nbagent.lab.export.collecting import Collector
 
-DEFAULTS = {each.name: each.default for each in dataclasses.fields(Settings) if each.init}
+DEFAULTS = {name: each.default for name, each in DECLARED.items()}
 KEY_VARIABLE = "MODEL_API_KEY"
 URL_VARIABLE = "MODEL_BASE_URL"
 
 # A recording belongs to the notebook, and the others are written apart.
-_APART = ("model", "tools", "recording", "fresh", "namespace", *_CONNECTION)
+_APART = ("model", "tools", "recording", "fresh", "namespace", *catalog.OPTIONS)
 _OPTIONS = ("name", "description", "parallel", "approve", "replay")
 _COUNTED = {
     RateLimiter: ("requests_per_minute", "tokens_per_minute", "concurrent"),
@@ -43,7 +44,7 @@ _COUNTED = {
 }
 
 
-def settings(agent: Agent) -> dict[str, Any]:
+def settings(agent: HasSettings) -> dict[str, Any]:
     """Those that are not at their defaults, but for the model, the tools and the namespace."""
     given = {name: getattr(agent, name) for name in DEFAULTS if name not in _APART}
     if given["hooks"] is not None and not isinstance(given["hooks"], list | tuple):
@@ -60,23 +61,18 @@ def is_default(name: str, value: Any) -> bool:
 
 def members(toolkit: Toolkit) -> list[Tool | Toolkit]:
     """What an agent's toolkit holds; or itself, if it is more than a list."""
-    is_list = type(toolkit) is Toolkit or type(toolkit).__module__.startswith("nbagent.notebook")
-    toolkit.by_name()  # The kernel's toolkit brings itself up to date.
-    if not is_list or toolkit.prompt or toolkit.name:
-        return [toolkit]
-    return [*toolkit._tools.values(), *toolkit._kits]
-
-
-def is_built_in(tool: Tool) -> bool:
-    return str(getattr(tool.function, "__module__", "")).startswith(
-        ("nbagent.tools.builtins", "nbagent.tools.skills")
-    )
+    is_list = type(toolkit) is Toolkit or toolkit.stands_for_its_members
+    return toolkit.members() if is_list and not toolkit.prompt and not toolkit.name else [toolkit]
 
 
 def member(collector: Collector, item: Tool | Toolkit) -> str:
     """Code for an entry of `tools=`."""
     tools = [item] if isinstance(item, Tool) else list(item)
-    if item.name in builtins.NAMES and all(map(is_built_in, tools)) and builtins.make(item.name) is item:
+    if (
+        item.name in builtins.NAMES
+        and all(each.is_built_in for each in tools)
+        and builtins.make(item.name) is item
+    ):
         return layout.string(item.name)
     return collector.expression(item)
 
@@ -88,41 +84,37 @@ def connection(
     write = collector.expression
     if type(model) is TextTools and type(model.model) in (HttpModel, LocalModel):
         return {**connection(collector, model.model, named, missing), "text_tools": "True"}
-    if type(model) is LocalModel:
-        given = {"dtype": model._dtype, "quantize": model._quantize}
-        if options := {name: write(value) for name, value in given.items() if value}:
-            return {"model": layout.call(write(LocalModel), write(model._weights), **options)}
-        return {"model": write(f"local:{model._weights}" if model._weights else "local")}
-    if type(model) is not HttpModel:
+    if type(model) not in (HttpModel, LocalModel):
         return {"model": write(named if named == model.name else model)}
-    code = {"model": write(model.name)}
-    environ = f"{collector.imported('os')}.environ.get"
-    if model._base_url and model.base_url != model._base_url:
-        bare = str(model.base_url).partition("?")[0]
-        code["base_url"] = layout.call(environ, write(URL_VARIABLE), write(bare))
-        missing[f"${URL_VARIABLE}"] = (
-            "the address holds credentials, so the whole one is read from the environment"
-        )
-    elif model._base_url:
-        code["base_url"] = write(model._base_url)
-    if model._api_key or keys.typed(model._provider, model._base_url):
-        code["api_key"] = layout.call(environ, write(KEY_VARIABLE))
-        missing[f"${KEY_VARIABLE}"] = "the model's key is read from the environment"
-    others: dict[str, Any] = {
-        "headers": model._headers or None,
-        "proxy": model._proxy,
-        "http_client": model._client,
-    }
-    others["verify"] = None if model._verify is True else model._verify
-    others["window"] = (
-        model.window if model.window != HttpModel(model._provider, model._model).window else None
-    )
-    for name, value in others.items():
-        try:
-            code.update({} if value is None else {name: write(value)})
-        except NotCarried as error:
-            missing[name] = str(error)
+    described: Description = model.describe_model()
+    if not described.settings:
+        return {"model": _made_again(collector, model, write(type(model)))}
+    code = {}
+    for name, value in described.settings.items():
+        if name == "api_key":
+            code[name] = _from_environment(collector, KEY_VARIABLE)
+            missing[f"${KEY_VARIABLE}"] = "the model's key is read from the environment"
+        elif name == "base_url" and value != model.base_url:
+            code[name] = _from_environment(collector, URL_VARIABLE, model.base_url.partition("?")[0])
+            missing[f"${URL_VARIABLE}"] = (
+                "the address holds credentials, so the whole one is read from the environment"
+            )
+        else:
+            try:
+                code[name] = write(value)
+            except NotCarried as error:
+                missing[name] = str(error)
     return code
+
+
+def _from_environment(collector: Collector, *arguments: str) -> str:
+    return layout.call(f"{collector.imported('os')}.environ.get", *map(collector.expression, arguments))
+
+
+def _made_again(collector: Collector, model: Described, maker: str) -> str:
+    """A call of the model's class, with its first argument by position."""
+    arguments = {name: collector.expression(each) for name, each in model.describe_model().arguments.items()}
+    return layout.call(maker, arguments.pop(next(iter(arguments))), **arguments)
 
 
 def rebuilt(collector: Collector, value: Any) -> str | None:
@@ -133,7 +125,7 @@ def rebuilt(collector: Collector, value: Any) -> str | None:
     if isinstance(value, Toolkit) and kind.__module__.startswith("nbagent."):
         return _toolkit(collector, value)
     if kind is Agent:
-        code = connection(collector, value.model, value._named, {})
+        code = connection(collector, value.model, value.model_made_from, {})
         code["tools"] = layout.bracketed("[", (member(collector, each) for each in members(value.tools)), "]")
         return layout.call(
             write(Agent), **code, **{name: write(item) for name, item in settings(value).items()}
@@ -149,10 +141,7 @@ def rebuilt(collector: Collector, value: Any) -> str | None:
         code = connection(collector, value.model, None, {})
         return layout.call(write(kind), **code, **_changed(collector, value, usual))
     if kind is ScriptedModel:
-        code = _changed(collector, value, {"name": "scripted", "window": None, "price": None})
-        return layout.call(
-            collector.imported("nbagent.testing", "ScriptedModel"), write(value._script), **code
-        )
+        return _made_again(collector, value, collector.imported("nbagent.testing", "ScriptedModel"))
     if (
         kind is ToolCall
         and value.args == json.loads(value.arguments)
@@ -174,13 +163,13 @@ def _tool(collector: Collector, tool: Tool) -> str:
     write, function = collector.expression, tool.function
     options = _changed(collector, tool, {"parallel": False, "approve": False, "replay": False})
     heading = write(tool.name), write(tool.description)
-    if tool._agent:
+    if tool.inner_agent:
         guard = {"approve": options["approve"]} if "approve" in options else {}
-        return layout.call(f"{write(tool._agent)}.as_tool", *heading, **guard)
-    if is_built_in(tool):
+        return layout.call(f"{write(tool.inner_agent)}.as_tool", *heading, **guard)
+    if tool.is_built_in:
         return _as_written(collector, tool.name)
-    if isinstance(tool._signature, SchemaSignature):
-        schema = write(tool._signature._schema)
+    if isinstance(tool.signature, SchemaSignature):
+        schema = write(tool.schema)
         return layout.call(f"{write(Tool)}.from_schema", *heading, schema, write(function), **options)
     if getattr(function, "__qualname__", "").startswith("Tool.single_input."):
         inner = inspect.getclosurevars(function).nonlocals["function"]
@@ -212,14 +201,13 @@ def _stated(code: str) -> Iterable[str]:
 
 def _toolkit(collector: Collector, toolkit: Toolkit) -> str:
     kind = type(toolkit)
-    if kind.__name__ == "Skills":
+    if kind is Skills:
         return _as_written(collector, "Skills")
     if kind is not Toolkit:
         raise NotCarried("an MCP server, whose command or address may hold credentials")
-    if toolkit.name == "files" and all(map(is_built_in, toolkit)):
+    if toolkit.name == "files" and all(each.is_built_in for each in toolkit):
         return _as_written(collector, "files")
-    held: list[Tool | Toolkit] = [*toolkit._tools.values(), *toolkit._kits]
-    tools = layout.bracketed("[", (member(collector, each) for each in held), "]")
+    tools = layout.bracketed("[", (member(collector, each) for each in toolkit.members()), "]")
     return layout.call(
         collector.expression(Toolkit), tools, **_changed(collector, toolkit, {"name": "", "prompt": ""})
     )

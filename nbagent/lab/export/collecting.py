@@ -18,7 +18,9 @@ from nbagent.lab.export import agents, layout, values
 from nbagent.lab.export.secrets import Secrets
 from nbagent.lab.export.sources import Found, Function, Sources, free_names, hinted_names, is_installed
 from nbagent.lab.export.values import NotCarried
+from nbagent.models.keys import MASK
 from nbagent.tools.definition import Tool
+from nbagent.tools.mcp.server import MCPServer
 
 MAX_CONSTANT_CHARS = 100_000
 
@@ -143,8 +145,8 @@ class Collector:
             return f'{self.imported("os")}.environ.get("{variable}", "")'
 
         clean = self.secrets.scrub(code, lookup)
-        if clean.count("[redacted]") > code.count("[redacted]"):
-            missing["[redacted]"] = "a secret inside a longer text is masked"
+        if clean.count(MASK) > code.count(MASK):
+            missing[MASK] = "a secret inside a longer text is masked"
         return clean
 
     def needed(self, names: Iterable[str]) -> dict[str, Piece]:
@@ -338,5 +340,5 @@ def _is_fresh(node: ast.expr) -> bool:
 
 def _is_remade(value: Any) -> bool:
     """Whether its assignment can stand for it: a wrapped function, or ours but no MCP server."""
-    module = type(value).__module__
-    return module == "functools" or (module.startswith("nbagent.") and module != "nbagent.tools.mcp")
+    package = type(value).__module__.partition(".")[0]
+    return package in ("functools", "nbagent") and not isinstance(value, MCPServer)

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from nbagent.agent import Agent
 from nbagent.lab.export import agents, layout, stamps
 from nbagent.lab.export.collecting import Collector, Piece
 from nbagent.lab.export.sources import free_names
 from nbagent.lab.export.values import NotCarried
+from nbagent.settings import HasSettings, Settings
 from nbagent.tools.definition import Tool
 from nbagent.tools.toolkit import Toolkit
 
@@ -44,7 +44,7 @@ class Module:
     `variables` are the objects that tools were handed by name.
     """
 
-    def __init__(self, collector: Collector, original: Agent, variables: Mapping[str, Any]) -> None:
+    def __init__(self, collector: Collector, original: Settings, variables: Mapping[str, Any]) -> None:
         self.collector = collector
         self._missing: dict[str, str] = {}
         self._used: list[str] = []
@@ -61,7 +61,9 @@ class Module:
         self.variables = {name: value for name, value in variables.items() if self._variable(name, value)}
         if names := [name for name in variables if name in collector.pieces]:
             self.keywords["namespace"] = layout.bracketed("{", (f'"{name}": {name}' for name in names), "}")
-        self.agent = Agent(original.model, tools=toolkit, namespace=self.variables, **carried)
+        self.agent = Settings.of(
+            HasSettings(original.model, tools=toolkit, namespace=self.variables, **carried)
+        )
 
     @property
     def pieces(self) -> dict[str, Piece]:
@@ -126,7 +128,7 @@ class Module:
             else collector.imported("builtins", "input"),
         }
         asking = f", wait_for=ask if {words['sys']}.stdin.isatty() else False"
-        main = _MAIN.format(**words, asking=asking * ("wait_for" not in keywords))
+        main = _MAIN.format(**words, asking="" if "wait_for" in keywords else asking)
         blocks = []
         if "system" in keywords:
             blocks.append(f"{self._system} = {keywords['system']}")
@@ -142,13 +144,16 @@ class Module:
         if missing := self.missing:
             lines = (layout.comment(f"- {name}: {why}.") for name, why in missing.items())
             head.append("\n".join(["# Not carried:", *lines]))
-        head += ["from __future__ import annotations"] * collector.sources.defers_annotations
+        if collector.sources.defers_annotations:
+            head.append("from __future__ import annotations")
         head += _import_blocks(line for each in pieces if each.is_import for line in each.code.split("\n"))
         return _joined([*head, *(each.code for each in pieces if not each.is_import), *blocks])
 
-    def _connection(self, original: Agent) -> dict[str, str]:
+    def _connection(self, original: Settings) -> dict[str, str]:
         try:
-            keywords = agents.connection(self.collector, original.model, original._named, self._missing)
+            keywords = agents.connection(
+                self.collector, original.model, original.model_made_from, self._missing
+            )
         except (NotCarried, RecursionError) as error:
             name = self.collector.variable(original.model) or original.model.name
             self._missing[f"the model {name}"] = (
@@ -203,5 +208,5 @@ def _import_blocks(lines: Iterable[str]) -> list[str]:
 
 def _joined(blocks: list[str]) -> str:
     is_definition = [block.startswith(("def ", "async def ", "class ", "@")) for block in blocks]
-    gaps = ["\n" * (2 + (before or after)) for before, after in itertools.pairwise(is_definition)]
+    gaps = ["\n\n\n" if before or after else "\n\n" for before, after in itertools.pairwise(is_definition)]
     return "".join(block + gap for block, gap in zip(blocks, [*gaps, ""], strict=True))

@@ -7,13 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 from nbagent import events
 from nbagent.messages import Message
-
-if TYPE_CHECKING:
-    from nbagent.run.state import Run
+from nbagent.run.run import Run
+from nbagent.settings import Settings
 
 _ORIGIN = "origin"
 _ANSWERS = "answers"
@@ -24,11 +22,11 @@ _DREW = "drew"
 class Origin:
     """`standing` holds the host's own settings at the time."""
 
-    settings: Any
-    standing: Mapping[str, Any]
+    settings: Settings
+    standing: Mapping[str, object]
     status: str = "running"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(None), ()  # A copy of a message does not take the agent with it.
 
 
@@ -37,9 +35,9 @@ def origin(prompt: Message) -> Origin | None:
     return found
 
 
-def answers(result: Message) -> list[str] | None:
+def answers(result: Message) -> tuple[str, ...] | None:
     """What a person told the tool that gave this result; `None` if nobody watched."""
-    given: list[str] | None = result.memo.get(_ANSWERS)
+    given: tuple[str, ...] | None = result.memo.get(_ANSWERS)
     return given
 
 
@@ -48,25 +46,20 @@ def drew(result: Message) -> bool:
     return bool(result.images) and bool(result.memo.get(_DREW, True))
 
 
-def watch(run: Run, standing: Mapping[str, Any]) -> None:
+def watch(run: Run, standing: Mapping[str, object]) -> None:
     """Follow a run that is starting."""
     if isinstance(run.opening, Message):
         noted: Origin | None = Origin(run.settings, standing)
         run.opening.memo[_ORIGIN] = noted
     else:
-        prompts = run.conversation._prompts()
-        noted = origin(prompts[-1].message) if prompts and run.resumption else None
-    told: dict[str, list[str]] = {}
+        prompts = run.tree.branch().prompts()
+        noted = origin(prompts[-1].message) if prompts and run.opening else None
 
     def observe(event: events.Event) -> None:
-        if type(event) is events.TextDelta:
-            return
-        if isinstance(event, events.ToolStarted) and event.record.id in run.active:
-            told[event.record.id] = run.active[event.record.id].answers
-        elif isinstance(event, events.ToolFinished) and event.record.state != "pending":
-            newest = next(reversed(run.conversation._nodes.values())).message
-            newest.memo.update({_ANSWERS: told.pop(event.record.id, []), _DREW: bool(event.record.displays)})
+        if isinstance(event, events.ToolFinished) and event.record.state != "pending":
+            record = event.record
+            run.tree.newest.message.memo.update({_ANSWERS: record.answers, _DREW: bool(record.displays)})
         elif isinstance(event, events.RunFinished) and noted:
             noted.status = event.result.status
 
-    run.observers.append(observe)
+    run.add_observer(observe)

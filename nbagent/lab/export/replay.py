@@ -1,4 +1,4 @@
-"""From transcripts to what a test replays: the questions, and a recording of the replies."""
+"""From transcripts to what a test replays: the exchanges, and a recording of the replies."""
 
 from __future__ import annotations
 
@@ -6,34 +6,32 @@ import dataclasses
 import json
 import re
 import tempfile
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nbagent.agent import Agent
 from nbagent.events import Reply
-from nbagent.history.conversation import DECLINED, Conversation
+from nbagent.history.branch import Exchange, past_calls
+from nbagent.history.conversation import Conversation
 from nbagent.history.records import Node
 from nbagent.lab.export import origins, stamps
-from nbagent.messages import Message, Part, Reasoning, Text, ToolCall, ToolResult
+from nbagent.messages import Message, Outcome, ToolCall, ToolResult
 from nbagent.models.keys import MASK
 from nbagent.models.scripted import ScriptedModel
 from nbagent.recording.entries import FORMAT
 from nbagent.recording.recording import Recording
-from nbagent.results import Usage
-from nbagent.run import asking, composing
-from nbagent.run.state import Run, provider_tool_name
+from nbagent.run import request
+from nbagent.run.run import Run
+from nbagent.settings import Settings
 from nbagent.tools.objects import HANDLE
+from nbagent.usage import Usage
 
 UNKNOWN = "unknown"
 
-_EDITED = re.compile(r"\n\[The user changed the arguments to (\{.*\})\]$")
-_DENIED = ("The user denied this call.", "Not run: the user does not allow")
-
 
 @dataclass(slots=True)
-class Outcome:
+class ExportedCall:
     """A call and what came of it. `message` is the original result, and `result` has secrets masked."""
 
     call: ToolCall
@@ -42,13 +40,13 @@ class Outcome:
 
     @property
     def denied(self) -> bool:
-        return self.result.is_error and self.result.text.startswith(_DENIED)
+        return self.result.outcome is Outcome.DENIED
 
     @property
     def edited(self) -> Any:
         """The arguments that the person put in place of the model's."""
         try:
-            return json.loads(found[1]) if (found := _EDITED.search(self.result.text)) else None
+            return json.loads(self.result.edited) if self.result.edited else None
         except ValueError:
             return None
 
@@ -58,22 +56,25 @@ class Outcome:
 
 
 @dataclass(slots=True)
-class Question:
-    """A prompt and all that followed from it. `agent` asked it, and `model` labels its replies."""
+class ExportedExchange:
+    """A prompt and all that followed from it. `messages` are the nodes', with secrets masked.
+
+    It was asked with `settings`, and `model` labels its replies.
+    """
 
     nodes: list[Node]
     messages: list[Message]
-    agent: Agent
+    settings: Settings
     model: str
 
     @property
-    def outcomes(self) -> list[Outcome]:
-        calls: dict[str, ToolCall] = {}
-        found = []
-        for node, message in zip(self.nodes, self.messages, strict=True):
-            calls.update({call.id: call for call in message.calls})
-            found += [Outcome(calls[result.call_id], result, node.message) for result in message.results]
-        return found
+    def calls(self) -> list[ExportedCall]:
+        originals = {node.id: node.message for node in self.nodes}
+        masked = (
+            dataclasses.replace(node, message=each)
+            for node, each in zip(self.nodes, self.messages, strict=True)
+        )
+        return [ExportedCall(each.call, each.result, originals[each.node.id]) for each in past_calls(masked)]
 
     @property
     def answer(self) -> str:
@@ -81,39 +82,26 @@ class Question:
         return "".join(each.text for each in self.messages[last + 1 :])
 
 
-def questions(
-    conversation: Conversation, agent: Agent, mask: Callable[[str], str], model: str | None = None
-) -> list[Question]:
+def exchanges(
+    conversation: Conversation, settings: Settings, mask: Callable[[str], str], model: str | None = None
+) -> list[ExportedExchange]:
     """Those that ran to an answer. `model` is given where every reply is known to be that model's."""
-    turns: dict[int, list[Node]] = {}
-    for node in conversation._branch():
-        turns.setdefault(node.turn, []).append(node)
     found = []
-    for nodes in filter(_is_finished, turns.values()):
+    for exchange in filter(_is_finished, conversation.tree.branch().exchanges()):
+        nodes = exchange.nodes
         authors = {each.model or model for each in nodes if each.message.role == "assistant"}
         origin = origins.origin(nodes[0].message)
         label = (authors.pop() if len(authors) == 1 else None) or UNKNOWN
-        masked = [masked_message(each.message, mask) for each in nodes]
-        found.append(Question(nodes, masked, origin.settings if origin and not model else agent, label))
+        masked = [each.message.rewritten(mask) for each in nodes]
+        found.append(
+            ExportedExchange(nodes, masked, origin.settings if origin and not model else settings, label)
+        )
     return found
 
 
-def masked_message(message: Message, mask: Callable[[str], str]) -> Message:
-    def masked(part: Part) -> Part:
-        if isinstance(part, ToolCall):
-            return dataclasses.replace(part, arguments=mask(part.arguments))
-        return (
-            dataclasses.replace(part, text=mask(part.text))
-            if isinstance(part, Text | ToolResult | Reasoning)
-            else part
-        )
-
-    return dataclasses.replace(message, parts=tuple(map(masked, message.parts)))
-
-
 def recording(
-    cases: Iterable[list[Question]],
-    held: dict[int, Any],
+    cases: Iterable[list[ExportedExchange]],
+    held: Mapping[int, object],
     not_run: Collection[str],
     mask: Callable[[str], str],
 ) -> str:
@@ -124,8 +112,8 @@ def recording(
         recorder = Recording(path, mode="record", scrub=[mask, (re.escape(MASK), "")])
         for case in cases:
             conversation = Conversation()
-            for question in case:
-                _record(recorder, conversation, question, held, not_run)
+            for exchange in case:
+                _record(recorder, conversation, exchange, held, not_run)
         if recorder.failure:
             raise recorder.failure
         entries = path.read_text("utf-8").partition("\n")[2] if path.exists() else ""
@@ -135,46 +123,37 @@ def recording(
 def _record(
     recorder: Recording,
     conversation: Conversation,
-    question: Question,
-    held: dict[int, Any],
+    exchange: ExportedExchange,
+    held: Mapping[int, object],
     not_run: Collection[str],
 ) -> None:
-    roles = [each.role for each in question.messages[1:]] + [""]
+    roles = [each.role for each in exchange.messages[1:]] + [""]
     replies = 0
-    for node, message, following in zip(question.nodes, question.messages, roles, strict=True):
+    for node, message, following in zip(exchange.nodes, exchange.messages, roles, strict=True):
         if message.role == "assistant":
             stop = "pause" if following == "assistant" else "end"
-            _exchange(
-                recorder,
-                Run(question.agent._with({}), conversation, None),
-                replies,
-                Reply(message, stop=stop),
-            )
+            run = Run(exchange.settings, conversation)
+            _record_reply(recorder, run, Reply(message, stop=stop), first_turn=not replies)
             replies += 1
         elif message.results and message.results[0].name in not_run:
             message = Message.tool(dataclasses.replace(message.results[0], images=(), handle=None))
-        added = conversation._append(message, prompt=node.is_prompt)
+        added = conversation.tree.append(message, prompt=node.is_prompt)
         if message.results and message.results[0].handle:
-            conversation._handles.keep(added.id, held[node.id], 0)
+            conversation.tree.hold(added, held[node.id], 0)
 
 
-def _exchange(recorder: Recording, run: Run, replies: int, reply: Reply) -> None:
-    run.turns, run.settings.private = replies, False
-    for name in map(provider_tool_name, run.settings.provider_tools):
-        run.provider_tools[name] = asking.verdict(run, ToolCall("", name), guarded=True) != "deny"
-    request = composing.draft(run)
-    request.messages = composing.select(run, composing.bounds(run, request.tools)).messages
-    request, hooks_reply = composing.hooked(run, request)
+def _record_reply(recorder: Recording, run: Run, reply: Reply, *, first_turn: bool) -> None:
+    sent, hooks_reply = request.build(run, first_turn=first_turn).outgoing()
     if hooks_reply is None:
         # A conversation does not keep what each reply was billed, and an estimate would pass for it.
         stand_in = ScriptedModel([reply], name=run.settings.model.name, usage=Usage())
-        list(recorder.wrap(stand_in).stream(request))
+        list(recorder.wrap(stand_in).stream(dataclasses.replace(sent, private=False)))
 
 
-def _is_finished(nodes: list[Node]) -> bool:
-    prompt, last = nodes[0].message, nodes[-1].message
+def _is_finished(exchange: Exchange) -> bool:
+    prompt, last = exchange.messages[0], exchange.messages[-1]
     origin = origins.origin(prompt)
-    results = [result for node in nodes for result in node.message.results]
-    cut_short = any(each.is_error and each.text.startswith(("Interrupted", DECLINED)) for each in results)
+    results = [result for message in exchange.messages for result in message.results]
+    cut_short = any(each.outcome in (Outcome.INTERRUPTED, Outcome.DECLINED) for each in results)
     answered = prompt.role == "user" and last.role == "assistant" and not last.calls
     return answered and not cut_short and (origin is None or origin.status == "done")

@@ -56,7 +56,9 @@ class Secrets:
         found = [(node, name) for node, name in _literals(ast.parse(code), "") if self._is_secret(node, name)]
         for node, name in sorted(found, key=lambda each: (each[0].lineno, each[0].col_offset), reverse=True):
             self._learn(_text(node))
-            read = lookup(_words(name).upper() or "SECRET") + ".encode()" * isinstance(node.value, bytes)
+            read = lookup(_words(name).upper() or "SECRET")
+            if isinstance(node.value, bytes):
+                read += ".encode()"
             start = starts[node.lineno - 1] + node.col_offset
             end = starts[(node.end_lineno or 0) - 1] + (node.end_col_offset or 0)
             data = data[:start] + read.encode() + data[end:]

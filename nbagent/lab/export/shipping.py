@@ -4,38 +4,43 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from nbagent import host
-from nbagent.agent import Agent
+from nbagent import hooks, host
 from nbagent.errors import ConfigError
 from nbagent.history.conversation import Conversation
-from nbagent.lab.export import Example, Exported, agents, replay, stamps
+from nbagent.lab.export import replay, stamps
 from nbagent.lab.export.collecting import Collector
+from nbagent.lab.export.exported import Example, Exported
 from nbagent.lab.export.module import Module
-from nbagent.lab.export.replay import Question
+from nbagent.lab.export.replay import ExportedExchange
 from nbagent.lab.export.secrets import Secrets
 from nbagent.lab.export.sources import Sources, is_installed
 from nbagent.lab.export.testfile import TestFile, handed
-from nbagent.recording.replaying import names_of
+from nbagent.models.catalog import names_of
 from nbagent.render import document
-from nbagent.render.formats import one_line, plural
-from nbagent.run import hooks
+from nbagent.render.formats import one_line
+from nbagent.settings import Settings
+from nbagent.wording import plural
 
 
-def conversation(agent: Agent, chosen: Conversation, file: Path, force: bool) -> Exported:
-    asked = sum(node.is_prompt for node in chosen._branch())
-    count = len(replay.questions(chosen, agent, str))
-    notes = [f"Left out of the test, for want of an answer: {plural(asked - count, 'question')}."] * (
-        asked > count
-    )
-    notes += ["No question has been answered, so the test checks only which tools there are."] * (not count)
-    return _ship(agent, {chosen.id: chosen}, None, file, force, notes)
+def conversation(
+    agent: Settings, chosen: Conversation, others: Iterable[Conversation], file: Path, force: bool
+) -> Exported:
+    asked = len(chosen.tree.branch().prompts())
+    count = len(replay.exchanges(chosen, agent, str))
+    notes = []
+    if asked > count:
+        notes.append(f"Left out of the test, for want of an answer: {plural(asked - count, 'question')}.")
+    if not count:
+        notes.append("No question has been answered, so the test checks only which tools there are.")
+    messages = chosen.tree.size + sum(each.tree.size for each in others if each.id != chosen.id)
+    return _ship(agent, {chosen.id: chosen}, None, file, force, notes, messages)
 
 
-def evaluation(agent: Agent, examples: list[Example], file: Path, force: bool) -> Exported:
+def evaluation(agent: Settings, examples: list[Example], file: Path, force: bool) -> Exported:
     if agent.private:
         raise ConfigError("That agent is private, so its cases are not exported.")
     cases: dict[str, Conversation] = {}
@@ -44,11 +49,13 @@ def evaluation(agent: Agent, examples: list[Example], file: Path, force: bool) -
     for example in examples:
         talk = _one_shot(example)
         prompt = (talk.messages[0].text, talk.messages[0].images) if talk.count else None
-        if example.passed and replay.questions(talk, agent, str) and prompt not in seen:
-            cases[example.name + f" ({len(cases) + 1})" * (example.name in cases)] = talk
+        if example.passed and replay.exchanges(talk, agent, str) and prompt not in seen:
+            cases[f"{example.name} ({len(cases) + 1})" if example.name in cases else example.name] = talk
             seen.add(prompt)
         else:
-            why = "failed" if not example.passed else "repeating a prompt" if prompt in seen else "unanswered"
+            why = "failed"
+            if example.passed:
+                why = "repeating a prompt" if prompt in seen else "unanswered"
             left_out.setdefault(why, []).append(one_line(example.name, 40))
     notes = [f"Left out of the test as {why}: {_listed(names)}." for why, names in left_out.items()]
     # A request hook may have written a reply in the model's place.
@@ -57,7 +64,7 @@ def evaluation(agent: Agent, examples: list[Example], file: Path, force: bool) -
     return _ship(agent, cases, replay.UNKNOWN if hooked else agent.model.name, file, force, notes)
 
 
-def transcript(agent: Agent, chosen: Conversation, file: Path, force: bool) -> Exported:
+def transcript(agent: Settings, chosen: Conversation, file: Path, force: bool) -> Exported:
     if agent.private:
         raise ConfigError("That agent is private, so its transcript is not exported.")
     if not chosen.count:
@@ -65,34 +72,36 @@ def transcript(agent: Agent, chosen: Conversation, file: Path, force: bool) -> E
     sources = Sources()
     mask = Secrets(sources.variables, sources.trees).mask
     entries = [
-        document.Entry(replay.masked_message(each.message, mask), each.model) for each in chosen._branch()
+        document.Entry(each.message.rewritten(mask), each.model) for each in chosen.tree.branch().nodes
     ]
     write = document.as_markdown if file.suffix.lower() == ".md" else document.as_html
     text = write(f"Conversation {chosen.id}", mask(agent.system or ""), entries, stamps.BLANK)
     stamps.write({file: text}, force=force)
     masked = any(entry.message != each for entry, each in zip(entries, chosen.messages, strict=True))
-    return Exported([file], {}, ["What looked like a secret is masked as [redacted]."] * masked)
+    return Exported([file], {}, ["What looked like a secret is masked as [redacted]."] if masked else [])
 
 
 def _ship(
-    agent: Agent,
+    agent: Settings,
     talks: Mapping[str, Conversation],
     model: str | None,
     file: Path,
     force: bool,
     notes: list[str],
+    messages: int | None = None,
 ) -> Exported:
+    """`messages` counts all that the tools may have run for, where that is known.
+
+    Runs that the test does not repeat may have changed what the tools keep.
+    """
     _check_name(file.stem)
     sources = Sources()
     secrets = Secrets(sources.variables, sources.trees)
-    held = {node: value for talk in talks.values() for node, value in talk._handles.values().items()}
-    # Runs that the test does not repeat may have changed what the tools keep. A case's neighbours did too.
-    others = [each for id, each in agent.conversations.items() if id not in talks]
-    messages = -1 if model else sum(len(each._nodes) for each in [*talks.values(), *others])
+    held = {node: value for talk in talks.values() for node, value in talk.tree.objects().items()}
     theirs: Mapping[str, Any] = {}
     # The first pass finds the user's names and secrets, so that the second can keep clear of them.
     for _ in range(2):
-        found = {name: replay.questions(talk, agent, secrets.mask, model) for name, talk in talks.items()}
+        found = {name: replay.exchanges(talk, agent, secrets.mask, model) for name, talk in talks.items()}
         cases = {name: questions for name, questions in found.items() if questions}
         questions = [question for case in cases.values() for question in case]
         module = Module(Collector(sources, secrets, theirs), agent, _variables(agent, questions))
@@ -116,9 +125,9 @@ def _ship(
     return Exported(list(texts), module.missing, [*_notes(module, test, questions), *notes])
 
 
-def _notes(module: Module, test: TestFile, questions: list[Question]) -> list[str]:
+def _notes(module: Module, test: TestFile, questions: list[ExportedExchange]) -> list[str]:
     notes = list(dict.fromkeys(piece.note for piece in module.pieces.values() if piece.note))
-    if {"python", "variables"} & {each.name for each in module.agent.tools if agents.is_built_in(each)}:
+    if {"python", "variables"} & {each.name for each in module.agent.tools if each.is_built_in}:
         notes.append("In the module, the built-in tools do not see the kernel's variables.")
     notes += [f"The test does not run {name}, as {why}." for name, why in sorted(test.not_run.items())]
     if test.approved:
@@ -143,7 +152,7 @@ def _notes(module: Module, test: TestFile, questions: list[Question]) -> list[st
     return notes
 
 
-def _variables(agent: Agent, questions: list[Question]) -> dict[str, Any]:
+def _variables(agent: Settings, questions: list[ExportedExchange]) -> dict[str, Any]:
     """The agent's own namespace, or else the kernel's variables that tools were handed by name."""
     kernel = host.current().namespace
     if agent.namespace is not None and "__builtins__" not in agent.namespace:
@@ -152,22 +161,21 @@ def _variables(agent: Agent, questions: list[Question]) -> dict[str, Any]:
     names = [
         name
         for question in questions
-        for outcome in question.outcomes
-        if (tool := question.agent.tools.by_name().get(outcome.call.name))
+        for outcome in question.calls
+        if (tool := question.settings.tools.by_name().get(outcome.call.name))
         for name in handed(outcome, tool)
     ]
     return {name: namespace[name] for name in names if name in namespace}
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(names[:20]) + f" and {len(names) - 20:,} more" * (len(names) > 20)
+    shown = ", ".join(names[:20])
+    return f"{shown} and {len(names) - 20:,} more" if len(names) > 20 else shown
 
 
 def _one_shot(example: Example) -> Conversation:
     talk = Conversation()
-    for message in example.messages:
-        if message.role != "system":
-            talk._append(message, prompt=not talk.count)
+    talk.tree.extend(message for message in example.messages if message.role != "system")
     return talk
 
 

@@ -11,19 +11,23 @@ from typing import Any
 
 from nbagent.lab.export import agents, layout, origins, stamps, values
 from nbagent.lab.export.module import Module
-from nbagent.lab.export.replay import Outcome, Question
+from nbagent.lab.export.replay import ExportedCall, ExportedExchange
 from nbagent.lab.export.sources import free_names
+from nbagent.models.keys import MASK
 from nbagent.models.scripted import ScriptedModel
-from nbagent.run.approvals import ruling
+from nbagent.policy import ruling
+from nbagent.settings import declared
 from nbagent.tools.definition import Tool
 
-# What a cell may have set for one question, and that shapes the requests or the calls.
-_PER_QUESTION = """
-    system output_type temperature max_tokens reasoning_effort tool_choice provider_tools extra_body
-    max_turns max_retries max_messages max_chars max_result_chars schemas_only approve hooks context
-"""
 # These would call a model, wait, differ between runs, or belong to the model that is replaced.
 _SWITCHED_OFF = ("summarizer", "state", "limiter", "budget", "max_cost", "timeout", "private", "window")
+# What a cell may have set for one question, and that shapes the requests or the calls. The test has a
+# `wait_for` of its own.
+_PER_QUESTION = [
+    name
+    for name in [*declared(lambda each: each.shapes_answer or each.sent), "max_retries"]
+    if name not in (*_SWITCHED_OFF, "wait_for")
+]
 
 _TEMPLATE = '''\
 # {stamp}
@@ -119,7 +123,12 @@ class TestFile:
     """
 
     def __init__(
-        self, module: Module, cases: Mapping[str, list[Question]], held: Mapping[int, Any], *, alone: bool
+        self,
+        module: Module,
+        cases: Mapping[str, list[ExportedExchange]],
+        held: Mapping[int, Any],
+        *,
+        alone: bool,
     ) -> None:
         self._alone = alone
         self._module = module
@@ -151,7 +160,9 @@ class TestFile:
     def text(self, file: str, recording: str) -> str:
         module, string = self._module, layout.string
         has_images = any(question.messages[0].images for question in self._questions)
-        imports = ["Conversation", "Hooks", *["Image", "Message"] * has_images, "Recording", "ToolError"]
+        imports = ["Conversation", "Hooks", "Recording", "ToolError"]
+        if has_images:
+            imports = sorted([*imports, "Image", "Message"])
         reasons = "".join(
             f"    {string(name)}: {string(why)},\n" for name, why in sorted(self.not_run.items())
         )
@@ -181,14 +192,14 @@ class TestFile:
             "**(question.settings or {})",
         ]
         settings = layout.bracketed("{", fixed, "}").replace("\n", "\n    ")
-        return text + _REPLAY.format(settings=settings, agent=module.name) * bool(self._cases)
+        return text + _REPLAY.format(settings=settings, agent=module.name) if self._cases else text
 
-    def _settle(self, question: Question) -> dict[str, str]:
+    def _settle(self, question: ExportedExchange) -> dict[str, str]:
         """The code of the settings in which the question's agent differs from the module's."""
-        module, asker = self._module, question.agent
+        module, asker = self._module, question.settings
         given, code = agents.settings(asker), {}
         overrides: dict[str, Any] = dict(self._off)
-        for name in _PER_QUESTION.split():
+        for name in _PER_QUESTION:
             value = given.get(name, agents.DEFAULTS[name])
             value = module.collector.secrets.mask(value) if name == "system" and value else value
             shipped = getattr(module.agent, name)
@@ -201,17 +212,17 @@ class TestFile:
             written, toolkit = module.tools(asker.tools)
             if written != module.keywords["tools"]:
                 code["tools"], overrides["tools"] = written, toolkit
-        window = asker.window or getattr(asker.model, "window", None)
-        question.agent = module.agent._with(
-            {**overrides, "model": ScriptedModel([], name=question.model, window=window)}
+        window = asker.model_window
+        question.settings = module.agent.replace(
+            **overrides, model=ScriptedModel([], name=question.model, window=window)
         )
         return code
 
-    def _calls(self) -> list[tuple[Question, Outcome, Tool | None]]:
+    def _calls(self) -> list[tuple[ExportedExchange, ExportedCall, Tool | None]]:
         return [
-            (question, outcome, question.agent.tools.by_name().get(outcome.call.name))
+            (question, outcome, question.settings.tools.by_name().get(outcome.call.name))
             for question in self._questions
-            for outcome in question.outcomes
+            for outcome in question.calls
         ]
 
     def _not_run(self, held: Mapping[int, Any]) -> dict[str, str]:
@@ -229,14 +240,16 @@ class TestFile:
         sharing = (outcome.call.name for _, outcome, _ in calls if lost and outcome.uses_handles)
         return {**dict.fromkeys(sharing, "a handle cannot be made again"), **found}
 
-    def _obstacle(self, outcome: Outcome, tool: Tool | None) -> str:
+    def _obstacle(self, outcome: ExportedCall, tool: Tool | None) -> str:
         """Why running this call again would be unsafe, or would not give the same result."""
         if tool is None:
             return "the module does not have it"
-        if agents.is_built_in(tool) or tool._agent or tool.replay:
-            return (
-                "it is an agent" if tool._agent else "it has replay=True" if tool.replay else "it is built in"
-            )
+        if tool.inner_agent:
+            return "it is an agent"
+        if tool.replay:
+            return "it has replay=True"
+        if tool.is_built_in:
+            return "it is built in"
         pieces = list(self._module.needs_of(tool))
         absent = [name for name in handed(outcome, tool) if name not in self._module.variables]
         if lacking := [*(name for each in pieces for name in each.missing), *absent]:
@@ -245,22 +258,22 @@ class TestFile:
             return "it depends on a variable that earlier calls changed"
         if origins.drew(outcome.message):
             return "its pictures may come from the kernel"
-        if "[redacted]" in outcome.result.text + outcome.call.arguments:
+        if MASK in outcome.result.text + outcome.call.arguments:
             return "a call held a secret"
         asks = "ask" in getattr(getattr(inspect.unwrap(tool.function), "__code__", None), "co_names", ())
-        return "the answers to its questions are not known" * (
-            asks and origins.answers(outcome.message) is None
-        )
+        if asks and origins.answers(outcome.message) is None:
+            return "the answers to its questions are not known"
+        return ""
 
-    def _question(self, question: Question) -> str:
+    def _question(self, question: ExportedExchange) -> str:
         prompt, string = question.messages[0], layout.string
         images = [layout.call("Image", string(each.data), string(each.media_type)) for each in prompt.images]
         asked = string(prompt.text)
         asked = layout.call("Message.user", asked, layout.bracketed("[", images, "]")) if images else asked
         keywords = {"answer": string(question.answer), "model": string(question.model)}
-        if outcomes := question.outcomes:
+        if outcomes := question.calls:
             keywords["calls"] = layout.bracketed("[", map(_call, outcomes), "]")
-        if window := question.agent.model.window:
+        if window := question.settings.model.window:
             keywords["window"] = str(window)
         if settings := self._settings[id(question)]:
             items = (f'"{name}": {self._qualified(code)}' for name, code in settings.items())
@@ -279,22 +292,22 @@ class TestFile:
         return ast.unparse(tree)
 
 
-def handed(outcome: Outcome, tool: Tool) -> list[str]:
+def handed(outcome: ExportedCall, tool: Tool) -> list[str]:
     """The variables that a call named for the tool's live parameters."""
-    parameters = getattr(tool._signature, "parameters", {})
+    parameters = getattr(tool.signature, "parameters", {})
     args = outcome.edited or outcome.call.args
     given = [args.get(name) for name, each in parameters.items() if each.live]
     names = [name for each in given for name in (each if isinstance(each, list) else [each])]
     return [name for name in names if isinstance(name, str) and name.isidentifier()]
 
 
-def _is_guarded(question: Question, outcome: Outcome, tool: Tool) -> bool:
-    policy = question.agent.approve
+def _is_guarded(question: ExportedExchange, outcome: ExportedCall, tool: Tool) -> bool:
+    policy = question.settings.approve
     verdict = None if callable(policy) else ruling(policy, outcome.call)
     return verdict == "ask" or (verdict is None and (bool(tool.approve) or callable(policy)))
 
 
-def _call(outcome: Outcome) -> str:
+def _call(outcome: ExportedCall) -> str:
     result = outcome.result
     marks = {
         "is_error": result.is_error,

@@ -63,7 +63,7 @@ def homes(value: Any) -> list[tuple[str, str]]:
     if not (isinstance(module, str) and isinstance(name, str)):
         return []
     parts = module.split(".")
-    public = ["nbagent", "nbagent.testing", "nbagent.tools.builtins"] * (parts[0] == "nbagent")
+    public = ["nbagent", "nbagent.testing", "nbagent.tools.builtins"] if parts[0] == "nbagent" else []
     return [(each, name) for each in [*public, *(".".join(parts[:end]) for end in range(1, len(parts) + 1))]]
 
 
@@ -91,7 +91,7 @@ def rebuilt(collector: Collector, value: Any) -> str:
     if kind in _FROM_TEXT or isinstance(value, pathlib.Path):
         return layout.call(write(kind if kind in _FROM_TEXT else pathlib.Path), write(str(value)))
     if kind is re.Pattern:
-        flags = [str(value.flags)] * bool(value.flags & ~re.UNICODE)
+        flags = [str(value.flags)] if value.flags & ~re.UNICODE else []
         return layout.call(f"{collector.imported('re')}.compile", write(value.pattern), *flags)
     if isinstance(value, logging.Logger):
         return layout.call(f"{collector.imported('logging')}.getLogger", write(value.name))

@@ -12,8 +12,8 @@ from nbagent.models.base import Request, ToolSpec
 from nbagent.models.codecs.codec import Codec, arguments_object, parameters, present
 from nbagent.models.codecs.history import Piece, turns
 from nbagent.models.codecs.reader import Reader, arguments, count, cut_short, detail, refusal, string
-from nbagent.models.wire_json import array, dumps, elements, parse_object
-from nbagent.results import Usage
+from nbagent.models.codecs.wire_json import array, dumps, elements, parse_object
+from nbagent.usage import Usage
 
 _ROLES: dict[Role, bytes] = {"user": b"user", "tool": b"user", "assistant": b"assistant"}
 _CHOICES = {"none": {"type": "none"}, "required": {"type": "any"}}

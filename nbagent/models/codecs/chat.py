@@ -10,11 +10,11 @@ from nbagent.errors import BadReplyError, ProviderError
 from nbagent.messages import Image, Json, Opaque, Part, Reasoning, Role, Text, ToolCall, ToolResult
 from nbagent.models.base import TOOL_CHOICES, Request, ToolSpec
 from nbagent.models.codecs.codec import Codec, arguments_text, parameters
+from nbagent.models.codecs.framing import DONE
 from nbagent.models.codecs.history import Piece
 from nbagent.models.codecs.reader import Reader, arguments, count, cut_short, detail, refusal, string
-from nbagent.models.framing import DONE
-from nbagent.models.wire_json import array, dumps, parse_object
-from nbagent.results import Usage
+from nbagent.models.codecs.wire_json import array, dumps, parse_object
+from nbagent.usage import Usage
 
 
 class _Call:

@@ -10,8 +10,8 @@ from nbagent.errors import ConfigError, did_you_mean
 from nbagent.messages import Json, Message, Part, Role, ToolCall
 from nbagent.models.base import TOOL_CHOICES, Request, ToolSpec
 from nbagent.models.codecs.history import Piece, Prefix, encode_history
+from nbagent.models.codecs.wire_json import array, dumps, parse_object
 from nbagent.models.traits import Traits
-from nbagent.models.wire_json import array, dumps, parse_object
 
 if TYPE_CHECKING:
     from nbagent.models.codecs.reader import Reader

@@ -13,8 +13,8 @@ from nbagent.models.base import Request, ToolSpec
 from nbagent.models.codecs.codec import Codec, arguments_object, parameters, present
 from nbagent.models.codecs.history import Piece, turns
 from nbagent.models.codecs.reader import Reader, arguments, count, cut_short, detail, refusal, string
-from nbagent.models.wire_json import array, elements
-from nbagent.results import Usage
+from nbagent.models.codecs.wire_json import array, elements
+from nbagent.usage import Usage
 
 _ROLES: dict[Role, bytes] = {"user": b"user", "tool": b"user", "assistant": b"model"}
 _MODES = {"none": "NONE", "required": "ANY"}

@@ -15,7 +15,19 @@ from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from nbagent.messages import Image, Message, Opaque, Part, Reasoning, Role, Text, ToolCall, ToolResult
+from nbagent.messages import (
+    Image,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Role,
+    Text,
+    ToolCall,
+    ToolResult,
+    dispatch,
+    skip,
+)
 
 if TYPE_CHECKING:
     from nbagent.models.codecs.codec import Codec
@@ -177,19 +189,31 @@ def _entry(codec: Codec, message: Message) -> _Entry:
     entry: _Entry | None = message.memo.get(codec.memo_key)
     if entry is None:
         prepare = {"assistant": _assistant, "tool": _result}.get(message.role, _prompt)
-        entry = message.memo[codec.memo_key] = prepare(codec, message)
+        entry = message.memo[codec.memo_key] = prepare(codec, message.as_sent())
     return entry
 
 
 def _prompt(codec: Codec, message: Message) -> _Entry:
-    parts: list[Part] = []
     warnings = []
-    for part in message.parts:
-        if isinstance(part, Image) and (reason := _unsendable(codec, part)):
+
+    def picture(image: Image) -> Part:
+        if reason := _unsendable(codec, image):
             warnings.append(f"A picture was left out: {reason}.")
-            parts.append(Text(f"\n[{warnings[-1]}]"))
-        elif isinstance(part, Image) or (isinstance(part, Text) and part.text.strip()):
-            parts.append(part)
+            return Text(f"\n[{warnings[-1]}]")
+        return image
+
+    def sendable(part: Part) -> Part | None:
+        return dispatch(
+            part,
+            text=lambda text: text if text.text.strip() else None,
+            image=picture,
+            call=skip,
+            result=skip,
+            reasoning=skip,
+            opaque=skip,
+        )
+
+    parts = list(filter(None, map(sendable, message.parts)))
     if not parts and message.role == "user":
         parts.append(Text("(empty)"))
     entry = _Entry(message.role, tuple(parts))
@@ -214,16 +238,27 @@ def _result(codec: Codec, message: Message) -> _Entry:
 
 def _assistant(codec: Codec, message: Message) -> _Entry:
     own = message.provider == codec.provider
+
+    def sendable(part: Part) -> Part | None:
+        """What a provider signed, or ran itself, goes back only to that provider."""
+        return dispatch(
+            part,
+            text=lambda text: text if own else Text(text.text),
+            image=skip,
+            call=lambda call: ToolCall(
+                call.id, _name(call.name), call.arguments, call.extra if own else None
+            ),
+            result=skip,
+            reasoning=lambda reasoning: reasoning if own else None,
+            opaque=lambda opaque: opaque if own and opaque.data else None,
+        )
+
     parts: list[Part] = []
-    for part in message.parts:
-        if isinstance(part, ToolCall):
-            parts.append(ToolCall(part.id, _name(part.name), part.arguments, part.extra if own else None))
-        elif own:
-            if isinstance(part, Text | Reasoning) or (isinstance(part, Opaque) and part.data):
-                parts.append(part)
-        elif isinstance(part, Text):
-            before = parts.pop() if parts and isinstance(parts[-1], Text) else None
-            parts.append(Text(before.text + part.text if isinstance(before, Text) else part.text))
+    for part in filter(None, map(sendable, message.parts)):
+        if not own and isinstance(part, Text) and parts and isinstance(before := parts[-1], Text):
+            parts[-1] = Text(before.text + part.text)
+        else:
+            parts.append(part)
     if not any(isinstance(p, ToolCall | Opaque) or (isinstance(p, Text) and p.text.strip()) for p in parts):
         return _Entry("assistant", ())
     pattern = "[A-Za-z0-9]{9}" if codec.traits.short_ids else codec.own_ids if own else "[A-Za-z0-9_-]{1,40}"

@@ -11,8 +11,8 @@ from nbagent.models.codecs.codec import Codec, arguments_object, parameters, pre
 from nbagent.models.codecs.history import Piece
 from nbagent.models.codecs.reader import Reader, arguments, count, cut_short, string
 from nbagent.models.codecs.schemas import inlined
-from nbagent.models.wire_json import array, dumps
-from nbagent.results import Usage
+from nbagent.models.codecs.wire_json import array, dumps
+from nbagent.usage import Usage
 
 _LEVELS = {"none": "low", "minimal": "low", "xhigh": "high", "max": "high"}
 

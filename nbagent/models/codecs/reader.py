@@ -14,8 +14,9 @@ from nbagent.limits import MAX_CALLS_PER_TURN
 from nbagent.messages import Json, Message, Part, Reasoning, ToolCall
 from nbagent.models.base import Request
 from nbagent.models.codecs.history import STAMP, portable_id
-from nbagent.models.wire_json import dumps
-from nbagent.results import Note, Usage
+from nbagent.models.codecs.wire_json import dumps
+from nbagent.results import Note
+from nbagent.usage import Usage
 
 _LONGEST_DETAIL = 4000
 

@@ -11,8 +11,8 @@ from nbagent.models.base import TOOL_CHOICES, Request, ToolSpec
 from nbagent.models.codecs.codec import Codec, arguments_text, parameters, present
 from nbagent.models.codecs.history import Piece
 from nbagent.models.codecs.reader import Reader, arguments, count, cut_short, detail, refusal, string
-from nbagent.models.wire_json import array, dumps, elements
-from nbagent.results import Usage
+from nbagent.models.codecs.wire_json import array, dumps, elements
+from nbagent.usage import Usage
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 

@@ -10,7 +10,7 @@ from nbagent.errors import ConfigError, did_you_mean
 from nbagent.notebook.options import ASK, BASE_URL, CONVERSATION, MODEL, NO_WAIT, OUTPUT, Option, parse
 
 if TYPE_CHECKING:
-    from nbagent.notebook.state import State
+    from nbagent.notebook.kernel import KernelState
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +37,10 @@ _ALL = Option("all", "", "", "Every conversation.")
 _APPROVE = Option("approve", "", "", "Ask before each of the server's tools runs.")
 
 COMMANDS = {
-    "ask": Command("commands.asking.ask", "TEXT", "Ask in one line.", options=ASK, prose=True),
-    "fix": Command("commands.asking.fix", "[TEXT]", "Ask about the last traceback.", options=ASK, prose=True),
+    "ask": Command("commands.conversing.ask", "TEXT", "Ask in one line.", options=ASK, prose=True),
+    "fix": Command(
+        "commands.conversing.fix", "[TEXT]", "Ask about the last traceback.", options=ASK, prose=True
+    ),
     "model": Command("commands.setup.model", "[NAME]", "Choose the model, or show it.", (0, 1), (BASE_URL,)),
     "key": Command("commands.setup.key", "PROVIDER", "Type a key without saving it.", (1, 1), (BASE_URL,)),
     "tools": Command(
@@ -53,13 +55,17 @@ COMMANDS = {
         prose=True,
     ),
     "approve": Command(
-        "commands.asking.approve", "[JSON]", "Run the pending call.", options=(_ALWAYS, *_ANSWER), prose=True
+        "commands.conversing.approve",
+        "[JSON]",
+        "Run the pending call.",
+        options=(_ALWAYS, *_ANSWER),
+        prose=True,
     ),
     "deny": Command(
-        "commands.asking.deny", "[REASON]", "Refuse the pending call.", options=_ANSWER, prose=True
+        "commands.conversing.deny", "[REASON]", "Refuse the pending call.", options=_ANSWER, prose=True
     ),
     "answer": Command(
-        "commands.asking.answer", "TEXT", "Answer a tool's question.", options=_ANSWER, prose=True
+        "commands.conversing.answer", "TEXT", "Answer a tool's question.", options=_ANSWER, prose=True
     ),
     "usage": Command("commands.setup.usage", "", "Total the kernel's tokens and cost."),
     "history": Command(
@@ -104,7 +110,7 @@ COMMANDS = {
 }
 
 
-def dispatch(state: State, line: str) -> None:
+def dispatch(state: KernelState, line: str) -> None:
     name, _, rest = " ".join(line.split(None, 1)).partition(" ")
     name = "help" if name in ("", "-h", "--help") else name
     command = named(name)

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from nbagent.agent import Agent
 from nbagent.history.conversation import Conversation
 from nbagent.lab import export as exporting
 from nbagent.lab.export import origins
-from nbagent.notebook.config import PLAIN
-from nbagent.notebook.display import show
+from nbagent.notebook.config import KERNEL_WIDE
+from nbagent.notebook.display.static import show
 from nbagent.notebook.host import standing
+from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.options import Parsed
 from nbagent.notebook.registry import Offered
-from nbagent.notebook.state import State
 from nbagent.render import elements
+from nbagent.settings import Settings
 
 
-def export(state: State, line: Parsed) -> None:
+def export(state: KernelState, line: Parsed) -> None:
     conversation = state.conversation(line.get("conversation"), create=False)
-    # A fork has no system prompt of its own here, since the agent has the one that counts.
-    twin = conversation.fork(conversation.id)
-    twin.system = None
-    done = exporting.export(_agent(state, conversation), line.words[0], twin, force=bool(line.get("force")))
+    settings, others = _settings(state, conversation), state.conversations.values()
+    done = exporting.export_conversation(
+        settings, conversation, others, line.words[0], force=bool(line.get("force"))
+    )
     html = f"<div>Wrote {', '.join(elements.code(file.name) for file in done.files)}.</div>"
     if done.missing:
         rows = [(elements.Html(elements.code(name)), why) for name, why in done.missing.items()]
@@ -28,22 +28,17 @@ def export(state: State, line: Parsed) -> None:
     show(state.shell, repr(done), html + "".join(map(elements.remark, done.notes)))
 
 
-def _agent(state: State, conversation: Conversation) -> Agent:
-    """The agent of the last question, cell options included, with the kernel's settings changed since."""
-    noted = (origins.origin(node.message) for node in reversed(conversation._branch()) if node.is_prompt)
+def _settings(state: KernelState, conversation: Conversation) -> Settings:
+    """Those of the last prompt, cell options included, with the kernel's settings that changed since."""
+    noted = (origins.origin(node.message) for node in reversed(conversation.tree.branch().prompts()))
     last = next(filter(None, noted), None)
-    now = state.agent()._for(conversation, {})
-    now.schemas_only = now.schemas_only or state.config.schemas_only
-    now.private = now.private or state.config.private
+    now = Settings.of(state.settings(), conversation).with_defaults(state.config.values_of(KERNEL_WIDE))
     if last is None:
         return now
     changed = [name for name, value in standing(state, conversation).items() if value != last.standing[name]]
-    overrides = {name: getattr(now, name) for name in changed if name in (*PLAIN, "summarizer")}
+    overrides = {name: getattr(now, name) for name in changed if name != "model"}
     if "model" in changed:
         if not isinstance(now.tools, Offered) or not isinstance(last.settings.tools, Offered):
             return now
-        overrides.update(model=now._named or now.model, base_url=now.base_url)
-    agent: Agent = last.settings._with(
-        {**overrides, "schemas_only": now.schemas_only or last.settings.schemas_only}
-    )
-    return agent
+        overrides.update(model=now.model_made_from or now.model, base_url=now.base_url)
+    return last.settings.replace(**overrides, schemas_only=now.schemas_only or last.settings.schemas_only)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from nbagent.notebook.commands import COMMANDS, named
-from nbagent.notebook.display import show
+from nbagent.notebook.display.static import show
+from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.options import ASK, Option, Parsed
-from nbagent.notebook.state import State
 from nbagent.render import elements, formats
 
 _CELL_MAGICS = [
@@ -18,7 +18,7 @@ _CELL_MAGICS = [
 ]
 
 
-def help(state: State, line: Parsed) -> None:
+def help(state: KernelState, line: Parsed) -> None:
     chosen = {name: named(name) for name in line.words} or COMMANDS
     rows = [(f"%agent {name} {command.usage}".strip(), command.help) for name, command in chosen.items()]
     tables = [
@@ -31,7 +31,7 @@ def help(state: State, line: Parsed) -> None:
         elements.table(headers, [(elements.Html(elements.code(left)), right) for left, right in body])
         for headers, body in tables
     )
-    show(state.shell, text, html)
+    show(state.shell, text, html, reference=True)
 
 
 def _rows(options: Iterable[Option]) -> list[tuple[str, str]]:

@@ -2,33 +2,26 @@
 
 from __future__ import annotations
 
-import copy
-import dataclasses
-
-from nbagent.agent import Agent
 from nbagent.errors import ConfigError
 from nbagent.history.conversation import Conversation
-from nbagent.history.shelf import Shelf
-from nbagent.messages import ToolCall
-from nbagent.models.base import Request
-from nbagent.notebook import following, questions
-from nbagent.notebook.display import show
+from nbagent.notebook import prompts
+from nbagent.notebook.display.static import show
+from nbagent.notebook.kernel import DEFAULT, KernelState
 from nbagent.notebook.options import Parsed
-from nbagent.notebook.questions import Question
-from nbagent.notebook.state import DEFAULT, State
-from nbagent.render.formats import one_line, plural
-from nbagent.render.request import Previous, steady_name, view
-from nbagent.run import asking, composing
-from nbagent.run.state import Run, provider_tool_name
+from nbagent.render.formats import one_line
+from nbagent.render.request import steady_name, view
+from nbagent.run import approvals
+from nbagent.run.request import Draft, preview
+from nbagent.wording import plural
 
 
-def inspect(state: State, line: Parsed) -> None:
+def inspect(state: KernelState, line: Parsed) -> None:
     id = line.get("conversation") or DEFAULT
     if id != DEFAULT:
         state.conversation(id, create=False)
     if id in state.conversations and state.conversations[id].private:
         return show(state.shell, f"Conversation {id!r} is private, so its requests are not shown.")
-    sent = _sent(state, id)
+    sent = state.ledger.requests(id)
     if not sent:
         return show(
             state.shell, f"Conversation {id!r} has sent nothing in this kernel. Try %%agent --dry-run."
@@ -42,59 +35,38 @@ def inspect(state: State, line: Parsed) -> None:
     show(state.shell, *view(title, chosen.model, chosen.request, sent.get(chosen.number - 1)))
 
 
-def dry_run(state: State, options: Parsed, text: str) -> None:
-    """Do to a copy of the conversation what `running.ask` does to the real one, as far as the request."""
+def dry_run(state: KernelState, options: Parsed, text: str) -> None:
+    """Show the first request that the cell would send. Nothing changes, and no conversation is begun."""
     id = options.get("conversation") or DEFAULT
-    scratch = copy.copy(state)
-    scratch.conversations = Shelf()
-    if id in state.conversations:
-        scratch.conversations.open(_with_cells(state.conversations[id]))
-    question = questions.prepare(scratch, options, text)
-    # Claiming on a copy leaves the cell's turn to a real question further down the same cell.
-    rewinds = copy.copy(state.cells).claim() and not options.get("append")
-    cell = state.cells.id if rewinds else None
-    following.rewind(question.conversation, cell, afresh=bool(options.get("new")))
-    sent = _sent(state, id)
-    for label, agent in question.agents.items():
-        request, remarks = _request(agent, question)
-        title = f"Dry run, to {steady_name(agent.model)}"
-        title += f" ({one_line(label)})" * (len(question.agents) > 1 and not request.private)
-        previous = sent[max(sent)] if sent else None
-        show(state.shell, *view(f"{title}. Nothing was sent.", agent.model, request, previous, remarks))
+    prompt = prompts.prepare(state, state.conversations.get(id) or Conversation(id), options, text)
+    conversation = prompts.place(state, prompt).fork()
+    sent = state.ledger.requests(id)
+    previous = sent[max(sent)] if sent else None
+    for label, settings in prompt.variants.items():
+        draft = preview(settings, conversation, prompt.message)
+        request, reply = draft.outgoing()
+        remarks = _departures(draft)
+        if reply:
+            remarks.append("A hook answers this request, so the model would not get it.")
+        title = f"Dry run, to {steady_name(settings.model)}"
+        if len(prompt.variants) > 1 and not request.private:
+            title += f" ({one_line(label)})"
+        show(state.shell, *view(f"{title}. Nothing was sent.", settings.model, request, previous, remarks))
 
 
-def _request(agent: Agent, question: Question) -> tuple[Request, list[str]]:
-    """The first request of the run, and how a real run could depart from it."""
-    run = Run(agent, question.conversation.fork(question.conversation.id), None)
-    run.conversation.add(question.prompt)
-    remarks = []
-    for name in map(provider_tool_name, agent.provider_tools):
-        verdict = asking.verdict(run, ToolCall("", name), guarded=True)
-        run.provider_tools[name] = verdict != "deny"
-        remarks += [f"{name} is offered only if you approve it."] * (verdict == "ask")
-    request = composing.draft(run)
-    selection = composing.select(run, composing.bounds(run, request.tools))
-    request.messages = selection.messages
-    if selection.dropped:
-        instead = " A real run would have the summarizer stand in for them." * bool(run.summarizer)
-        remarks.append(f"Left out to fit: {plural(len(selection.dropped), 'earlier message')}.{instead}")
-    request, reply = composing.hooked(run, request)
-    if reply:
-        remarks.append("A hook answers this request, so the model would not get it.")
-    return dataclasses.replace(request, private=run.settings.private), remarks
-
-
-def _with_cells(conversation: Conversation) -> Conversation:
-    """A fork that still knows which cell asked each question."""
-    twin = conversation.fork(conversation.id)
-    twin._nodes.update(conversation._nodes)
-    twin._view = None
-    return twin
-
-
-def _sent(state: State, id: str) -> dict[int, Previous]:
-    ours = [each for each in state.ledger.sent if each.conversation == id]
-    return {each.number: Previous(each.number, each.model, each.request) for each in ours}
+def _departures(draft: Draft) -> list[str]:
+    """How a real run could depart from this request."""
+    run = draft.run
+    remarks = [
+        f"{name} is offered only if you approve it."
+        for name in map(approvals.provider_tool_name, run.settings.provider_tools)
+        if approvals.provider_tool_verdict(run, name) == "ask"
+    ]
+    if dropped := draft.selection.dropped:
+        remarks.append(f"Left out to fit: {plural(len(dropped), 'earlier message')}.")
+        if run.settings.summarizer:
+            remarks[-1] += " A real run would have the summarizer stand in for them."
+    return remarks
 
 
 def _number(word: str, last: int) -> int:

@@ -7,13 +7,13 @@ import weakref
 
 from nbagent import jsonl
 from nbagent.errors import ConfigError
-from nbagent.notebook.display import FORMAT_VERSION, show
+from nbagent.notebook.display.static import show, show_more
+from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.options import Parsed
-from nbagent.notebook.state import State
 from nbagent.recording import journal
-from nbagent.recording.recording import Recording, chosen_mode
-from nbagent.render import elements
-from nbagent.render.formats import number, visible
+from nbagent.recording.recording import Recording
+from nbagent.recording.tape import chosen_mode
+from nbagent.render.formats import number
 
 _MEANINGS = {
     "auto": "replays what it has, and records the rest",
@@ -22,10 +22,10 @@ _MEANINGS = {
 }
 
 # Running the cell again must keep what was recorded and used since, so the same line gives the same object.
-_opened: weakref.WeakKeyDictionary[State, dict[object, Recording]] = weakref.WeakKeyDictionary()
+_opened: weakref.WeakKeyDictionary[KernelState, dict[object, Recording]] = weakref.WeakKeyDictionary()
 
 
-def recording(state: State, line: Parsed) -> None:
+def recording(state: KernelState, line: Parsed) -> None:
     word = line.words[0] if line.words else None
     if word in (None, "off", "prune") and line.values:
         raise ConfigError("Options go with a file: %agent recording FILE --mode MODE.")
@@ -38,31 +38,27 @@ def recording(state: State, line: Parsed) -> None:
     _announce(state, line.get("scrub") or [])
 
 
-def _open(state: State, path: str, line: Parsed) -> Recording:
+def _open(state: KernelState, path: str, line: Parsed) -> Recording:
     mode, scrub, any_model = line.get("mode"), tuple(line.get("scrub") or ()), bool(line.get("any_model"))
     opened = _opened.setdefault(state, {})
     key = (jsonl.as_path(path), chosen_mode(mode), scrub, any_model)
     if key not in opened:
         opened[key] = Recording(path, mode, scrub, any_model=any_model)
-    opened[key]._askers.clear()  # A run from the top asks its questions in the same order again.
+    opened[key].start_from_top()
     return opened[key]
 
 
-def _announce(state: State, scrub: list[str]) -> None:
+def _announce(state: KernelState, scrub: list[str]) -> None:
     if state.recording is None:
         return show(state.shell, "Recording is off.")
     # The mode differs under pytest, so it stays out of the text that nbval compares.
     text, mode = f"Recording: {state.recording.path.name}", state.recording.mode
     fuller = f"{text} ({mode}: {_MEANINGS[mode]})"
-    if scrub and getattr(state.shell, "kernel", None):
-        # The pytest plugin reads the patterns here, to apply them to the results in later outputs.
-        data = {"text/plain": visible(text), "text/html": elements.root(elements.remark(fuller))}
-        state.shell.display_pub.publish(data, {"nbagent": {"version": FORMAT_VERSION, "scrub": scrub}})
-    else:
-        show(state.shell, text, elements.remark(fuller), fuller)
+    # The pytest plugin reads the patterns here, to apply them to the results in later outputs.
+    show_more(state.shell, text, fuller, **({"scrub": scrub} if scrub else {}))
 
 
-def _prune(state: State) -> None:
+def _prune(state: KernelState) -> None:
     if state.recording is None:
         raise ConfigError("There is no recording to prune. Open one with %agent recording FILE.")
     if ".ipynb::" in os.environ.get("PYTEST_CURRENT_TEST", ""):
@@ -72,4 +68,4 @@ def _prune(state: State) -> None:
     else:
         outcome = f"{number(state.recording.prune())} removed"
     text = f"Unused entries of {state.recording.path.name}"
-    show(state.shell, f"{text} are pruned.", elements.remark(f"{text}: {outcome}."), f"{text}: {outcome}.")
+    show_more(state.shell, f"{text} are pruned.", f"{text}: {outcome}.")

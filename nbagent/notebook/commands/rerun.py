@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from nbagent.errors import ConfigError, did_you_mean
-from nbagent.notebook import outcomes, trials
-from nbagent.notebook.display import show
+from nbagent.history.branch import PastCall, past_calls
+from nbagent.notebook import manual_calls
+from nbagent.notebook.display import call_report
+from nbagent.notebook.display.static import show
+from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.options import Parsed
-from nbagent.notebook.state import State
-from nbagent.notebook.trials import Recorded
 from nbagent.render import elements
-from nbagent.render.formats import plural
+from nbagent.wording import plural
 
 _LISTED = 50
 _UNANSWERED = (
@@ -17,25 +18,26 @@ _UNANSWERED = (
 )
 
 
-def rerun(state: State, line: Parsed) -> None:
+def rerun(state: KernelState, line: Parsed) -> None:
     conversation = state.conversation(line.get("conversation"), create=False)
-    calls = trials.recorded(conversation)
+    calls = past_calls(conversation.tree.branch().nodes)
     if not calls:
         raise ConfigError(f"Conversation {conversation.id!r} has no tool call to run again.")
     old = _chosen(calls, line.words[0]) if line.words else calls[-1]
-    result = trials.again(state, conversation, old)
-    text, html = outcomes.beside_as_text(old, result), outcomes.beside(old, result)
+    result = manual_calls.again(state, conversation, old)
+    text, html = call_report.beside_as_text(old, result), call_report.beside(old, result)
     if result.pending:
         text, html = f"{text}\n{_UNANSWERED}", html + elements.banner(elements.escape(_UNANSWERED))
     if len(calls) > 1:
         rows = [
-            (each.number, outcomes.signature(each.call, private=result.private)) for each in calls[-_LISTED:]
+            (each.number, call_report.signature(each.call, private=result.private))
+            for each in calls[-_LISTED:]
         ]
         html += elements.details("Calls by number", elements.table(("N", "Call"), rows))
     show(state.shell, text, html)
 
 
-def _chosen(calls: list[Recorded], word: str) -> Recorded:
+def _chosen(calls: list[PastCall], word: str) -> PastCall:
     for each in reversed(calls):
         if word in (str(each.number), each.call.name):
             return each

@@ -5,34 +5,35 @@ from __future__ import annotations
 import getpass
 
 from nbagent.errors import ConfigError, did_you_mean
-from nbagent.messages import ToolCall
+from nbagent.models.keys import without_credentials
+from nbagent.models.providers import vendor_of
 from nbagent.notebook.commands import COMMANDS
-from nbagent.notebook.display import show
+from nbagent.notebook.display.static import show, show_more
+from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.options import Parsed, parse
+from nbagent.notebook.overview import rule
 from nbagent.notebook.registry import Offered
-from nbagent.notebook.state import State
+from nbagent.policy import VERDICTS
 from nbagent.render import elements, formats
-from nbagent.run.approvals import VERDICTS, ruling
-from nbagent.run.settings import WEB_SEARCH, provider_of
-from nbagent.tools.definition import Guard
+from nbagent.settings import WEB_SEARCH
 
 TOOL_ACTIONS = ("add", "remove", *VERDICTS)
 
 
-def model(state: State, line: Parsed) -> None:
+def model(state: KernelState, line: Parsed) -> None:
     config, base_url = state.config, state.filled(line.get("base_url") or "") or None
     name = line.words[0] if line.words else config.model
-    chosen = state.agent(name, base_url)
+    chosen = state.settings(name, base_url)
     if line.words or base_url:
         with config.hold_trait_notifications():
             config.model, config.base_url = name, base_url
     # The server is left out of what nbval compares, since a test's port differs from run to run.
-    text = f"Model: {chosen._named or chosen.model.name}"
+    text = f"Model: {chosen.model_asked_for}"
     fuller = f"{text} at {without_credentials(config.base_url)}" if config.base_url else text
-    show(state.shell, text, elements.remark(fuller), fuller)
+    show_more(state.shell, text, fuller)
 
 
-def key(state: State, line: Parsed) -> None:
+def key(state: KernelState, line: Parsed) -> None:
     from nbagent.models import catalog
 
     provider = line.words[0]
@@ -42,9 +43,9 @@ def key(state: State, line: Parsed) -> None:
         raise ConfigError(
             f"%agent key takes a provider, and then asks for the key.{near} They are: {', '.join(known)}."
         )
-    if not state.cells.can_ask:
+    if not state.cells.running.can_ask:
         raise ConfigError("Nobody can type a key here. Set the provider's environment variable instead.")
-    own = isinstance(state.config.model, str) and provider_of(state.config.model) == provider_of(provider)
+    own = isinstance(state.config.model, str) and vendor_of(state.config.model) == vendor_of(provider)
     base_url = state.filled(line.get("base_url") or "") or (state.config.base_url if own else None)
     where = f"{provider} at {without_credentials(base_url)}" if base_url else provider
     if not (typed := getpass.getpass(f"Key for {where}: ").strip()):
@@ -53,7 +54,7 @@ def key(state: State, line: Parsed) -> None:
     show(state.shell, f"The key for {where} is set until the kernel stops.")
 
 
-def tools(state: State, line: Parsed) -> None:
+def tools(state: KernelState, line: Parsed) -> None:
     if not line.words:
         return _list_tools(state)
     action, *words = line.words
@@ -70,7 +71,7 @@ def tools(state: State, line: Parsed) -> None:
     announce_tools(state)
 
 
-def skills(state: State, line: Parsed) -> None:
+def skills(state: KernelState, line: Parsed) -> None:
     import warnings
 
     from nbagent.tools.skills import Skills
@@ -81,8 +82,8 @@ def skills(state: State, line: Parsed) -> None:
     show(state.shell, "\n".join([f"Skills: {', '.join(found.names) or 'none'}", *map(str, found.problems)]))
 
 
-def mcp(state: State, line: Parsed) -> None:
-    from nbagent.tools.mcp import MCPServer
+def mcp(state: KernelState, line: Parsed) -> None:
+    from nbagent.tools.mcp.server import MCPServer
 
     # Options come before the name, so that those after it are the server's own.
     action, _, rest = line.text.partition(" ")
@@ -108,33 +109,25 @@ def mcp(state: State, line: Parsed) -> None:
     show(state.shell, "\n".join(lines) or "No MCP server is attached.")
 
 
-def usage(state: State, line: Parsed) -> None:
+def usage(state: KernelState, line: Parsed) -> None:
     from nbagent.render.usage import totals
 
-    found = totals(state.ledger.rows())
-    show(state.shell, found.text, found.html, found.terminal)
+    show(state.shell, *totals(state.ledger.rows()))
 
 
-def announce_tools(state: State) -> None:
+def announce_tools(state: KernelState) -> None:
     names = [f"{name}{f' ({rule})' if rule != 'allow' else ''}" for name, rule, _ in _rows(state)]
     show(state.shell, f"Tools: {', '.join(names) or 'none'}")
 
 
-def _list_tools(state: State) -> None:
+def _list_tools(state: KernelState) -> None:
     if not (rows := _rows(state)):
         return show(state.shell, "No tools. Put @tool on a function, or write %agent tools add NAME.")
     headers = ("Tool", "Approval", "Description")
     show(state.shell, formats.text_table(headers, rows), elements.table(headers, rows))
 
 
-def rule(state: State, name: str, guard: Guard) -> str:
-    """What a call of this tool would meet: "allow", "may ask", "ask" or "deny"."""
-    own = "ask" if guard is True else "may ask" if guard else "allow"
-    found = ruling(state.config.approve, ToolCall("", name)) or own
-    return "allow" if found != "deny" and name in state.always else found
-
-
-def _rows(state: State) -> list[tuple[str, str, str]]:
+def _rows(state: KernelState) -> list[tuple[str, str, str]]:
     rows = [
         (each.name, rule(state, each.name, each.approve), each.description.partition("\n")[0])
         for each in Offered(state.tools)
@@ -144,7 +137,7 @@ def _rows(state: State) -> list[tuple[str, str, str]]:
     return rows
 
 
-def _set_policy(state: State, verdict: str, names: list[str]) -> None:
+def _set_policy(state: KernelState, verdict: str, names: list[str]) -> None:
     """A toolkit's name stands for its tools, and a variable's for the name that its tool has."""
     offered = Offered(state.tools).by_name()
     chosen: list[str] = []
@@ -159,10 +152,3 @@ def _set_policy(state: State, verdict: str, names: list[str]) -> None:
             )
     state.config.approve = {**state.config.approve, **dict.fromkeys(chosen, verdict)}
     state.take_back_always(chosen)
-
-
-def without_credentials(url: str) -> str:
-    from urllib.parse import urlsplit
-
-    parts = urlsplit(url)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()

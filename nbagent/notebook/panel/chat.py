@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections import deque
 from typing import Any
 
@@ -11,16 +10,17 @@ import ipywidgets
 
 from nbagent import events
 from nbagent.messages import Message
-from nbagent.notebook import buttons, controls, questions, running
-from nbagent.notebook.choices import Choices
+from nbagent.notebook import prompts, running
 from nbagent.notebook.options import Parsed
 from nbagent.notebook.panel import transcript
-from nbagent.notebook.panel.desk import Desk
+from nbagent.notebook.panel.context import PanelContext
+from nbagent.notebook.widgets import buttons, controls
+from nbagent.notebook.widgets.choices import Choices
+from nbagent.policy import Answer
 from nbagent.render.elements import remark
-from nbagent.render.formats import plural
 from nbagent.results import Pending, RunResult
-from nbagent.run.approvals import Answer
-from nbagent.run.state import Run
+from nbagent.run.run import Run
+from nbagent.wording import plural
 
 MOST_TURNS = 20
 _EMPTY = '<div class="nba-empty">Nothing has been said yet. This is the conversation that %%agent uses.</div>'
@@ -28,8 +28,8 @@ _PRIVATE = '<div class="nba-empty">This conversation is private, so it is not sh
 
 
 class Chat:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, panel: PanelContext) -> None:
+        self._panel = panel
         self._version: object = None
         self._asking: object = None
         # Both go by the last message of a turn: the latest runs' results, and the turns on show.
@@ -41,7 +41,7 @@ class Chat:
         self._live = ipywidgets.VBox()
         self._question = controls.column()
         self._box = controls.text_box("Ask something. A {variable} is filled in.", rows=2)
-        send = desk.button("Send", self._send, "Interrupt the kernel to stop a run", primary=True)
+        send = panel.button("Send", self._send, "Interrupt the kernel to stop a run", primary=True)
         self._composer = controls.row(self._box, send).add_class("nba-composer")
         said = ipywidgets.VBox([self._note, self._turns, self._prompt, self._live])
         # A box that is filled from the bottom stays scrolled to its end.
@@ -56,19 +56,21 @@ class Chat:
                 self._results.appendleft((result.messages[-1], transcript.keepsake(result)))
 
     def refresh(self) -> None:
-        desk = self._desk
-        if desk.version == self._version:
+        panel = self._panel
+        if panel.version == self._version:
             return
-        self._version = desk.version
-        branch = [] if desk.private else desk.conversation._branch()
-        turns = [[node.message for node in nodes] for _, nodes in itertools.groupby(branch, lambda n: n.turn)]
+        self._version = panel.version
+        exchanges = [] if panel.private else panel.conversation.tree.branch().exchanges()
+        turns = [each.messages for each in exchanges]
         self._drawn = {id(turn[-1]): self._draw(turn) for turn in turns[-MOST_TURNS:]}
         controls.replace_children(self._turns, [widget for _, widget in self._drawn.values()])
         earlier = len(turns) - len(self._drawn)
         note = remark(f"… {plural(earlier, 'earlier turn')}. See History.") if earlier else ""
-        controls.write(self._note, _PRIVATE if desk.private else note if turns else _EMPTY)
-        controls.reveal(self._composer, not desk.private)
-        self._ask(desk.conversation.pending)
+        if not turns:
+            note = _PRIVATE if panel.private else _EMPTY
+        controls.write(self._note, note)
+        controls.reveal(self._composer, not panel.private)
+        self._ask(panel.conversation.pending)
 
     def _draw(self, turn: list[Message]) -> tuple[Message, Any]:
         last = turn[-1]
@@ -78,47 +80,47 @@ class Chat:
         return last, controls.html(transcript.turn(turn, result), maths=True)
 
     def _ask(self, pending: Pending | None) -> None:
-        desk = self._desk
-        if (pending, desk.private) == self._asking:
+        panel = self._panel
+        if (pending, panel.private) == self._asking:
             return
-        self._asking, shown = (pending, desk.private), []
+        self._asking, shown = (pending, panel.private), []
         if pending:
-            resume = functools.partial(self._resume, desk.conversation.id, pending)
+            resume = functools.partial(self._resume, panel.conversation.id, pending)
             choices = Choices(
-                desk.state, pending, lambda answer: desk.do(lambda: resume(answer)), private=desk.private
+                panel.state, pending, lambda answer: panel.do(lambda: resume(answer)), private=panel.private
             )
-            shown = [controls.html(transcript.request(pending, desk.private)), choices.widget]
+            shown = [controls.html(transcript.request(pending, panel.private)), choices.widget]
         controls.replace_children(self._question, shown)
 
     def _send(self) -> None:
-        state, id, text = self._desk.state, self._desk.conversation.id, self._box.value
+        state, conversation, text = self._panel.state, self._panel.conversation, self._box.value
         if not text.strip():
             return
-        question = questions.prepare(state, Parsed({"conversation": id}), text)
-        run = running.start(state, question)
+        prompt = prompts.prepare(state, conversation, Parsed(), text)
+        run = Run(prompt.settings, conversation, prompt.message, notes=prompt.notes)
         self._box.value = ""
         controls.write(self._note, "")
-        controls.write(self._prompt, "" if run.settings.private else transcript.bubble(question.prompt))
+        controls.write(self._prompt, "" if run.settings.private else transcript.bubble(prompt.message))
         try:
             self._carry_out(run)
         finally:
             controls.write(self._prompt, "")
             # A prompt that got no reply is not in the conversation, so it goes back to be sent again.
-            if run.prompt is None or run.prompt.turn in run.conversation._dropped:
+            if not run.kept_prompt:
                 self._box.value = text
 
     def _resume(self, conversation: str, pending: Pending, answer: Answer) -> None:
         self._version = self._asking = None  # If this fails, the question is put afresh.
-        run = buttons.resumed(self._desk.state, conversation, pending, answer)
-        self._carry_out(run, buttons.under_cell(self._desk.state, pending))
+        run = buttons.resumed(self._panel.state, conversation, pending, answer)
+        self._carry_out(run, buttons.under_cell(self._panel.state, pending))
 
     def _carry_out(self, run: Run, cell: buttons.Buttons | None = None) -> None:
-        state = self._desk.state
+        state = self._panel.state
         self._ask(None)
         self._version = None
-        with controls.WidgetView(state.shell, self._live) as live:
-            observers = [] if run.settings.private else [live.add]
+        with controls.live_view(state.shell, self._live) as live:
+            observers = [] if run.settings.private else [live]
             if cell:
                 cell.carry_out(run, observers)
             else:
-                running.carry_out(state, run, [*observers, *state.observers])
+                running.carry_out(state, run, observers)

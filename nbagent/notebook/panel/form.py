@@ -8,7 +8,7 @@ from typing import Any
 import ipywidgets
 
 from nbagent.messages import Json
-from nbagent.notebook import controls
+from nbagent.notebook.widgets import controls
 from nbagent.render.elements import MONO, escape, remark
 from nbagent.render.formats import one_line
 
@@ -20,23 +20,23 @@ class Form:
 
     def __init__(self, schema: Json, earlier: Form | None = None) -> None:
         required = schema.get("required", ())
-        self._fields = {
+        self.fields = {
             name: _Field(name, _plain(each, schema), name in required)
             for name, each in schema.get("properties", {}).items()
         }
-        for name, field in self._fields.items():
-            if earlier and name in earlier._fields:
-                field.take(earlier._fields[name])
-        rows = [field.widget for field in self._fields.values()]
+        for name, field in self.fields.items():
+            if earlier and name in earlier.fields:
+                field.take(earlier.fields[name])
+        rows = [field.widget for field in self.fields.values()]
         self.widget = controls.column(*rows or [controls.html(remark("It takes no arguments."))])
 
     @property
     def boxes(self) -> list[Any]:
-        return [field.input for field in self._fields.values()]
+        return [field.input for field in self.fields.values()]
 
     def arguments(self) -> str:
         """As a model would write them. A field that is left blank is left out."""
-        given = {name: field.value() for name, field in self._fields.items() if field.is_given}
+        given = {name: field.value() for name, field in self.fields.items() if field.is_given}
         return json.dumps(given, ensure_ascii=False)
 
 
@@ -44,18 +44,21 @@ class _Field:
     def __init__(self, name: str, schema: Json, required: bool) -> None:
         self._required = required
         self._type = schema.get("type") if isinstance(schema.get("type"), str) else None
-        self._choices: list[Any] = schema.get("enum") or ([True, False] if self._type == "boolean" else [])
+        self.choices: list[Any] = schema.get("enum") or ([True, False] if self._type == "boolean" else [])
         default = one_line(controls.as_json(schema["default"])) if "default" in schema else ""
-        hint = "" if required else f"default: {default}" if default else "optional"
-        if self._choices:
-            options = [(one_line(_spelled(each)), index) for index, each in enumerate(self._choices)]
-            self.input = ipywidgets.Dropdown(options=[(f"({hint})", None)] * (not required) + options)
+        hint = ""
+        if not required:
+            hint = f"default: {default}" if default else "optional"
+        if self.choices:
+            options = [(one_line(_spelled(each)), index) for index, each in enumerate(self.choices)]
+            self.input = ipywidgets.Dropdown(options=options if required else [(f"({hint})", None), *options])
             self.input.index = 0
         elif self._type in ("array", "object"):
             example = '["a", "b"]' if self._type == "array" else '{"key": "value"}'
             self.input = controls.text_box(hint or f"JSON, such as {example}", rows=2).add_class("nba-code")
         else:
-            self.input = controls.text_box(hint, rows=3 * (self._type == "string" and name in _LONG_TEXT))
+            is_long = self._type == "string" and name in _LONG_TEXT
+            self.input = controls.text_box(hint, rows=3 if is_long else 0)
         label = (
             f'<b style="{MONO};font-size:12px">{escape(one_line(name))}</b> '
             f'<span class="nba-quiet">{escape(self._type or "JSON or text")}</span>'
@@ -66,23 +69,23 @@ class _Field:
 
     @property
     def is_given(self) -> bool:
-        if self._choices:
+        if self.choices:
             return self.input.value is not None
         return bool(self.input.value) or (self._required and self._type == "string")
 
     def value(self) -> Any:
-        if self._choices:
-            return self._choices[self.input.value]
+        if self.choices:
+            return self.choices[self.input.value]
         try:
             return self.input.value if self._type == "string" else json.loads(self.input.value)
         except (ValueError, RecursionError):
             return self.input.value
 
     def take(self, other: _Field) -> None:
-        if not self._choices and not other._choices:
+        if not self.choices and not other.choices:
             self.input.value = other.input.value
-        elif other.is_given and other.value() in self._choices:
-            self.input.value = self._choices.index(other.value())
+        elif other.is_given and other.value() in self.choices:
+            self.input.value = self.choices.index(other.value())
 
 
 def _plain(schema: Any, whole: Json) -> Json:

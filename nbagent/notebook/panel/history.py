@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 
 from nbagent.errors import ConfigError
-from nbagent.notebook import controls
-from nbagent.notebook.commands import history
-from nbagent.notebook.panel.desk import Desk
+from nbagent.notebook.config import TRAITS
+from nbagent.notebook.overview import HISTORY_HEADERS, history_rows
+from nbagent.notebook.panel.context import PanelContext
+from nbagent.notebook.widgets import controls
 from nbagent.render.elements import Html, badge, remark, table
 
 MOST_ROWS = 200
@@ -15,28 +16,28 @@ _COLOURS = {"in context": "green", "set aside": "grey"}
 
 
 class History:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, panel: PanelContext) -> None:
+        self._panel = panel
         self._version: object = None
         self._table = controls.html().add_class("nba-table")
         self._name = controls.text_box("A name for the fork (optional)")
-        undo = desk.button("Undo last turn", self._undo, "Set it aside; nothing is destroyed")
-        fork = desk.button("Fork", self._fork, "Copy this conversation, and go on in the copy")
+        undo = panel.button("Undo last turn", self._undo, "Set it aside; nothing is destroyed")
+        fork = panel.button("Fork", self._fork, "Copy this conversation, and go on in the copy")
         controls.on_enter(self._name, fork.click)
         self.widget = controls.column(self._table, controls.row(undo, self._name, fork))
 
     def refresh(self) -> None:
-        desk, config = self._desk, self._desk.state.config
+        panel, config = self._panel, self._panel.state.config
         # What is in context also depends on the limits.
-        version = (desk.version, config.model, config.max_messages, config.max_chars, config.system)
+        version = (panel.version, config.values_of(TRAITS))
         if version == self._version:
             return
         self._version = version
         controls.write(self._table, self._html())
 
     def _html(self) -> str:
-        desk = self._desk
-        rows = history.rows(desk.state, desk.conversation) if desk.conversation._nodes else []
+        panel = self._panel
+        rows = history_rows(panel.state, panel.conversation) if panel.conversation.tree.size else []
         if not rows:
             return '<div class="nba-empty">This conversation has no turns yet.</div>'
         shown = [
@@ -44,17 +45,17 @@ class History:
         ]
         earlier = len(rows) - len(shown)
         note = remark(f"The first {earlier:,} turns are not listed.") if earlier else ""
-        return note + table(history.HEADERS, shown)
+        return note + table(HISTORY_HEADERS, shown)
 
     def _undo(self) -> None:
-        if not self._desk.conversation.undo():
+        if not self._panel.conversation.undo():
             raise ConfigError("There is nothing to undo.")
 
     def _fork(self) -> None:
-        conversation, shelf = self._desk.conversation, self._desk.state.conversations
+        conversation, conversations = self._panel.conversation, self._panel.state.conversations
         numbered = (f"{conversation.id}-{number}" for number in itertools.count(2))
-        name = self._name.value.strip() or next(each for each in numbered if each not in shelf)
-        if name in shelf:
+        name = self._name.value.strip() or next(each for each in numbered if each not in conversations)
+        if name in conversations:
             raise ConfigError(f"There is a conversation named {name!r} already. Give the fork another name.")
-        self._desk.choose(shelf.open(conversation.fork(name)).id)
+        self._panel.choose(conversations.open(conversation.fork(name)).id)
         self._name.value = ""

@@ -9,13 +9,13 @@ from traitlets import Int
 
 from nbagent.agent import Agent
 from nbagent.errors import ConfigError
-from nbagent.notebook import controls
-from nbagent.notebook.commands.setup import without_credentials
-from nbagent.notebook.panel.desk import Desk
-from nbagent.notebook.state import State
+from nbagent.models.catalog import default_model
+from nbagent.models.keys import without_credentials
+from nbagent.notebook.kernel import KernelState
+from nbagent.notebook.panel.context import PanelContext
+from nbagent.notebook.widgets import controls
 from nbagent.render.elements import remark
 from nbagent.render.formats import visible
-from nbagent.run.settings import default_model
 
 LIMITS = {
     "max_turns": "Turns in a run",
@@ -30,15 +30,15 @@ LIMITS = {
 _OWN = "own_system"
 
 
-class Settings:
+class SettingsTab:
     """Nothing changes until Apply, and then all of it or none. A field is left alone while it is edited."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, panel: PanelContext) -> None:
+        self._panel = panel
         self._boxes: dict[str, Any] = {}
         self._shown: dict[str, str] = {}
         self._conversation: object = None
-        self._apply_button = desk.button("Apply", self._apply, primary=True)
+        self._apply_button = panel.button("Apply", self._apply, primary=True)
         self._note = controls.html()
         model = self._box("model", "Model", "provider:model, or a variable")
         server = self._box("base_url", "Server (base URL)", "the provider's own")
@@ -58,47 +58,47 @@ class Settings:
         return box
 
     def refresh(self) -> None:
-        desk = self._desk
-        if self._conversation != (desk.conversation, desk.private):
-            self._conversation = (desk.conversation, desk.private)
+        panel = self._panel
+        if self._conversation != (panel.conversation, panel.private):
+            self._conversation = (panel.conversation, panel.private)
             self._shown.pop(_OWN, None)
-            controls.reveal(self._boxes[_OWN], not desk.private)
+            controls.reveal(self._boxes[_OWN], not panel.private)
         for name, box in self._boxes.items():
             if (text := visible(self._text(name))) != self._shown.get(name):
                 box.value = self._shown[name] = text
                 controls.write(self._note, "")
 
     def _text(self, name: str) -> str:
-        desk = self._desk
+        panel = self._panel
         if name == _OWN:
-            return "" if desk.private else desk.conversation.system or ""
+            return "" if panel.private else panel.conversation.system or ""
         if name == "model":
-            return model_name(desk.state)
-        value = getattr(desk.state.config, name)
+            return model_name(panel.state)
+        value = getattr(panel.state.config, name)
         if value is None:
             return ""
         return without_credentials(value) if name == "base_url" else str(value)
 
     def _apply(self) -> None:
-        state, config = self._desk.state, self._desk.state.config
+        state, config = self._panel.state, self._panel.state.config
         controls.write(self._note, "")
         edited = [name for name, box in self._boxes.items() if box.value != self._shown.get(name, "")]
         values = {name: self._value(name) for name in edited if name != _OWN}
         # A server that was given for one provider never gets another's requests.
-        if "model" in values and not state._shares_server(values["model"] or default_model()):
+        if "model" in values and not state.shares_server(values["model"] or default_model()):
             values.setdefault("base_url", None)
         before = {name: getattr(config, name) for name in values}
         try:
             _assign(config, values)
-            state.agent()
+            state.settings()
         except Exception as error:
             _assign(config, before)
             raise ConfigError(f"{error} Nothing was changed.") from None
         if _OWN in edited:
-            self._desk.conversation.system = self._value(_OWN)
+            self._panel.conversation.system = self._value(_OWN)
         self._shown.clear()
         self.refresh()
-        is_agent = isinstance(state._model(config.model), Agent)
+        is_agent = isinstance(state.find_model(config.model), Agent)
         own = f" {model_name(state)} is an Agent, so its own limits hold." if is_agent else ""
         controls.write(self._note, remark(f"Applied.{own}"))
 
@@ -106,7 +106,7 @@ class Settings:
         text = self._boxes[name].value.strip()
         if name not in LIMITS:
             return text or None
-        trait = self._desk.state.config.traits()[name]
+        trait = self._panel.state.config.traits()[name]
         if not text:
             return trait.default_value
         whole = isinstance(trait, Int)
@@ -115,13 +115,12 @@ class Settings:
         except ValueError:
             number = -1
         if not 0 <= number < math.inf:
-            raise ConfigError(
-                f"“{LIMITS[name]}” takes a {'whole ' * whole}number, 0 or more, not {text!r:.40}."
-            )
+            kind = "a whole number" if whole else "a number"
+            raise ConfigError(f"“{LIMITS[name]}” takes {kind}, 0 or more, not {text!r:.40}.")
         return number
 
 
-def model_name(state: State) -> str:
+def model_name(state: KernelState) -> str:
     """The kernel's model as a person would name it, without making it."""
     model = state.config.model or default_model()
     model = model.model if isinstance(model, Agent) else model

@@ -1,6 +1,6 @@
 """The panel's style sheet."""
 
-from nbagent.notebook import controls
+from nbagent.notebook.widgets import controls
 
 STYLE = (
     controls.STYLE

@@ -11,45 +11,46 @@ import ipywidgets
 from nbagent.errors import AgentError
 from nbagent.messages import estimate_tokens
 from nbagent.models.base import ToolSpec
-from nbagent.notebook import controls
-from nbagent.notebook.commands.setup import rule
-from nbagent.notebook.panel.desk import Desk
-from nbagent.notebook.state import State
+from nbagent.notebook.kernel import KernelState
+from nbagent.notebook.overview import rule
+from nbagent.notebook.panel.context import PanelContext
+from nbagent.notebook.widgets import controls
 from nbagent.render.elements import badge, code_box, coloured, escape, remark
-from nbagent.render.formats import clip, one_line, plural
+from nbagent.render.formats import clip, one_line
 from nbagent.render.highlight import highlight
-from nbagent.run.settings import WEB_SEARCH
+from nbagent.settings import WEB_SEARCH
+from nbagent.tools import by_name
 from nbagent.tools.definition import Tool
 from nbagent.tools.objects import Scope
+from nbagent.wording import plural
 
 MOST_ROWS = 40
-_BUILT_INS = ("python", "variables", "files", "shell", "fetch", "ask_user")
 _NO_FUNCTIONS = '<div class="nba-empty">Define a function in a cell, and it appears here.</div>'
 
 
 class Tools:
-    def __init__(self, desk: Desk, open_try: Callable[[str], None]) -> None:
-        self._desk = desk
+    def __init__(self, panel: PanelContext, open_try: Callable[[str], None]) -> None:
+        self._panel = panel
         self._open_try = open_try
         self._rows: dict[str, _Row] = {}
         self._search = ipywidgets.Text(placeholder="Filter by name")
-        desk.on_change(self._search, lambda _: None)
+        panel.on_change(self._search, lambda _: None)
         self._list = controls.column().add_class("nba-list")
         self._total = controls.html()
         self._more = controls.row().add_class("nba-built-ins")
-        self._built_ins = {name: _checkbox(desk, name) for name in _BUILT_INS}
+        self._built_ins = {name: _checkbox(panel, name) for name in by_name.MODULES}
         self._more.children = [controls.html(remark("Add a built-in")), *self._built_ins.values()]
         self.widget = controls.column(self._search, self._list, self._total, self._more)
 
     def refresh(self) -> None:
-        state = self._desk.state
+        state = self._panel.state
         registered = state.tools.names
         names = list(dict.fromkeys([*state.tools.functions(), *registered]))
         wanted = self._search.value.strip().lower()
         matching = [name for name in names if wanted in name.lower()]
         kept = set(sorted(matching, key=lambda name: name not in registered)[:MOST_ROWS])
         self._rows = {
-            name: self._rows.get(name) or _Row(self._desk, name, self._open_try)
+            name: self._rows.get(name) or _Row(self._panel, name, self._open_try)
             for name in matching
             if name in kept
         }
@@ -67,15 +68,15 @@ class Tools:
 
 
 class _Row:
-    def __init__(self, desk: Desk, name: str, open_try: Callable[[str], None]) -> None:
-        self._state = desk.state
+    def __init__(self, panel: PanelContext, name: str, open_try: Callable[[str], None]) -> None:
+        self._state = panel.state
         self._name = name
         self._drawn: object = None
         self._refused: tuple[object, ...] | None = None
         self._tools: list[Tool] = []
-        self._box = _checkbox(desk, name)
+        self._box = _checkbox(panel, name)
         self._about = controls.html().add_class("nba-grow")
-        self._try = desk.button("Try", lambda: open_try(self._tools[0].name), "Run it with no model")
+        self._try = panel.button("Try", lambda: open_try(self._tools[0].name), "Run it with no model")
         self.widget = controls.row(self._box, self._about, self._try).add_class("nba-tool")
 
     def refresh(self, scope: Scope) -> None:
@@ -113,20 +114,20 @@ def warnings(spec: ToolSpec) -> list[str]:
     return found
 
 
-def _checkbox(desk: Desk, name: str) -> Any:
-    tools = desk.state.tools
+def _checkbox(panel: PanelContext, name: str) -> Any:
+    tools = panel.state.tools
     plain = re.sub(r"[^\w.-]", "_", name[:64])
     box = ipywidgets.Checkbox(description=plain, tooltip=plain, indent=False)
-    desk.on_change(box, lambda ticked: (tools.add if ticked else tools.remove)(name))
+    panel.on_change(box, lambda ticked: (tools.add if ticked else tools.remove)(name))
     return box
 
 
-def _tools(state: State, name: str) -> list[Tool]:
+def _tools(state: KernelState, name: str) -> list[Tool]:
     member = None if name == WEB_SEARCH else state.tools.member(name)
     return [member] if isinstance(member, Tool) else list(member or ())
 
 
-def _total(state: State, scope: Scope) -> str:
+def _total(state: KernelState, scope: Scope) -> str:
     try:
         tools = [each for name in state.tools.names for each in _tools(state, name)]
     except AgentError:

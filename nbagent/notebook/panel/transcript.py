@@ -5,10 +5,10 @@ from __future__ import annotations
 import dataclasses
 
 from nbagent.messages import Message, ToolCall, ToolResult
-from nbagent.notebook.buttons import so_far
-from nbagent.notebook.outcomes import signature
+from nbagent.notebook.display.call_report import signature
+from nbagent.notebook.widgets.buttons import so_far
 from nbagent.render import displays, html, rows, usage
-from nbagent.render.elements import MONO, banner, card, coloured, escape, label, pre
+from nbagent.render.elements import MONO, banner, card, escape, label, pre, tick
 from nbagent.render.formats import clip, one_line
 from nbagent.render.markdown import markdown
 from nbagent.results import Note, Pending, RunResult, ToolRecord
@@ -35,7 +35,7 @@ def keepsake(result: RunResult) -> RunResult:
         # What a cell follows or replaces is plain to see in a chat.
         if not (isinstance(step, Note) and step.kind == "history")
     ]
-    return dataclasses.replace(result, steps=steps, messages=[], _continuation=None)
+    return dataclasses.replace(result, steps=steps, messages=[], continuation=None)
 
 
 def turn(messages: list[Message], result: RunResult | None) -> str:
@@ -50,13 +50,13 @@ def turn(messages: list[Message], result: RunResult | None) -> str:
         _call(calls[message.results[0].call_id], message.results[0])
         if message.role == "tool"
         else markdown(message.text)
-        for message in messages[bool(asked) :][-200:]
+        for message in (messages[1:] if asked else messages)[-200:]
     ]
     return asked + "".join(pieces)
 
 
 def _call(call: ToolCall, result: ToolResult) -> str:
-    mark = coloured("✗", "red") if result.is_error else coloured("✓", "green")
+    mark = tick(not result.is_error)
     line = f"{signature(call, private=False, limit=60)} → {one_line(result.text, 40)}"
     body = label("Arguments") + pre(clip(call.arguments, rows.MAX_SECTION_CHARS))
     body += label("Result") + pre(clip(result.text, rows.MAX_SECTION_CHARS) or "(empty)")

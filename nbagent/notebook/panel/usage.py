@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from nbagent.notebook import controls
-from nbagent.notebook.panel.desk import Desk
+from nbagent.notebook.panel.context import PanelContext
+from nbagent.notebook.widgets import controls
 from nbagent.render import formats
 from nbagent.render.elements import COLOURS, coloured, label, literal, remark
 from nbagent.render.usage import totals
@@ -20,8 +20,8 @@ _KEY = (
 
 
 class UsageTab:
-    def __init__(self, desk: Desk) -> None:
-        self._ledger = desk.state.ledger
+    def __init__(self, panel: PanelContext) -> None:
+        self._ledger = panel.state.ledger
         self._latest: object = False
         self.widget = controls.html().add_class("nba-usage")
 
@@ -34,7 +34,7 @@ class UsageTab:
 
     def _html(self) -> str:
         rows, turns = self._ledger.rows(), list(self._ledger.turns)[-MOST_BARS:]
-        first = sum(row[-1] for row in rows) - len(turns) + 1
+        first = sum(row.turns for row in rows) - len(turns) + 1
         usages = [usage for _, usage in turns]
         costs = [usage.cost for usage in usages]
         tips = [
@@ -48,7 +48,8 @@ class UsageTab:
         )
         if any(costs):
             money = _bars([(cost or 0,) for cost in costs], ("green",), tips, first, _dollars)
-            money += remark("A turn whose price is unknown has no bar.") * (None in costs)
+            if None in costs:
+                money += remark("A turn whose price is unknown has no bar.")
         else:
             money = remark(
                 "The price of these turns is unknown." if None in costs else "These turns cost nothing."

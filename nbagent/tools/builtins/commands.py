@@ -16,9 +16,11 @@ from typing import IO
 
 from nbagent.errors import ToolError
 from nbagent.tools.builtins.folder import existing_folder
-from nbagent.tools.builtins.limits import PAGE_CHARS, Output, require_positive
-from nbagent.tools.definition import Guard, Tool
+from nbagent.tools.builtins.limits import PAGE_CHARS, require_positive
+from nbagent.tools.definition import Guard, Tool, built_in
+from nbagent.tools.previews.kinds import cut_mark
 from nbagent.tools.watchdog import watched
+from nbagent.wording import Ends
 
 _KEY_VARIABLE = re.compile(
     r".*API_?KEY|(ANTHROPIC|OPENAI|AZURE_OPENAI)_.*(KEY|TOKEN)|HF_TOKEN|HUGGING_FACE_HUB_TOKEN", re.IGNORECASE
@@ -43,7 +45,7 @@ def shell(
 
     def shell(command: str) -> str:
         inherited = {name: value for name, value in os.environ.items() if not _KEY_VARIABLE.fullmatch(name)}
-        output = Output(max_chars)
+        output = Ends(max_chars // 2, cut_mark)
         status = _run(command, start, {**inherited, **(env or {})}, timeout, output)
         text = str(output).rstrip()
         if status is None:
@@ -56,11 +58,11 @@ def shell(
         f"Run a {'cmd.exe' if os.name == 'nt' else 'shell'} command and return its output. Each call is a "
         f"new shell with no input. It is stopped after {timeout:g} s, and background jobs end with it."
     )
-    return Tool.from_function(shell, description=description, approve=approve)
+    return built_in(shell, description=description, approve=approve)
 
 
 def _run(
-    command: str, folder: os.PathLike[str] | None, env: dict[str, str], timeout: float, output: Output
+    command: str, folder: os.PathLike[str] | None, env: dict[str, str], timeout: float, output: Ends
 ) -> int | None:
     """The exit status, or `None` if time ran out."""
     posix = os.name == "posix"
@@ -86,7 +88,7 @@ def _run(
         reader.join(1)  # A daemon that left the group may hold the pipe open for ever.
 
 
-def _drain(pipe: IO[bytes], output: Output) -> None:
+def _drain(pipe: IO[bytes], output: Ends) -> None:
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     with pipe:
         while chunk := os.read(pipe.fileno(), 65536):

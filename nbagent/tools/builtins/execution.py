@@ -18,14 +18,16 @@ from typing import Any
 
 from nbagent.errors import ToolError
 from nbagent.tools import background
-from nbagent.tools.builtins.limits import PAGE_CHARS, Output, require_positive
+from nbagent.tools.builtins.limits import PAGE_CHARS, require_positive
 from nbagent.tools.context import ToolContext
-from nbagent.tools.definition import Guard, Tool
+from nbagent.tools.definition import Guard, Tool, built_in
 from nbagent.tools.objects import HANDLE, Scope
 from nbagent.tools.previews import cap, describe_variables, present
+from nbagent.tools.previews.kinds import cut_mark
+from nbagent.wording import Ends
 
 _WITHHELD = "[Output is withheld, because only schemas may be sent. End with an expression instead.]"
-_collecting: contextvars.ContextVar[Output] = contextvars.ContextVar("nbagent_python_output")
+_collecting: contextvars.ContextVar[Ends] = contextvars.ContextVar("nbagent_python_output")
 
 
 def variables() -> Tool:
@@ -35,7 +37,7 @@ def variables() -> Tool:
         """List the user's Python variables with their types and sizes, or preview those in `names`."""
         return describe_variables(context.namespace, names or None, schemas_only=context.schemas_only)
 
-    return Tool.from_function(variables)
+    return built_in(variables)
 
 
 def python(*, max_chars: int = PAGE_CHARS, approve: Guard = True) -> Tool:
@@ -51,9 +53,9 @@ def python(*, max_chars: int = PAGE_CHARS, approve: Guard = True) -> Tool:
         namespace = context.namespace
         if not isinstance(namespace, dict):
             raise ToolError("Code cannot run, because the agent's namespace is not a dict.")
-        output = Output(max_chars // 2)
+        output = Ends(max_chars // 4, cut_mark)
         try:
-            with _collect(output), _handles_bound(code, context._scope, namespace) as code:
+            with _collect(output), _handles_bound(code, context.scope, namespace) as code:
                 value = _execute(*context.host.compile(code), namespace)
         except (Exception, SystemExit) as error:
             report = _traceback(error, context.schemas_only)
@@ -66,7 +68,7 @@ def python(*, max_chars: int = PAGE_CHARS, approve: Guard = True) -> Tool:
         text = _joined(printed, last.text)
         return [text, *last.images] if last.images else text
 
-    return Tool.from_function(python, approve=approve)
+    return built_in(python, approve=approve)
 
 
 @contextlib.contextmanager
@@ -158,7 +160,7 @@ def _traceback(error: BaseException, schemas_only: bool) -> str:
     return "".join(traceback.format_exception(type(error), error, trace)).rstrip()
 
 
-def _shown(output: Output, context: ToolContext) -> str:
+def _shown(output: Ends, context: ToolContext) -> str:
     """What the code printed, and the text of what it displayed. The host sends on the pictures."""
     for bundle in context.record.displays:
         if "text/plain" in bundle and not any(kind.startswith("image/") for kind in bundle):
@@ -174,9 +176,9 @@ def _joined(*texts: str) -> str:
 class _Tee:
     """Passes writes on, and keeps a copy of all but those from another call that overlaps this one."""
 
-    def __init__(self, stream: Any, output: Output) -> None:
+    def __init__(self, stream: Any, output: Ends) -> None:
         self.stream = stream
-        self.output: Output | None = output
+        self.output: Ends | None = output
 
     def write(self, text: str) -> int:
         if self.output is not None and _collecting.get(self.output) is self.output:
@@ -193,7 +195,7 @@ class _Tee:
 
 
 @contextlib.contextmanager
-def _collect(output: Output) -> Iterator[None]:
+def _collect(output: Ends) -> Iterator[None]:
     tees = {name: _Tee(getattr(sys, name), output) for name in ("stdout", "stderr")}
     token = _collecting.set(output)
     try:

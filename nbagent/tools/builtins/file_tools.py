@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
+import codecs
 import fnmatch
 import os
 import re
-import secrets
-import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from nbagent import decoding, jsonl
 from nbagent.errors import ToolError
-from nbagent.tools.builtins.folder import Folder, encoding_of, lines_of, plain_errors
+from nbagent.tools.builtins.folder import Folder, lines_of, plain_errors, text_encoding
 from nbagent.tools.builtins.limits import PAGE_CHARS, require_positive
-from nbagent.tools.definition import Guard, Tool
-from nbagent.tools.previews_text import counted
+from nbagent.tools.definition import Guard, built_in
 from nbagent.tools.toolkit import Toolkit
+from nbagent.wording import plural
 
 _MATCH_CHARS = 240
 
@@ -29,17 +28,22 @@ def files(
     hidden: bool = False,
     max_bytes: int = 10_000_000,
     approve: Guard = True,
+    encoding: str | None = None,
 ) -> Toolkit:
     """File tools that cannot leave `folder`, which is fixed now. `approve` guards those that write.
 
     `hidden` allows names that start with a dot, such as `.env`. Files over `max_bytes` can be read,
-    a page at a time, but not searched, written or edited.
+    a page at a time, but not searched, written or edited. `encoding` is for files that are not in
+    UTF-8, UTF-16 or Windows-1252.
     """
+    decoding.check_name(encoding)
     require_positive(max_bytes=max_bytes)
-    tools = _FileTools(Folder(folder, hidden=hidden), max_bytes)
-    kit = Toolkit([tools.read_file, tools.list_files, tools.search_files], name="files")
+    tools = _FileTools(Folder(folder, hidden=hidden, encoding=encoding), max_bytes)
+    kit = Toolkit(
+        [built_in(tools.read_file), built_in(tools.list_files), built_in(tools.search_files)], name="files"
+    )
     if not read_only:
-        kit.add(*(Tool.from_function(each, approve=approve) for each in (tools.write_file, tools.edit_file)))
+        kit.add(*(built_in(each, approve=approve) for each in (tools.write_file, tools.edit_file)))
     return kit
 
 
@@ -75,7 +79,7 @@ class _FileTools:
         with plain_errors(path):
             real = self.folder.resolve(path)
             existed = real.exists()
-            self._save(self.folder.file(path) if existed else real, content, "utf-8")
+            self._save(self.folder.file(path) if existed else real, content, self.folder.encoding or "utf-8")
         return f"{'Replaced' if existed else 'Created'} {self.folder.name(real)}."
 
     def edit_file(self, path: str, old: str, new: str, replace_all: bool = False) -> str:
@@ -84,9 +88,12 @@ class _FileTools:
             real = self.folder.file(path)
             self._check_size(real.stat().st_size)
             data = real.read_bytes()
-            if (encoding := encoding_of(data)) is None:
+            encoding = self.folder.encoding or decoding.encoding_of(data)
+            if encoding == "utf-16":  # With its byte order named, it is written back as it was.
+                encoding = "utf-16-be" if data.startswith(codecs.BOM_UTF16_BE) else "utf-16-le"
+            text = data.decode(encoding, "surrogateescape")
+            if "\0" in text:
                 raise ToolError(f"{path!r} is not a text file.")
-            text = data.decode(encoding)
             # The model read the file with "\n", whatever it has; lines that it adds follow the file.
             wanted = "(?:\r\n|\r|\n)".join(map(re.escape, re.split("\r?\n", old)))
             ending = match[0] if (match := re.search("\r\n|\r|\n", text)) else "\n"
@@ -97,7 +104,7 @@ class _FileTools:
             if count > 1 and not replace_all:
                 raise ToolError(f"`old` is in {path!r} {count} times. Give more of it, or set replace_all.")
             self._save(real, edited, encoding)
-        return f"Made {counted(count, 'replacement')} in {self.folder.name(real)}."
+        return f"Made {plural(count, 'replacement')} in {self.folder.name(real)}."
 
     def _matching(self, start: Path, pattern: str) -> Iterator[Path]:
         pattern = pattern.replace("**/", "*") if "/**/" in pattern else pattern.removeprefix("**/")
@@ -109,7 +116,7 @@ class _FileTools:
 
     def _entry(self, path: Path) -> str:
         name = self.folder.name(path)
-        return f"{name}/" if path.is_dir() else f"{name} ({counted(path.stat().st_size, 'byte')})"
+        return f"{name}/" if path.is_dir() else f"{name} ({plural(path.stat().st_size, 'byte')})"
 
     def _hits(self, file: Path, wanted: re.Pattern[str]) -> Iterator[str]:
         name = self.folder.name(file)
@@ -117,7 +124,9 @@ class _FileTools:
             yield f"{name}: not searched, as it is over {self.max_bytes:,} bytes"
             return
         try:
-            for number, line in enumerate(lines_of(file, self.max_bytes), 1):
+            if (encoding := text_encoding(file, self.folder.encoding)) is None:
+                return
+            for number, line in enumerate(lines_of(file, encoding, self.max_bytes), 1):
                 if match := wanted.search(line):
                     start = max(match.start() - _MATCH_CHARS // 2, 0)
                     yield f"{name}:{number}: {line[start : start + _MATCH_CHARS]}"
@@ -131,22 +140,13 @@ class _FileTools:
     def _save(self, path: Path, text: str, encoding: str) -> None:
         """Replace the file in one step, so that a failure or an interrupt leaves the old one."""
         try:
-            data = text.encode(encoding)
+            data = text.encode(encoding, "surrogateescape")
         except UnicodeEncodeError as error:
             raise ToolError(f"The file's encoding, {encoding}, cannot hold {text[error.start]!r}.") from None
         self._check_size(len(data))
         if path.exists() and not os.access(path, os.W_OK):
             raise ToolError(f"{self.folder.name(path)!r} is read-only.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".nbagent-{secrets.token_hex(8)}")
-        try:
-            with draft.open("xb") as file:
-                with contextlib.suppress(FileNotFoundError):
-                    shutil.copymode(path, draft)
-                file.write(data)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        jsonl.write_whole(path, data)
 
 
 def _listing(lines: Iterable[str], if_empty: str) -> str:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from nbagent import decoding
 from nbagent.errors import ConfigError, ToolError
 from nbagent.messages import Image
 from nbagent.tools.builtins.limits import PAGE_CHARS
-from nbagent.tools.previews_images import image_from_bytes, media_type
+from nbagent.tools.previews.images import image_from_bytes, media_type
 
 _SNIFF_BYTES = 65536
 _MAX_PICTURE_BYTES = 50_000_000
@@ -25,45 +25,24 @@ def existing_folder(folder: str | os.PathLike[str]) -> Path:
     return path
 
 
-def encoding_of(data: bytes, *, complete: bool = True) -> str | None:
-    """The codec that reads these bytes and writes them back unchanged; `None` if they are not text.
-
-    A byte order mark is read as a character, so it survives an edit. Strip it for display.
-    """
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        candidates = ["utf-16-le" if data.startswith(codecs.BOM_UTF16_LE) else "utf-16-be"]
-    else:
-        candidates = [] if b"\0" in data else ["utf-8", "cp1252", "latin-1"]
-    for encoding in candidates:
-        with contextlib.suppress(UnicodeDecodeError):
-            codecs.getincrementaldecoder(encoding)().decode(data, final=complete)
-            return encoding
-    return None
+def text_encoding(path: Path, named: str | None = None) -> str | None:
+    """The encoding of a file of any size, judged by its first lines; `None` if it is not text."""
+    with path.open("rb") as file:
+        head = file.read(_SNIFF_BYTES) + file.readline(_SNIFF_BYTES)
+    encoding = named or decoding.encoding_of(head)
+    return None if "\0" in head.decode(encoding, "replace") else encoding
 
 
-def read_text(path: Path) -> str:
-    """A whole file, with no byte order mark and plain line ends. Raises `ValueError` if it is binary."""
-    data = path.read_bytes()
-    if (encoding := encoding_of(data)) is None:
-        raise ValueError("it is not a text file")
-    return data.decode(encoding).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def lines_of(path: Path, max_chars: int = PAGE_CHARS) -> Iterator[str]:
-    """A text file's lines, each cut to `max_chars`, read one at a time. A binary file has none."""
-    with path.open("rb") as raw:
-        encoding = encoding_of(raw.read(_SNIFF_BYTES), complete=False)
-    if encoding is None:
-        return
+def lines_of(path: Path, encoding: str, max_chars: int = PAGE_CHARS) -> Iterator[str]:
+    """A text file's lines, each cut to `max_chars`, read one at a time."""
     with path.open(encoding=encoding, errors="replace") as file:
         while line := file.readline(max_chars):
             rest, lost = line, 0
             while rest and not rest.endswith("\n"):
                 rest = file.readline(_SNIFF_BYTES)
                 lost += len(rest.removesuffix("\n"))
-            yield line.removeprefix("\ufeff").removesuffix("\n") + (
-                f"… [{lost:,} characters cut]" if lost else ""
-            )
+            line = line.removeprefix("\ufeff").removesuffix("\n")
+            yield f"{line}… [{lost:,} characters cut]" if lost else line
 
 
 @contextlib.contextmanager
@@ -78,9 +57,12 @@ def plain_errors(path: str) -> Iterator[None]:
 class Folder:
     """Resolves links and `..` before it checks a path. Names that start with a dot need `hidden`."""
 
-    def __init__(self, root: str | os.PathLike[str], *, hidden: bool = False) -> None:
+    def __init__(
+        self, root: str | os.PathLike[str], *, hidden: bool = False, encoding: str | None = None
+    ) -> None:
         self.root = existing_folder(root)
         self.hidden = hidden
+        self.encoding = encoding
 
     def resolve(self, path: str | Path) -> Path:
         try:
@@ -127,10 +109,12 @@ class Folder:
         with plain_errors(path):
             real = self.file(path)
             size = real.stat().st_size
+            if encoding := text_encoding(real, self.encoding):
+                if self.encoding is None:
+                    decoding.announce(real, encoding)
+                return _page(lines_of(real, encoding), start_line)
             with real.open("rb") as file:
                 head = file.read(_SNIFF_BYTES)
-            if encoding_of(head, complete=False):
-                return _page(lines_of(real), start_line)
             if (
                 media_type(head)
                 and size <= _MAX_PICTURE_BYTES

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import contextlib
 import ipaddress
 import re
 import socket
@@ -11,11 +11,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from nbagent import decoding
 from nbagent.errors import ToolError
 from nbagent.tools.builtins.limits import PAGE_CHARS, require_positive
 from nbagent.tools.builtins.web_text import html_to_text
-from nbagent.tools.definition import Guard, Tool
-from nbagent.tools.previews_images import image_from_bytes
+from nbagent.tools.definition import Guard, Tool, built_in
+from nbagent.tools.previews.images import image_from_bytes
 
 if TYPE_CHECKING:
     import httpx
@@ -60,7 +61,7 @@ def fetch(
             raise ToolError(f"The page could not be fetched: {str(error) or type(error).__name__}") from None
         return _read(response, body, getter.max_bytes, max(start, 0))
 
-    return Tool.from_function(fetch, approve=approve, parallel=True)
+    return built_in(fetch, approve=approve, parallel=True)
 
 
 def is_public(address: str) -> bool:
@@ -167,7 +168,8 @@ def _read(response: httpx.Response, body: bytes, max_bytes: int, start: int) -> 
         return image
     text = _decode(body, response.charset_encoding)
     if "\0" in text or body.startswith(b"%PDF-"):
-        text = f"[{kind or 'A file'} of {'over ' * cut}{len(body):,} bytes, which is not text.]"
+        size = f"over {len(body):,}" if cut else f"{len(body):,}"
+        text = f"[{kind or 'A file'} of {size} bytes, which is not text.]"
     elif "html" in kind:
         text = html_to_text(text, str(response.url))
     if not response.is_success:
@@ -179,11 +181,11 @@ def _read(response: httpx.Response, body: bytes, max_bytes: int, start: int) -> 
 
 
 def _decode(body: bytes, declared: str | None) -> str:
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        declared = "utf-16"
-    elif not declared and (meta := _META_CHARSET.search(body[:2048])):
+    """A byte order mark comes first, then what the server or the page declares."""
+    found = decoding.encoding_of(body)
+    if not declared and (meta := _META_CHARSET.search(body[:2048])):
         declared = meta[1].decode()
-    try:
-        return body.decode(declared or "utf-8", "replace").removeprefix("\ufeff")
-    except (LookupError, ValueError):
-        return body.decode("utf-8", "replace")
+    if declared and found != "utf-16":
+        with contextlib.suppress(LookupError, ValueError):  # It may be any word at all.
+            return body.decode(declared, "replace").removeprefix("\ufeff")
+    return body.decode(found, "replace")

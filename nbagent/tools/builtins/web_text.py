@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+from html import unescape
 from html.parser import HTMLParser
 from urllib.parse import urljoin
 
@@ -15,7 +16,9 @@ _STARTS = {"li": "- ", "td": " | ", "th": " | ", **{f"h{level}": "#" * level + "
 def html_to_text(html: str, url: str) -> str:
     reader = _Reader(url)
     reader.feed(html)
-    reader.close()
+    # What is left starts with a tag that never ends, as in "if a<b then", so it is text. The parser's
+    # own `close` would search the rest again from each "<", which takes quadratic time.
+    reader.handle_data(unescape(reader.rawdata))
     return "\n".join(line.rstrip() for line in "".join(reader.pieces).split("\n") if line.strip())
 
 
@@ -29,8 +32,10 @@ class _Reader(HTMLParser):
         self.link = ""
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self.unseen += tag in _UNSEEN
-        self.verbatim |= tag == "pre"
+        if tag in _UNSEEN:
+            self.unseen += 1
+        if tag == "pre":
+            self.verbatim = True
         if _BLOCK.fullmatch(tag):
             self.pieces.append("\n")
         if tag in _STARTS:
@@ -40,8 +45,10 @@ class _Reader(HTMLParser):
                 self.link = urljoin(self.url, href)
 
     def handle_endtag(self, tag: str) -> None:
-        self.unseen = max(self.unseen - (tag in _UNSEEN), 0)
-        self.verbatim &= tag != "pre"
+        if tag in _UNSEEN and self.unseen:
+            self.unseen -= 1
+        if tag == "pre":
+            self.verbatim = False
         if _BLOCK.fullmatch(tag):
             self.pieces.append("\n")
         if tag == "a":

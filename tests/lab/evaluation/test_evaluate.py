@@ -283,6 +283,7 @@ def test_csv_cells_do_not_become_formulas(tmp_path):
     assert rows[0]["variant"] == "'=name"
 
 
+@pytest.mark.slow
 def test_the_winner_exports_with_tests_that_pass_in_a_fresh_process(tmp_path):
     with Server(chat(calls=[("add", {"a": 2, "b": 1})]), chat("3"), chat("4")) as server:
         agent = Agent("openai-chat:m", base_url=server.url, tools=[add])

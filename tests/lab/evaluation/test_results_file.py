@@ -304,6 +304,7 @@ def places(value):
 JUNK = st.sampled_from([None, [], {}, True, hostile(), "\ud800", 10**400]) | st.integers() | st.floats()
 
 
+@pytest.mark.slow
 @settings(deadline=None, max_examples=200)
 @given(st.data())
 def test_a_garbled_file_gives_an_inert_report_or_a_file_error(tmp_path_factory, data):

@@ -52,6 +52,7 @@ def test_what_cannot_travel_is_refused_at_once(processes, tmp_path):
         assert evaluate(careful(), sums(1), executor=processes, recording=False).rows[0].passed
 
 
+@pytest.mark.slow
 def test_tools_and_checks_from_a_cell_run_on_a_dask_cluster():
     try:
         import distributed  # noqa: F401

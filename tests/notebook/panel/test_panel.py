@@ -131,7 +131,7 @@ def test_the_chat_and_the_magic_share_a_conversation(panel):
 
 
 def test_the_chat_shows_turns_whose_runs_it_never_saw(panel):
-    panel.run("state.agent().ask('add {\"a\": 2}');")
+    panel.run("Agent(model, tools=[add], conversation=state.conversation(None)).ask('add {\"a\": 2}');")
     assert "add(a=2) → 12" in panel.tab("Chat").words
 
 

@@ -1,0 +1,354 @@
+"""What a conversation holds: an append-only tree of messages, and a head that says where it goes on."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import functools
+import threading
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+from nbagent.errors import ConfigError, ConversationBusyError, FileError
+from nbagent.history.branch import Branch, Exchange, group
+from nbagent.history.handles import Handles
+from nbagent.history.records import Drop, Head, Node, Options, Record, Reset, Summary, Suspension, Wait
+from nbagent.messages import Message, Outcome, ToolResult
+from nbagent.models.keys import redact
+from nbagent.results import RunResult
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_CONTENT = ("head", "summaries", "variables", "room", "_nodes", "_dropped", "_handles", "_loaded")
+ALREADY_ANSWERED = "Nothing is pending: it was answered already, or a new prompt declined it."
+_UNANSWERED = {
+    Outcome.DECLINED: "Not run: the user did not answer, and went on to something else.",
+    Outcome.INTERRUPTED: "Interrupted: no result was recorded, so it may or may not have run.",
+}
+
+
+class Listener(Protocol):
+    """Hears of each change before it is applied. `failure` says why it could not store the last one."""
+
+    failure: FileError | None
+
+    def __call__(self, tree: Tree, record: Record) -> None: ...
+
+
+def _locked(method: Callable[Concatenate[Tree, P], T]) -> Callable[Concatenate[Tree, P], T]:
+    @functools.wraps(method)
+    def holding_the_lock(tree: Tree, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with tree.lock:
+            return method(tree, *args, **kwargs)
+
+    return holding_the_lock
+
+
+class Tree:
+    """Every change is one of these methods, holds the lock, and is made of records. Others only
+    read `head`, `options`, `summaries` and `suspension`.
+
+    `is_listed` says that an agent or a kernel keeps it under its id, so it outlasts its runs.
+    """
+
+    def __init__(self, id: str) -> None:
+        self.id = id
+        self.lock = threading.RLock()
+        self.listener: Listener | None = None
+        self.is_listed = False
+        self.options = Options()
+        self._claimant: RunResult | None = None
+        self._clear()
+
+    def _clear(self) -> None:
+        self._branch: Branch | None = None
+        self.head: int | None = None
+        self._nodes: dict[int, Node] = {}
+        self._dropped: set[int] = set()
+        self.summaries: dict[int, str] = {}  # By the last node that each stands in for.
+        self.suspension: Suspension | None = None
+        self._handles = Handles()
+        self._loaded = 0  # How many of the nodes came from a file.
+        # What the `python` tool has made, in a script that gave it no namespace.
+        self.variables: dict[str, Any] = {}
+        # By model, the size in characters that it accepted after a larger request had overflowed.
+        self.room: dict[str, int] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "lock": None, "listener": None, "_claimant": None, "variables": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, lock=threading.RLock())
+
+    # Reading
+
+    @property
+    def size(self) -> int:
+        """How many messages it has, on every branch."""
+        return len(self._nodes)
+
+    @property
+    def newest(self) -> Node:
+        return self._nodes[self.size - 1]
+
+    @property
+    def version(self) -> tuple[object, ...]:
+        """Equal for as long as the messages and what is pending stay as they are."""
+        head = None if self.head is None else self._nodes[self.head]
+        return self, head, self.size, len(self._dropped), len(self.summaries), self.suspension
+
+    @_locked
+    def branch(self) -> Branch:
+        """The path from the root to the head, without dropped exchanges."""
+        if self._branch is None:
+            path, node = [], self.head
+            while node is not None:
+                path.append(self._nodes[node])
+                node = path[-1].parent
+            self._branch = Branch(each for each in reversed(path) if each.exchange not in self._dropped)
+        return self._branch
+
+    @_locked
+    def all_exchanges(self) -> list[Exchange]:
+        """Those of every branch that were not dropped, oldest first."""
+        return group(node for node in self._nodes.values() if node.exchange not in self._dropped)
+
+    @_locked
+    def exchange_before(self, prompt: Node) -> int | None:
+        """The id of the exchange that this prompt follows, passing over dropped ones."""
+        parent = prompt.parent
+        while parent is not None and self._nodes[parent].exchange in self._dropped:
+            parent = self._nodes[parent].parent
+        return None if parent is None else self._nodes[parent].exchange
+
+    @_locked
+    def objects(self) -> dict[int, object]:
+        """The objects that handles stand for, by the node of each one's result."""
+        return self._handles.values()
+
+    @_locked
+    def handles(self) -> dict[str, object]:
+        """The objects that the current branch can name and that are still in memory, by handle."""
+        held = self._handles.values()
+        return {name: held[node] for name, node in self.branch().handles.items() if node in held}
+
+    def loaded_results(self) -> list[ToolResult]:
+        """The results on the current branch that came from a file."""
+        nodes = self.branch().nodes if self._loaded else ()
+        return [result for node in nodes if node.id < self._loaded for result in node.message.results]
+
+    @_locked
+    def holds(self, other: Tree) -> bool:
+        """Whether this has every message of the other."""
+        if not self._nodes and other.options != self.options:
+            return False
+        theirs = (record for record in other.records() if isinstance(record, Node))
+        return all(node.id in self._nodes and _alike(self._nodes[node.id], node) for node in theirs)
+
+    @_locked
+    def records(self) -> list[Record]:
+        """The fewest records that rebuild it."""
+        records: list[Record] = [self.options, *self._nodes.values(), *map(Drop, sorted(self._dropped))]
+        records += [Summary(through, text) for through, text in self.summaries.items()]
+        records.append(Head(self.head))
+        if self.suspension:
+            records.append(Wait(self.suspension))
+        return records
+
+    # One run at a time
+
+    def check_idle(self) -> None:
+        if self._claimant and self._claimant.status == "running":
+            raise ConversationBusyError(
+                f"Conversation {self.id!r} is already running. Wait for it, or use another conversation."
+            )
+
+    @_locked
+    def claim(self, result: RunResult, answering: Suspension | None = None) -> None:
+        """Take it for the run that has this result. Of two that answer one suspension, only one gets it."""
+        self.check_idle()
+        if answering and self.suspension is not answering:
+            raise ConfigError(ALREADY_ANSWERED)
+        self._claimant = result
+
+    def is_claimed_by(self, result: RunResult) -> bool:
+        return self._claimant is result
+
+    def release(self) -> None:
+        self._claimant = None
+
+    # Changing
+
+    @_locked
+    def append(
+        self, message: Message, *, prompt: bool = False, cell: str | None = None, model: str | None = None
+    ) -> Node:
+        """Add a message at the head. A `prompt` starts an exchange, as the first message always does."""
+        nodes = self.branch().nodes
+        exchange = self.size if prompt or not nodes else nodes[-1].exchange
+        node = Node(self.size, self.head, exchange, message, cell, model)
+        self._commit(node)
+        return node
+
+    @_locked
+    def extend(self, messages: Iterable[Message]) -> None:
+        """Add the messages of one exchange."""
+        for message in messages:
+            self.append(message)
+
+    @_locked
+    def hold(self, node: Node, value: object, size: int) -> None:
+        """Keep the object that this result's handle stands for. `size` is in bytes."""
+        self._handles.keep(node.id, value, size)
+
+    @_locked
+    def close_calls(self) -> None:
+        """Answer the calls that have no result, so that the conversation can go on without them."""
+        outcome = Outcome.DECLINED if self.suspension else Outcome.INTERRUPTED
+        for call in self.branch().open_calls():
+            result = ToolResult(call.id, call.name, _UNANSWERED[outcome], is_error=True, outcome=outcome)
+            self.append(Message.tool(result))
+        if self.suspension:
+            self.suspend(None)
+
+    @_locked
+    def rewind(self, node: int | None) -> None:
+        """Go on from this node, or with `None` from the start. What came after it is kept aside."""
+        if node != self.head:
+            self._commit(Head(node))
+
+    @_locked
+    def undo(self) -> bool:
+        """Rewind to before the last exchange. `False` if there is none."""
+        self.check_idle()
+        if not (nodes := self.branch().nodes):
+            return False
+        self.rewind(self._nodes[nodes[-1].exchange].parent)
+        return True
+
+    @_locked
+    def drop(self, exchange: int) -> None:
+        """Take an exchange out of every branch."""
+        self._commit(Drop(exchange))
+
+    @_locked
+    def drop_cells(self, cells: Collection[str]) -> list[Node]:
+        """Drop the exchanges that these cells started. Gives the prompts that leave the current branch."""
+        leaving = [node for node in self.branch().prompts() if node.cell in cells]
+        for exchange in self.all_exchanges():
+            if exchange.prompt.cell in cells:
+                self.drop(exchange.id)
+        return leaving
+
+    @_locked
+    def summarise(self, through: int, text: str) -> None:
+        self._commit(Summary(through, text))
+
+    @_locked
+    def suspend(self, suspension: Suspension | None) -> None:
+        """Wait for a person, or with `None`, stop waiting."""
+        self._commit(Wait(suspension))
+
+    @_locked
+    def set_options(self, options: Options) -> None:
+        if options != self.options:
+            self._commit(options)
+
+    @_locked
+    def reset(self) -> None:
+        """Forget all but the system prompt."""
+        self.check_idle()
+        self._commit(Reset())
+        self._commit(Options(self.options.system))
+
+    @_locked
+    def forget_cells(self) -> None:
+        """Make this a copy, which running or deleting the original's cells leaves alone."""
+        prompts = [node for node in self._nodes.values() if node.cell]
+        self._nodes.update({node.id: dataclasses.replace(node, cell=None) for node in prompts})
+        self._branch = None
+
+    @_locked
+    def copy(self, id: str) -> Tree:
+        """A tree with the same messages and objects, which goes its own way from here."""
+        twin = Tree(id)
+        # The records in its containers are frozen, so a copy one level deep is enough.
+        vars(twin).update({name: copy.copy(getattr(self, name)) for name in _CONTENT})
+        twin.options, twin.suspension = self.options, self.suspension
+        return twin
+
+    @_locked
+    def restore(self, record: Record) -> None:
+        """Apply a record from a file. Raises `ValueError` if it does not fit those before it."""
+        refers: Sequence[int | None] = ()
+        match record:
+            case Node(id, parent, exchange, message):
+                refers = (parent, None if exchange == id else exchange)
+                # After an interrupt, an id can come twice; the later line holds.
+                if not 0 <= id <= self.size or (parent is not None and parent >= id):
+                    raise ValueError(f"message {id} is out of order, so a line before it is missing")
+                _check_shape(message)
+            case Head(node) | Drop(node) | Summary(node):
+                refers = (node,)
+        if missing := [node for node in refers if node is not None and node not in self._nodes]:
+            raise ValueError(f"it refers to message {missing[0]}, which is not in the file")
+        self._apply(record)
+        self._loaded = self.size
+
+    def _commit(self, record: Record) -> None:
+        try:
+            self._tell_and_apply(record)
+        except KeyboardInterrupt:
+            # The file and the memory must agree, and a record that comes twice does no harm.
+            self._tell_and_apply(record)
+            raise
+
+    def _tell_and_apply(self, record: Record) -> None:
+        if self.listener:
+            self.listener(self, record)
+        self._apply(record)
+
+    def _apply(self, record: Record) -> None:
+        match record:
+            case Node():
+                # The cached branch is put away meanwhile, so that an interrupt cannot leave half of one.
+                branch = self._branch if record.parent == self.head else None
+                self._branch = None
+                self._nodes[record.id] = record
+                self.head = record.id
+                if branch is not None and record.exchange not in self._dropped:
+                    branch.add(record)
+                self._branch = branch
+            case Head(node):
+                self._branch, self.suspension, self.head = None, None, node
+            case Drop(exchange):
+                if self.head is not None and self._nodes[self.head].exchange == exchange:
+                    self.suspension = None
+                self.summaries = {node: text for node, text in self.summaries.items() if node < exchange}
+                self._branch = None
+                self._dropped.add(exchange)
+            case Summary(through, text):
+                self.summaries[through] = text
+            case Wait(suspension):
+                self.suspension = suspension
+            case Options():
+                self.options = record
+            case Reset():
+                self._clear()
+
+
+def _alike(one: Node, other: Node) -> bool:
+    """A message that has been through a file has its keys masked, and is still the same message."""
+    return one.parent == other.parent and (
+        one.message == other.message or one.message.rewritten(redact) == other.message.rewritten(redact)
+    )
+
+
+def _check_shape(message: Message) -> None:
+    if message.role == "tool":
+        fits = len(message.results) == len(message.parts) == 1
+    else:
+        fits = message.role != "system" and not message.results
+    if not fits:
+        raise ValueError(f"a {message.role} message cannot hold these parts")

@@ -1,0 +1,1 @@
+"""`nbagent record`: run notebooks, and save their recordings and outputs."""

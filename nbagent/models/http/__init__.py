@@ -1,0 +1,1 @@
+"""Models behind HTTP: addresses, connections, and what a failure means."""

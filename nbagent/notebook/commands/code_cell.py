@@ -1,0 +1,38 @@
+"""`--code`: the code of an answer, as a new cell that has not been run."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from nbagent.notebook.kernel import KernelState
+from nbagent.results import RunResult
+
+_BLOCK = re.compile(
+    r"^ {0,3}(`{3,}|~{3,})[ \t]*(?:python3?|py|ipython)?[ \t]*\n(.*?)^ {0,3}\1", re.M | re.S | re.I
+)
+_ANY_BLOCK = re.compile(r"^ {0,3}(`{3,}|~{3,}).*?\n.*?^ {0,3}\1", re.M | re.S)
+
+
+def offer(state: KernelState, result: RunResult) -> None:
+    if result.status != "done":
+        return
+    blocks = [block for each in _ANY_BLOCK.finditer(result.text) if (block := _BLOCK.match(each[0]))]
+    if blocks or _is_python(result.text):
+        code = "\n\n".join(block[2].rstrip() for block in blocks) if blocks else result.text.strip()
+        state.shell.set_next_input(code, replace=False)
+    else:
+        print("The answer holds no Python code, so no cell was added.")
+
+
+def _is_python(text: str) -> bool:
+    try:
+        statements = ast.parse(text).body
+    except (SyntaxError, ValueError):
+        return False
+    # A one-word answer parses too.
+    return any(
+        not isinstance(getattr(each, "value", None), ast.Name | ast.Constant)
+        or not isinstance(each, ast.Expr)
+        for each in statements
+    )

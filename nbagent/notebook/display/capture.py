@@ -1,0 +1,254 @@
+"""Routes what a tool prints, displays and plots into its record.
+
+The streams and the display publisher belong to the whole process, and tools may overlap. So while any
+tool runs they are wrapped once, and the context of each write says whose it is.
+"""
+
+from __future__ import annotations
+
+import base64
+import builtins
+import contextlib
+import functools
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from nbagent.messages import Json
+from nbagent.notebook.display import figures
+from nbagent.notebook.display.static import has_front_end
+from nbagent.render.formats import clip
+from nbagent.results import ToolRecord
+from nbagent.wording import Ends, cut_mark, plural
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+PRINTED_AT_EACH_END = 10_000
+MAX_DISPLAYS = 20
+MAX_TEXT_CHARS = 100_000
+MAX_IMAGE_CHARS = 5_000_000
+
+
+class _Sink:
+    """One call's output, bounded. The record is up to date after every write."""
+
+    def __init__(self, record: ToolRecord) -> None:
+        self.record = record
+        self.open = True
+        self._lock = threading.RLock()
+        self._printed = Ends(PRINTED_AT_EACH_END, cut_mark)
+        self._dropped = 0
+        self._displays: list[tuple[str | None, Json]] = [(None, bundle) for bundle in record.displays]
+        self._clear_next = False
+        self.write(record.printed)
+
+    def write(self, text: str) -> int:
+        if not isinstance(text, str):
+            raise TypeError(f"write() argument must be str, not {type(text).__name__}")
+        with self._lock:
+            self._printed.add(text)
+            self.record.printed = str(self._printed)
+        return len(text)
+
+    def display(self, data: Mapping[str, Any], display_id: str | None = None) -> None:
+        with self._lock:
+            if self._clear_next:
+                self.clear()
+            self._displays.append((display_id, _bounded(data)))
+            if len(self._displays) > MAX_DISPLAYS:
+                del self._displays[MAX_DISPLAYS // 2]
+                self._dropped += 1
+            self._store()
+
+    def update(self, data: Mapping[str, Any], display_id: str | None) -> bool:
+        """Replace a display that this call made. False if it made none of that id."""
+        with self._lock:
+            places = [index for index, (name, _) in enumerate(self._displays) if name == display_id]
+            for index in places:
+                self._displays[index] = (display_id, _bounded(data))
+            self._store()
+        return bool(places)
+
+    def clear(self, wait: bool = False) -> None:
+        with self._lock:
+            self._clear_next = wait
+            if not wait:
+                self._displays, self._dropped = [], 0
+                self._store()
+
+    def _store(self) -> None:
+        bundles = [bundle for _, bundle in self._displays if bundle]
+        if self._dropped:
+            bundles.insert(MAX_DISPLAYS // 2, {"text/plain": f"… {plural(self._dropped, 'output')} cut …"})
+        self.record.displays[:] = bundles
+
+
+_current: ContextVar[_Sink | None] = ContextVar("nbagent_capture", default=None)
+_lock = threading.RLock()
+_running: set[_Sink] = set()
+_undo = contextlib.ExitStack()
+
+
+@contextlib.contextmanager
+def capture(shell: InteractiveShell, record: ToolRecord) -> Iterator[None]:
+    """Collect this thread's or task's output in `record.printed` and `record.displays`.
+
+    Images in the bundles are base64 text. The pyplot figures that were made meanwhile are displayed
+    and closed at the end. What a child process or C code writes is not captured.
+    """
+    sink = _Sink(record)
+    earlier = figures.open_figures()
+    interrupted = False
+    call = object()
+    previous, previous_maker = _current.get(), figures.maker.get()
+    try:
+        with _lock:
+            first = not _running
+            _running.add(sink)
+            if first:
+                _wrap(shell)
+        _current.set(sink)
+        figures.maker.set(call)
+        yield
+    except BaseException as error:
+        interrupted = not isinstance(error, Exception)
+        raise
+    finally:
+        try:
+            for figure in figures.take(call, earlier):
+                if not interrupted:
+                    _show_figure(shell, sink, figure)
+        finally:
+            sink.open = False
+            _current.set(previous)
+            figures.maker.set(previous_maker)
+            with _lock:
+                _running.discard(sink)
+                if not _running:
+                    _undo.close()
+
+
+@contextlib.contextmanager
+def uncaptured() -> Iterator[None]:
+    """Let output reach the person, even from inside a tool."""
+    token = _current.set(None)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def _sink() -> _Sink | None:
+    sink = _current.get()
+    return sink if sink and sink.open else None
+
+
+class _Stream:
+    """Stands in for `sys.stdout` or `sys.stderr`. One that is kept after the call still works."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> Any:
+        return (_sink() or self._stream).write(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.write(line)
+
+    def flush(self) -> None:
+        if not _sink():
+            self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def _wrap(shell: InteractiveShell) -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        # Logging handlers hold the stream itself, so its method is wrapped too. That alone would not do:
+        # IPython resets it after each cell, and a parallel tool can outlive an interrupted one.
+        with contextlib.suppress(AttributeError):
+            _replace(stream, "write", functools.partial(_write, stream.write))
+        _replace(sys, name, _Stream(stream))
+    publisher = shell.display_pub
+    _replace(publisher, "publish", functools.partial(_publish, publisher.publish))
+    _replace(publisher, "clear_output", functools.partial(_clear, publisher.clear_output))
+    if not has_front_end(shell):
+        # A kernel sends its prompts on a channel of their own; a terminal's may go to stdout.
+        _replace(builtins, "input", functools.partial(_ask, builtins.input))
+    _undo.enter_context(figures.noting_makers())
+
+
+def _replace(owner: Any, name: str, replacement: Any) -> None:
+    original, was_own = getattr(owner, name), name in getattr(owner, "__dict__", ())
+
+    def restore() -> None:
+        # If someone has wrapped ours since, ours stays, and passes everything on.
+        if getattr(owner, name) is not replacement:
+            return
+        if was_own:
+            setattr(owner, name, original)
+        else:
+            delattr(owner, name)
+
+    _undo.callback(restore)
+    setattr(owner, name, replacement)
+
+
+def _write(original: Callable[[str], Any], text: str) -> Any:
+    sink = _sink()
+    return sink.write(text) if sink else original(text)
+
+
+def _publish(original: Callable[..., None], data: Json, *args: Any, **options: Any) -> None:
+    if sink := _sink():
+        display_id = (options.get("transient") or {}).get("display_id")
+        if not options.get("update"):
+            return sink.display(data, display_id)
+        if sink.update(data, display_id):
+            return None
+    with uncaptured():
+        return original(data, *args, **options)
+
+
+def _clear(original: Callable[[bool], None], wait: bool = False) -> None:
+    sink = _sink()
+    return sink.clear(wait) if sink else original(wait)
+
+
+def _ask(original: Callable[..., str], *prompt: object) -> str:
+    with uncaptured():
+        return original(*prompt)
+
+
+def _bounded(data: Mapping[str, Any]) -> Json:
+    """The forms of a display that a trace can show, without those that are too large."""
+    kept: Json = {}
+    for kind, form in data.items():
+        limit = MAX_IMAGE_CHARS if kind.startswith("image/") else MAX_TEXT_CHARS
+        if isinstance(form, bytes) and kind.startswith("image/"):
+            form = base64.b64encode(form[:limit]).decode("ascii")
+        if not isinstance(form, str) or not kind.startswith(("image/", "text/")):
+            continue
+        if kind in ("text/plain", "text/markdown"):
+            kept[kind] = clip(form, limit)
+        elif len(form) <= limit:
+            kept[kind] = form.strip()
+        else:
+            kept["text/plain"] = f"[{kind} output is too large to keep]"
+    return kept or ({"text/plain": f"[{', '.join(data)} output]"} if data else {})
+
+
+def _show_figure(shell: InteractiveShell, sink: _Sink, figure: Any) -> None:
+    try:
+        data = _bounded(figures.bundle(shell, figure))
+    except Exception as error:
+        sink.write(f"A figure could not be drawn: {type(error).__name__}: {error}\n")
+    else:
+        if data and data not in sink.record.displays:
+            sink.display(data)

@@ -1,0 +1,33 @@
+"""A progress bar that nbval cannot see, and that is gone at the end."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from nbagent.notebook.display.static import UnseenDisplay
+from nbagent.progress import Progress, throttled
+from nbagent.render.elements import COLOURS, remark
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+
+@contextlib.contextmanager
+def bar(shell: InteractiveShell, total: int) -> Iterator[Progress]:
+    display = UnseenDisplay(shell)
+
+    def draw(fraction: float, text: str) -> None:
+        body = (
+            '<div style="max-width:480px;margin-top:6px;border-radius:4px;'
+            'background-color:rgba(128,128,128,0.2)">'
+            f'<div style="width:{fraction:.1%};height:8px;border-radius:4px;'
+            f'background-color:rgb({COLOURS["blue"]})"></div></div>'
+        )
+        display.draw(body + remark(text))
+
+    try:
+        yield throttled(total, draw)
+    finally:
+        display.draw("")

@@ -1,0 +1,61 @@
+"""Outputs that stay in the notebook."""
+
+from __future__ import annotations
+
+import uuid
+from typing import TYPE_CHECKING
+
+from nbagent.messages import Json
+from nbagent.render import elements
+from nbagent.render.html import trace
+from nbagent.render.outputs import output, plain
+from nbagent.render.text import transcript
+from nbagent.results import RunResult
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+
+def has_front_end(shell: InteractiveShell) -> bool:
+    """Whether this is a kernel, and not IPython in a terminal."""
+    return getattr(shell, "kernel", None) is not None
+
+
+def bundle(result: RunResult) -> tuple[Json, Json]:
+    """The data and metadata of a run's output."""
+    return output(transcript(result), trace(result), status=result.status)
+
+
+def show(
+    shell: InteractiveShell,
+    text: str,
+    html: str | None = None,
+    terminal: str | None = None,
+    **metadata: object,
+) -> None:
+    """Display an output. nbval compares `text` only; a terminal gets `terminal`, if given."""
+    if has_front_end(shell):
+        shell.display_pub.publish(*output(text, html, **metadata))
+    else:
+        print(plain(text if terminal is None else terminal))
+
+
+def show_more(shell: InteractiveShell, text: str, fuller: str, **metadata: object) -> None:
+    """Show `fuller`, of which nbval compares only `text`: the rest differs from one run to the next."""
+    show(shell, text, "".join(map(elements.remark, fuller.split("\n"))), fuller, **metadata)
+
+
+class UnseenDisplay:
+    """A display that nbval does not see, because it starts as an empty bundle and is then updated."""
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+        self._place = {"display_id": uuid.uuid4().hex[:12]}
+        shell.display_pub.publish({}, transient=self._place)
+
+    def update(self, data: Json, metadata: Json | None = None) -> None:
+        self._shell.display_pub.publish(data, metadata or {}, transient=self._place, update=True)
+
+    def draw(self, html: str) -> None:
+        """Show this, or with no HTML, nothing."""
+        self.update(*(output(html=html) if html else ({}, {})))

@@ -1,0 +1,193 @@
+"""The one state of a kernel, of which the magics and the panel are views."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any
+
+from nbagent.agent import Agent
+from nbagent.budget import Budget
+from nbagent.errors import ConfigError, did_you_mean
+from nbagent.events import Observer
+from nbagent.history.conversation import Conversation
+from nbagent.history.conversations import Conversations
+from nbagent.history.summary import LLMSummarizer
+from nbagent.models.base import is_model
+from nbagent.models.catalog import default_model, provider_names
+from nbagent.models.providers import vendor_of
+from nbagent.notebook import cell_history
+from nbagent.notebook.cells import Cells
+from nbagent.notebook.config import PLAIN, NBAgent
+from nbagent.notebook.ledger import Ledger
+from nbagent.notebook.registry import Offered, Registry
+from nbagent.results import Note, RunResult
+from nbagent.settings import WEB_SEARCH, HasSettings, Settings
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
+
+    from nbagent.recording.recording import Recording
+
+DEFAULT = "default"
+
+
+class KernelState:
+    """It hangs on the shell, so it outlives `%reload_ext`. `listeners` are called after any change."""
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self.shell = shell
+        self.loaded = False
+        self.config = NBAgent(parent=shell)
+        self.cells = Cells(shell)
+        self.tools = Registry(shell.user_ns)
+        self.conversations = Conversations()
+        self.ledger = Ledger()
+        self.recording: Recording | None = None
+        self.listeners: list[Callable[[], object]] = []
+        # These see the events of every run that a magic or a widget starts.
+        self.observers: list[Observer] = []
+        # By conversation: remarks for its next output, and its pending result and -o variable.
+        self.remarks: dict[str, list[Note]] = {}
+        self.waiting: dict[str, tuple[RunResult, str | None]] = {}
+        self.always: set[str] = set()
+        self._budget = Budget()
+
+    @classmethod
+    def of(cls, shell: InteractiveShell) -> KernelState:
+        state: KernelState | None = getattr(shell, "_nbagent", None)
+        if state is None:
+            state = vars(shell)["_nbagent"] = cls(shell)
+        return state
+
+    @property
+    def budget(self) -> Budget:
+        """Every run in the kernel is charged to this, also while it has no limit."""
+        self._budget.max_cost = self.config.kernel_max_cost
+        self._budget.max_total_tokens = self.config.kernel_max_total_tokens
+        return self._budget
+
+    def settings(self, model: Any = None, base_url: str | None = None) -> Settings:
+        """The kernel's settings, with its model or the given one. An `Agent` brings its own."""
+        config = self.config
+        chosen = self.find_model(config.model if model is None else model)
+        if isinstance(chosen, Agent):
+            settings = Settings.of(chosen, system=chosen.system or config.system)
+            if base_url := base_url or (config.base_url if model is None else None):
+                settings = settings.replace(base_url=base_url)
+        elif base_url and not isinstance(chosen, str | None):
+            raise ConfigError("--base-url goes with a model's name. A model object has its own server.")
+        else:
+            chosen = default_model() if chosen is None else chosen
+            if isinstance(chosen, str) and base_url is None and self.shares_server(chosen):
+                base_url = config.base_url
+            given = HasSettings(
+                chosen,
+                tools=Offered(self.tools),
+                provider_tools=[WEB_SEARCH] if WEB_SEARCH in self.tools.names else [],
+                base_url=base_url,
+                summarizer=self.summarizer(config.summarizer),
+                **config.values_of(PLAIN),
+            )
+            given.always_approved = self.always
+            settings = Settings.of(given)
+        return settings.replace(wait_for=False) if settings.wait_for is None and not config.wait else settings
+
+    def filled(self, word: str) -> str:
+        """An option's or argument's text: the variable's, if it is one `{placeholder}`, else as typed."""
+        if word[:1] + word[-1:] != "{}":
+            return word
+        from nbagent.tools.filling import value_of
+
+        return str(value_of(word, self.shell.user_ns))
+
+    def summarizer(self, given: Any) -> Any:
+        """A summarizer from one, a variable that holds one, or a model."""
+        found = self.shell.user_ns.get(given) if isinstance(given, str) else given
+        if given is None or hasattr(found, "summarize"):
+            return found
+        return LLMSummarizer(self.agent_model(given))
+
+    def agent_model(self, given: Any) -> Any:
+        """The model object for a name or a variable."""
+        chosen = self.find_model(given)
+        base_url = self.config.base_url if isinstance(chosen, str) and self.shares_server(chosen) else None
+        return (chosen if isinstance(chosen, Agent) else Agent(chosen, base_url=base_url)).model
+
+    def conversation(self, id: str | None, *, create: bool = True) -> Conversation:
+        if not create and id not in (None, DEFAULT, *self.conversations):
+            near = did_you_mean(str(id), self.conversations)
+            raise ConfigError(f"No conversation named {id!r}.{near} See %agent history.")
+        return self.conversations.open(id or DEFAULT)
+
+    def reset(self, conversation: Conversation) -> None:
+        conversation.reset()
+        self.remarks.pop(conversation.id, None)
+        self.ledger.forget_requests(conversation.id)
+        self.changed()
+
+    def take_back_always(self, patterns: list[str]) -> None:
+        """Forget "always" for these tools, a nested agent's `agent.tool` too, in the kernel and its Agent."""
+        try:
+            granted = [self.always, self.settings().always_approved]
+        except ConfigError:
+            granted = [self.always]
+        for names in granted:
+            names -= {
+                name
+                for name in names
+                if any(fnmatchcase(part, pattern) for part in name.split(".") for pattern in patterns)
+            }
+
+    def changed(self) -> None:
+        for id, (result, _) in list(self.waiting.items()):
+            if id not in self.conversations or self.conversations[id].pending != result.pending:
+                del self.waiting[id]
+        for listener in list(self.listeners):
+            try:
+                listener()
+            except Exception:
+                logging.getLogger("nbagent").exception("A view could not be brought up to date.")
+
+    def before_cell(self, info: ExecutionInfo) -> None:
+        self.cells.started(info)
+        if deleted := self.cells.running.deleted:
+            for conversation in self.conversations.values():
+                if gone := conversation.tree.drop_cells(deleted):
+                    text = f"Left out, as its cell was deleted: {cell_history.names(conversation, gone)}."
+                    self.remarks.setdefault(conversation.id, []).append(Note(text, "history"))
+
+    def after_cell(self, result: ExecutionResult | None) -> None:
+        self.cells.finished(result)
+        self.tools.follow()
+        self.changed()
+
+    def find_model(self, given: Any) -> Any:
+        """What a name stands for: the model, agent or model name in that variable, else itself."""
+        if not isinstance(given, str) or not (name := given.strip("{}")).isidentifier():
+            return given
+        value = self.shell.user_ns.get(name)
+        is_name = isinstance(value, str) and (":" in value or value == "local")
+        if is_name or isinstance(value, Agent) or is_model(value):
+            return value
+        if name in provider_names():
+            return given
+        if name in self.shell.user_ns:
+            raise ConfigError(f"{name!r} holds a {type(value).__name__}, not a model or an Agent.")
+        near = did_you_mean(name, [*self.model_variables(), "local"])
+        raise ConfigError(
+            f"No model named {name!r}.{near} Write provider:model, or a variable that holds one."
+        )
+
+    def model_variables(self) -> list[str]:
+        kinds = ((name, type(value)) for name, value in list(self.shell.user_ns.items()) if name[:1] != "_")
+        return [
+            name for name, kind in kinds if issubclass(kind, Agent) or callable(getattr(kind, "stream", None))
+        ]
+
+    def shares_server(self, name: str) -> bool:
+        """Whether the kernel's `base_url` goes with this model: it was given for the same provider."""
+        own = self.config.model or default_model()
+        own = self.shell.user_ns.get(own.strip("{}"), own) if isinstance(own, str) else own
+        return isinstance(own, str) and vendor_of(own) == vendor_of(name)

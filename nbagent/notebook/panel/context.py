@@ -1,0 +1,99 @@
+"""What the panel's tabs share: the chosen conversation, and one way to act and to report errors."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from nbagent.history.conversation import Conversation
+from nbagent.notebook.kernel import DEFAULT, KernelState
+from nbagent.notebook.widgets import controls
+from nbagent.notebook.widgets.clicks import between_cells
+
+
+class Tab(Protocol):
+    """`refresh` is called after every cell while the tab is in front, so it must be quick to do nothing."""
+
+    widget: Any
+
+    def refresh(self) -> None: ...
+
+
+class PanelContext:
+    def __init__(self, state: KernelState) -> None:
+        self.state = state
+        self.problem = controls.html()
+        self._id = DEFAULT
+
+    @property
+    def conversation(self) -> Conversation:
+        return self.state.conversation(self._id)
+
+    @property
+    def private(self) -> bool:
+        return self.conversation.private or self.state.config.private
+
+    @property
+    def version(self) -> tuple[object, ...]:
+        """Equal for as long as the chosen conversation stays as it is."""
+        return self.conversation.tree.version, self.private
+
+    def choose(self, id: str) -> None:
+        self._id = self.state.conversation(id).id
+
+    def act(self, job: Callable[[], object]) -> None:
+        """Do the job between cells, show any error, and bring every view up to date."""
+        between_cells(self.state, lambda: self.do(job))
+
+    def do(self, job: Callable[[], object]) -> None:
+        """`act`, for a caller that is between cells already."""
+        controls.write(self.problem, "")
+        try:
+            job()
+        except Exception as error:
+            self.report(error)
+        finally:
+            self.state.tools.follow()
+            self.state.changed()
+
+    def button(self, text: str, job: Callable[[], object], tooltip: str = "", primary: bool = False) -> Any:
+        """A button that acts, and takes no other click until it has."""
+        made, busy = controls.button(text, tooltip, primary=primary), threading.Lock()
+
+        def work() -> None:
+            try:
+                job()
+            finally:
+                made.disabled = False
+                busy.release()
+
+        def clicked(_: object) -> None:
+            if busy.acquire(blocking=False):
+                made.disabled = True
+                self.act(work)
+
+        made.on_click(clicked)
+        return made
+
+    def on_change(self, widget: Any, job: Callable[[Any], object]) -> None:
+        """Act on each value that a person gives the widget, and on none that the panel does."""
+
+        def changed(change: Any) -> None:
+            # ipywidgets holds this while it applies a message from the front end.
+            if widget._property_lock:  # noqa: SLF001 (ipywidgets has no public way to tell)
+                self.act(lambda: job(change.new))
+
+        widget.observe(changed, "value")
+
+    def report(self, error: Exception) -> None:
+        of_a_run = getattr(error, "result", None)
+        controls.write(self.problem, controls.failure(error, private=bool(of_a_run and of_a_run.private)))
+
+
+def offer(dropdown: Any, options: list[tuple[str, Any]], wanted: Any) -> None:
+    """Set a dropdown's options and choose `wanted`, or else the first."""
+    if list(dropdown.options) != options:
+        dropdown.options = options
+    values = [value for _, value in options]
+    dropdown.value = wanted if wanted in values else next(iter(values), None)

@@ -1,0 +1,1 @@
+"""Approval buttons, and the controls that they share with the panel."""

@@ -1,0 +1,164 @@
+"""The rules for when a recording is read and written, and what this process has used of it."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from nbagent import jsonl
+from nbagent.errors import ConfigError, FileError, did_you_mean
+from nbagent.models.base import Model
+from nbagent.models.catalog import names_of
+from nbagent.recording import journal
+from nbagent.recording.entries import Answered, Entry, RecordedReply, RequestIds
+from nbagent.recording.matching import Matcher, Outline
+from nbagent.recording.store import Store, pieces_of
+
+MODES = ("auto", "replay", "record")
+VARIABLE = "NBAGENT_RECORDING"
+
+# The files that NBAGENT_RECORDING=record has started anew. Opening one again must not drop its new entries.
+_begun: set[Path] = set()
+
+
+class Tape:
+    """What the rest of nbagent knows of a `Recording`, whose docstring explains the arguments.
+
+    `models` are those that the file was made with. It is empty where any model may be added.
+    """
+
+    def __init__(
+        self, path: jsonl.PathLike, mode: str | None = None, scrub: Any = (), *, any_model: bool = False
+    ) -> None:
+        if not isinstance(path, str | os.PathLike) or not str(path).strip():
+            raise ConfigError(f"A recording needs a file's path, such as 'chat.jsonl', not {path!r:.60}.")
+        self.path = jsonl.as_path(path)
+        self.mode = chosen_mode(mode)
+        self.mode_was_given = mode is not None
+        self.matcher = Matcher(scrub)
+        self._journal = journal.current()
+        self._used: set[str] = set()
+        # Who has asked each question, in order, and the entry for each asking, by the id of its `Pending`.
+        self._askers: dict[str, list[object]] = {}
+        self._askings: dict[str, Answered] = {}
+
+        by_variable = self.mode == "record" and mode is None
+        anew = self.mode == "record" and not (by_variable and (self._journal or self.path in _begun))
+        self._store = Store(self.path, anew=anew)
+        if by_variable:
+            _begun.add(self.path)
+        entries = self._store.entries()
+        self._inherited = frozenset(entries)
+        replies = [each for each in entries.values() if isinstance(each, RecordedReply)]
+        # Each list of tools that the file has, by its id.
+        self._tool_lists = {id: pieces_of(entries, id) for id in {each.request.tools for each in replies}}
+        self._outdated: frozenset[str] = frozenset()
+        self.models: frozenset[str] = frozenset()
+        if self.mode == "auto" and not any_model and not self._journal:
+            self.models = frozenset(name for each in replies for name in (each.model, each.asked) if name)
+        if self._journal:
+            journal.write(self._journal, self.path, writable=self.mode != "replay")
+            # Several notebooks may share the file, so the old entries are passed over, and pruned at the end.
+            if by_variable:
+                self._outdated = self._inherited - journal.read(self._journal)[self.path].recorded
+
+    @property
+    def failure(self) -> FileError | None:
+        """Why the latest entries are only in memory, if the last write failed."""
+        return self._store.failure
+
+    def prune(self) -> int:
+        """Remove the entries that this object found in the file and has not used. Gives how many."""
+        if not self._used:
+            raise ConfigError(
+                f"Nothing in {self.path.name} has been used yet, so pruning would empty it. "
+                "Run everything that needs it first, or use `nbagent record NOTEBOOK`."
+            )
+        return self._store.prune(lambda key: key in self._inherited and key not in self._used)
+
+    def __repr__(self) -> str:
+        return f"Recording({self.path.name!r})"
+
+    @property
+    def was_used(self) -> bool:
+        return bool(self._used)
+
+    def all_entries(self) -> dict[str, Entry]:
+        return self._store.entries()
+
+    def takes_model(self, model: Model) -> bool:
+        """Whether this model's replies belong in the file."""
+        return not self.models or not self.models.isdisjoint(names_of(model)) or not self.path.exists()
+
+    def spellings(self, outline: Outline) -> Iterator[RequestIds]:
+        """The ids that a request may be under: its own, then any with the built-ins in other words."""
+        yield outline.ids
+        if outline.built_ins:
+            for id, pieces in sorted(self._tool_lists.items()):
+                if id != outline.ids.tools and outline.fits_tools(pieces):
+                    yield dataclasses.replace(outline.ids, tools=id)
+
+    def place_of_asking(self, pending_id: str, first: Answered, asker: object) -> Answered:
+        """The entry for a question to a person. `first` is what it would be for its first asker.
+
+        An asker who comes again, such as a cell that is run twice, takes its old place.
+        """
+        if pending_id not in self._askings:
+            askers = self._askers.setdefault(first.id, [])
+            if asker not in askers:
+                askers.append(asker)
+            self._askings[pending_id] = dataclasses.replace(first, repeat=askers.index(asker))
+        return self._askings[pending_id]
+
+    def known_asking(self, pending_id: str) -> Answered | None:
+        return self._askings.get(pending_id)
+
+    def start_from_top(self) -> None:
+        """The notebook is run again, and will ask its questions in the same order."""
+        self._askers.clear()
+
+    def find_entry(self, key: str) -> Entry | None:
+        return None if self._is_outdated(key) else self._store.get(key)
+
+    def _is_outdated(self, key: str) -> bool:
+        return key in self._outdated and key not in self._used
+
+    def mark_used(self, entry: Entry) -> None:
+        if self._journal and entry.key not in self._used:
+            journal.write(self._journal, self.path, replayed=entry.key)
+        self._used.add(entry.key)
+
+    def keep_entry(self, entry: Entry, outline: Outline | None = None, *, replace: bool = True) -> Entry:
+        """Gives the entry that holds: without `replace`, a reply that came in the meantime stays."""
+
+        def yields_to(other: Entry) -> bool:
+            answered = isinstance(other, RecordedReply) and other.message is not None
+            return answered and not replace and not self._is_outdated(other.key)
+
+        held = self._store.add(entry, outline.lists if outline else (), yields_to)
+        if outline:
+            self._tool_lists[outline.ids.tools] = outline.lists[1]
+        self._used.add(entry.key)
+        if self._journal:
+            journal.write(self._journal, self.path, recorded=entry.key, failure=str(self.failure or ""))
+        return held
+
+
+def chosen_mode(given: str | None) -> str:
+    # The second test covers collection, before any test has started.
+    under_pytest = "PYTEST_CURRENT_TEST" in os.environ or (
+        "PYTEST_VERSION" in os.environ and "_pytest" in sys.modules
+    )
+    default = os.environ.get(VARIABLE, "").strip().lower() or ("replay" if under_pytest else "auto")
+    mode = default if given is None else given
+    if mode not in MODES:
+        where = f" (from {VARIABLE})" if given is None else ""
+        raise ConfigError(
+            f"No recording mode {mode!r:.40}{where}.{did_you_mean(str(mode), MODES)} "
+            f"The modes are {', '.join(MODES)}."
+        )
+    return mode

@@ -1,0 +1,151 @@
+"""Building a request. Sending, `Agent.request`, `--dry-run`, history and export all use `build`."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+
+from nbagent import hooks
+from nbagent.errors import ConfigError, did_you_mean
+from nbagent.events import Reply
+from nbagent.history import trimming
+from nbagent.history.conversation import Conversation
+from nbagent.messages import Message
+from nbagent.models.base import SETTING_FIELDS, TOOL_CHOICES, Request, ToolSpec
+from nbagent.run import approvals
+from nbagent.run.run import Run
+from nbagent.settings import DECLARED, Settings, declared
+from nbagent.tools.definition import Tool
+from nbagent.usage import Usage
+
+# Fewer than the usual four, since code, numbers and most languages take more tokens than English prose.
+_CHARS_PER_TOKEN = 3
+_REPLY_TOKENS = 4096
+_SENT = declared(lambda each: each.sent)
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A run's next request, before any hook has seen it, and how the conversation was fitted into it."""
+
+    run: Run
+    request: Request
+    system: Message | None
+    bounds: trimming.Bounds
+    selection: trimming.Selection
+
+    def outgoing(self) -> tuple[Request, Reply | None]:
+        """The request as it leaves, and the reply that a hook gave in the model's place, if one did."""
+        run, request = self.run, self.request
+        for hook in run.hooks["before_request"]:
+            given = hook(request)
+            if isinstance(given, Request):
+                request = dataclasses.replace(given, deadline=run.deadline, private=run.settings.private)
+            elif given is not None:
+                return request.masked(), hooks.as_reply(given, Usage(cost=0.0))
+        return request.masked(), None
+
+
+def build(run: Run, *, first_turn: bool | None = None) -> Draft:
+    """The run's next request. `first_turn` is for a run that only retraces the turns of another."""
+    settings, tools, scope = run.settings, run.settings.tools.by_name(), run.scope
+    system = run.system_message(_system_sections(run, tools))
+    specs = tuple(each.spec(scope) for each in tools.values())
+    bounds = _bounds(run, specs)
+    selection = select(run, system, bounds)
+    sent = {name: getattr(settings, name) for name in _SENT}
+    request = Request(
+        selection.messages,
+        specs,
+        _tool_choice(settings, tools, run.turns == 0 if first_turn is None else first_turn),
+        run.output.schema if run.output else None,
+        provider_tools=approvals.offered_provider_tools(run),
+        **{name: value for name, value in sent.items() if name in SETTING_FIELDS},
+        # One that is at its default is left out, so that declaring a setting breaks no recording.
+        more_settings={
+            name: value
+            for name, value in sent.items()
+            if name not in SETTING_FIELDS and value != DECLARED[name].default
+        },
+    )
+    return Draft(run, addressed(run, request), system, bounds, selection)
+
+
+def preview(settings: Settings, conversation: Conversation, prompt: Message) -> Draft:
+    """The first request that this prompt would lead to. The conversation stays as it is."""
+    fork = conversation.fork(conversation.id)
+    fork.add(prompt)
+    return build(Run(settings, fork))
+
+
+def addressed(run: Run, request: Request) -> Request:
+    """The request with what every one of this run carries, the summarizer's included."""
+    settings = run.settings
+    return dataclasses.replace(
+        request,
+        context=settings.context,
+        sample=run.sample,
+        fresh=settings.fresh,
+        private=settings.private,
+        max_retries=settings.max_retries,
+        timeout=settings.request_timeout,
+        deadline=run.deadline,
+    )
+
+
+def gone(conversation: Conversation, tools: Container[str]) -> tuple[list[str], list[str]]:
+    """The handles and the tools that a loaded conversation used, and that are not there now."""
+    results = conversation.tree.loaded_results()
+    handles = [result.handle for result in results if result.handle]
+    used = dict.fromkeys(result.name for result in results if not result.is_error)
+    return handles, [name for name in used if name not in tools]
+
+
+def _system_sections(run: Run, tools: Container[str]) -> list[str | None]:
+    sections = [run.settings.system, *run.settings.tools.prompts()]
+    if run.output:
+        sections.append(run.output.instruction)
+    handles, missing = gone(run.conversation, tools)
+    if handles:
+        sections.append(
+            f"These handles are gone since a restart: {', '.join(handles)}. Make them again if needed."
+        )
+    if missing:
+        sections.append(f"These tools are gone and cannot be called: {', '.join(missing)}.")
+    return sections
+
+
+def _bounds(run: Run, tools: tuple[ToolSpec, ...]) -> trimming.Bounds:
+    settings = run.settings
+    chars = settings.max_chars
+    if chars is None and (window := settings.model_window):
+        for_reply = min(settings.max_tokens or _REPLY_TOKENS, window // 4)
+        chars = max(1, (window - for_reply) * _CHARS_PER_TOKEN - sum(each.chars for each in tools))
+    learned = run.tree.room.get(settings.model_asked_for)
+    return trimming.Bounds(settings.max_messages, min(filter(None, (chars, learned)), default=None))
+
+
+def select(
+    run: Run, system: Message | None, bounds: trimming.Bounds, reserve: Message | None = None
+) -> trimming.Selection:
+    """What these bounds leave of the conversation."""
+    return trimming.select(run.tree.branch().nodes, system, run.tree.summaries, bounds, reserve=reserve)
+
+
+def _tool_choice(settings: Settings, tools: Mapping[str, Tool], first_turn: bool) -> str:
+    given = settings.tool_choice or "auto"
+    if given == "none":
+        return "none"
+    if given == "auto" or not first_turn:
+        return "auto"  # A forced choice holds for the first turn only, or the run could never end.
+    names = (name for name, each in tools.items() if each.function == given)
+    choice = str(next(names, None) or getattr(given, "name", given))
+    if choice == "required" and not tools:
+        raise ConfigError("tool_choice='required' needs at least one tool.")
+    if choice not in TOOL_CHOICES and choice not in tools:
+        raise ConfigError(
+            f"tool_choice names no tool: {choice!r}.{did_you_mean(choice, [*TOOL_CHOICES, *tools])} "
+            "It takes 'auto', 'none', 'required' or a tool's name."
+        )
+    return choice

@@ -1,0 +1,132 @@
+"""Turning a call's outcome into its record and into the result that the model reads."""
+
+from __future__ import annotations
+
+import copy
+
+from nbagent import events
+from nbagent.errors import ToolError
+from nbagent.messages import Image, Message, Outcome, ToolResult
+from nbagent.models.keys import redact
+from nbagent.results import ToolRecord
+from nbagent.run.invocation import Invocation
+from nbagent.run.run import Run
+from nbagent.tools import previews
+
+RESULT_CHARS = 20_000
+_MOST_IMAGES = 8
+_HANDLE_LINE = '\n[The whole value is kept as {0}. To use it, pass "{0}" as an argument to a tool.]'
+_STATES = {
+    Outcome.OK: "ok",
+    Outcome.FAILED: "error",
+    Outcome.UNKNOWN_TOOL: "error",
+    Outcome.DENIED: "denied",
+    Outcome.INTERRUPTED: "interrupted",
+}
+
+
+def show(run: Run, invocation: Invocation) -> None:
+    """Give the call its row in the trace, once."""
+    if not invocation.shown:
+        invocation.shown = True
+        run.result.steps.append(invocation.record)
+        run.emit(events.ToolStarted(invocation.record))
+
+
+def recall(run: Run, invocation: Invocation) -> None:
+    """Take a replayed tool's outcome from the recording, if that has it."""
+    if invocation.outcome is None and invocation.tool and invocation.tool.replay and run.recorder:
+        returned = run.recorder.recall_result(invocation.call)
+        if returned is not None:
+            invocation.value, invocation.recalled = returned, True
+            invocation.outcome = Outcome.FAILED if returned.is_error else Outcome.OK
+
+
+def keep(run: Run, invocation: Invocation) -> None:
+    """Put the outcome in the record and in the conversation."""
+    record, tool, branch = invocation.record, invocation.tool, run.tree.branch()
+    show(run, invocation)
+    record.seconds, record.traceback = invocation.seconds, invocation.traceback
+    record.answers = tuple(invocation.answers)
+    outcome, whole = invocation.outcome, _fill(run, invocation)
+    if run.hooks["after_tool"] and record.state != "interrupted":
+        whole = _apply_hooks(run, invocation, whole)
+        outcome = invocation.outcome
+    ran = invocation.started and record.state in ("ok", "error")
+    if ran and run.recorder and tool and tool.replay:
+        for note in run.recorder.keep_result(invocation.call, record, whole=whole):
+            run.note(note)
+    if not whole:
+        record.handle = branch.next_handle()
+        record.output += _HANDLE_LINE.format(record.handle)
+    edited = record.arguments if record.approval == "edited" else None
+    if edited:
+        record.output += f"\n[The user changed the arguments to {edited}]"
+    result = ToolResult(
+        invocation.id,
+        # The name that the model called, which a hook may have changed since.
+        next(call.name for call in branch.open_calls() if call.id == invocation.id),
+        record.output,
+        record.is_error,
+        record.images,
+        record.handle,
+        outcome=outcome,
+        edited=edited,
+    )
+    node = run.tree.append(Message("tool", (result,), addition=record.addition))
+    if record.handle:
+        run.tree.hold(node, record.value, previews.size_of(record.value))
+    run.state_may_have_changed()
+    run.emit(events.ToolFinished(record))
+
+
+def _fill(run: Run, invocation: Invocation) -> bool:
+    """Copy the outcome to the record. Gives whether its text is all there is to the value."""
+    record, value, settings = invocation.record, invocation.value, run.settings
+    record.state = _STATES[invocation.outcome or Outcome.INTERRUPTED]
+    if invocation.recalled:
+        record.output, record.images = value.text, value.images
+        record.value = None if value.is_error else copy.deepcopy(next(iter(value.value), value.text))
+        return not value.partial
+    room = settings.max_result_chars or min(RESULT_CHARS, settings.model_window or RESULT_CHARS)
+    shown = previews.present(value, max_chars=room, schemas_only=settings.schemas_only)
+    record.output = redact(shown.text)
+    if record.is_error:
+        record.value, record.images = None, ()
+        return True
+    if not shown.whole:  # The line about the handle counts towards the cap too.
+        record.output = previews.cap(record.output, max(room // 2, room - len(_HANDLE_LINE) - 20))
+    figures = [] if settings.schemas_only else _figures(record)
+    record.value, record.images = value, (shown.images or tuple(figures))[:_MOST_IMAGES]
+    return shown.whole
+
+
+def _apply_hooks(run: Run, invocation: Invocation, whole: bool) -> bool:
+    """A hook may be there to keep something from the model, so what it replaces goes, with its addition."""
+    record = invocation.record
+    if invocation.hooked:
+        invocation.recalled, record.addition = False, ""
+        invocation.fail("The tool ran, but its result was withheld because a hook did not finish.")
+        return _fill(run, invocation)
+    invocation.hooked = True
+    for hook in run.hooks["after_tool"]:
+        try:
+            given = hook(record, invocation.context)
+            # A replayed result went through the hooks before it was recorded.
+            if given is None or given is record or invocation.recalled:
+                continue
+            invocation.value = given
+        except ToolError as error:
+            invocation.fail(str(error))
+        invocation.recalled, record.addition = False, ""
+        whole = _fill(run, invocation)
+    return whole
+
+
+def _figures(record: ToolRecord) -> list[Image]:
+    found = [(kind, bundle.get(kind)) for bundle in record.displays for kind in ("image/png", "image/jpeg")]
+    return [
+        Image.from_bytes(data, kind) if isinstance(data, bytes) else Image("".join(data.split()), kind)
+        for kind, data in found
+        if isinstance(data, bytes | str)
+    ]

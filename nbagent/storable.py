@@ -1,0 +1,41 @@
+"""Our dataclasses as JSON data, and back."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import types
+from typing import Annotated, Any
+
+
+def plain(value: Any) -> Any:
+    """A message, part or record as JSON data, without what is empty by default."""
+    if isinstance(value, tuple):
+        return [plain(each) for each in value]
+    if not dataclasses.is_dataclass(value):
+        return value
+    fields = [(each, getattr(value, each.name)) for each in dataclasses.fields(value) if each.init]
+    fields.sort(key=lambda pair: pair[0].name not in ("kind", "type"))
+    return {each.name: plain(held) for each, held in fields if held or held != each.default}
+
+
+def revive(kind: Any, data: Any) -> Any:
+    """The inverse of `plain`. Raises `ValueError`, naming the first field at fault."""
+    from pydantic import ValidationError
+
+    try:
+        return _adapter(kind).validate_python(data)
+    except ValidationError as error:
+        fault = error.errors(include_url=False, include_input=False)[0]
+        raise ValueError(
+            f"{'.'.join(map(str, fault['loc']))}: {fault['msg']:.200}".removeprefix(": ")
+        ) from None
+
+
+@functools.cache
+def _adapter(kind: Any) -> Any:
+    from pydantic import Field, TypeAdapter
+
+    if isinstance(kind, types.UnionType):  # Its members are told apart by their `kind`.
+        kind = Annotated[kind, Field(discriminator="kind")]
+    return TypeAdapter(kind)

@@ -1,0 +1,70 @@
+"""Typed answers: the schema that asks for one, and reading the reply."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from typing import Any
+
+from nbagent.errors import ConfigError
+from nbagent.messages import Json
+from nbagent.tools.parameters import explain
+from nbagent.tools.schemas import portable_hint, untitled
+
+_FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)
+
+
+class OutputType:
+    """Providers want an object at a schema's root, so any other type travels as `{"value": ...}`."""
+
+    def __init__(self, hint: Any) -> None:
+        from pydantic import TypeAdapter
+
+        try:
+            self._adapter = TypeAdapter(portable_hint(hint))
+            schema = untitled(self._adapter.json_schema())
+        except Exception as error:
+            raise ConfigError(
+                f"{hint!r:.80} cannot be an output type: {str(error).splitlines()[0]:.200} "
+                "Use a pydantic model, dataclass, TypedDict, list or union of JSON types."
+            ) from None
+        self._wrapped = schema.get("type") != "object"
+        self.schema: Json = schema
+        if self._wrapped:
+            shared = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
+            self.schema = {"type": "object", "properties": {"value": schema}, "required": ["value"], **shared}
+        self.instruction = (
+            "Give your final answer as one JSON object that fits this schema, and nothing else:\n"
+            + json.dumps(self.schema, ensure_ascii=False)
+        )
+
+    def parse(self, text: str) -> Any:
+        """Raises `ValueError`, with a reason that a model can act on."""
+        try:
+            data = _json_in(text)
+        except ValueError:
+            # For a `str` or a `Literal`, the bare word is as good as its JSON.
+            if self._wrapped and text.strip() and "{" not in text:
+                with contextlib.suppress(ValueError):
+                    return self._adapter.validate_json(json.dumps(text.strip()))
+            raise
+        if self._wrapped and isinstance(data, dict) and data.keys() == {"value"}:
+            data = data["value"]
+        try:
+            return self._adapter.validate_json(json.dumps(data))
+        except ValueError as error:
+            raise ValueError(explain(error)) from None
+
+
+def _json_in(text: str) -> Any:
+    """The text as JSON; failing that, its fenced block, or what lies between its outer brackets."""
+    fenced = _FENCED.search(text)
+    outer = sorted((text.find(left), text.rfind(right) + 1) for left, right in ("{}", "[]") if left in text)
+    reason = ""
+    for candidate in (text, *([fenced[1]] if fenced else []), *(text[start:end] for start, end in outer[:1])):
+        try:
+            return json.loads(candidate)
+        except (ValueError, RecursionError) as error:
+            reason = str(error)
+    raise ValueError(f"it is not valid JSON ({reason})")

@@ -1,0 +1,134 @@
+"""Python objects as a model sees them: JSON where that says everything, otherwise a short preview.
+
+Nothing here consumes an iterator, computes a lazy frame or does work that grows with the rows.
+"""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from nbagent.errors import did_you_mean
+from nbagent.messages import Image
+from nbagent.tools.previews.data import as_json, outline
+from nbagent.tools.previews.images import as_image, is_picture
+from nbagent.tools.previews.kinds import NOT_DATA, cap, kind_of
+from nbagent.tools.previews.sizes import size_of
+from nbagent.tools.previews.tables import preview
+
+__all__ = ["Presented", "cap", "describe_variables", "kind_of", "present", "size_of", "user_variables"]
+
+_IPYTHON_NAMES = frozenset({"In", "Out", "exit", "quit", "get_ipython"})
+_MAX_LISTED = 200
+_DESCRIPTION_CHARS = 2000
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Presented:
+    """`whole` means that the text can stand in for the value, so the value needs no handle.
+
+    `partial` means that some of the content was left out. A small table is neither: every cell is
+    shown, but a tool that wants the table needs the object. With `only_names_image`, the text is
+    no more than a label for the picture.
+    """
+
+    text: str
+    images: tuple[Image, ...] = ()
+    whole: bool = True
+    partial: bool = False
+    only_names_image: bool = False
+
+
+def present(value: Any, *, max_chars: int, schemas_only: bool = False) -> Presented:
+    """A value as the model gets it, in at most `max_chars` characters. Never raises.
+
+    With `schemas_only`, tables, arrays, collections, figures and other objects give their shape and
+    types alone. Strings, single values and ready-made pictures are sent as usual.
+    """
+    if type(value) is str:
+        return _fitted(value, max_chars)
+    if type(value) is int and value.bit_length() < 64:
+        return _fitted(str(value), max_chars)
+    try:
+        return _present(value, max_chars, schemas_only)
+    except Exception as error:
+        text = f"<{type(value).__name__} that could not be shown: {type(error).__name__}>"
+        return _fitted(text, max_chars, whole=False, partial=True)
+
+
+def _present(value: Any, max_chars: int, schemas_only: bool) -> Presented:
+    if isinstance(value, Image):
+        return Presented(cap("[image]", max_chars), (value,), only_names_image=True)
+    if _is_text_and_images(value):
+        text = "\n".join(part for part in value if isinstance(part, str))
+        images = tuple(part for part in value if isinstance(part, Image))
+        return replace(_fitted(text or "[image]", max_chars, images), only_names_image=not text)
+    if (not schemas_only or is_picture(value)) and (image := as_image(value)):
+        label = cap(f"[image: {type(value).__name__}]", max_chars)
+        return Presented(label, (image,), whole=False, only_names_image=True)
+    if shown := preview(value, max_chars, schemas_only):
+        return _fitted(shown.text, max_chars, whole=False, partial=shown.partial)
+    if schemas_only and (shape := outline(value)):
+        return _fitted(shape, max_chars, whole=False, partial=True)
+    text, whole, partial = as_json(value, max_chars)
+    return _fitted(text, max_chars, whole=whole, partial=partial)
+
+
+def _is_text_and_images(value: Any) -> bool:
+    return (
+        isinstance(value, list | tuple)
+        and len(value) <= _MAX_LISTED
+        and any(isinstance(part, Image) for part in value)
+        and all(isinstance(part, str | Image) for part in value)
+    )
+
+
+def _fitted(
+    text: str, max_chars: int, images: tuple[Image, ...] = (), *, whole: bool = True, partial: bool = False
+) -> Presented:
+    if len(text) > max_chars:
+        text, whole, partial = cap(text, max_chars), False, True
+    if not text.isascii():
+        # File names that are not UTF-8 hold lone surrogates, which no request could encode.
+        text = _SURROGATE.sub("\ufffd", text)
+    return Presented(text, images, whole, partial)
+
+
+def user_variables(namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's data: no modules, functions, classes, underscore names or names of IPython's own."""
+    own = _IPYTHON_NAMES if "get_ipython" in namespace else ()
+    return {
+        name: value
+        for name, value in list(namespace.items())
+        if isinstance(name, str)
+        and name.isidentifier()
+        and not name.startswith("_")
+        and name not in own
+        and not issubclass(type(value), NOT_DATA)
+    }
+
+
+def describe_variables(
+    namespace: Mapping[str, Any], names: Iterable[str] | None = None, *, schemas_only: bool = False
+) -> str:
+    """A preview of each named variable. Without names, a line for every variable, with no values."""
+    if names is not None:
+        return "\n\n".join(_describe(namespace, name, schemas_only) for name in names)
+    variables = user_variables(namespace)
+    lines = [f"{name}: {kind_of(value)}" for name, value in itertools.islice(variables.items(), _MAX_LISTED)]
+    if len(variables) > _MAX_LISTED:
+        lines.append(f"… and {len(variables) - _MAX_LISTED:,} more")
+    return "\n".join(lines) or "There are no variables."
+
+
+def _describe(namespace: Mapping[str, Any], name: str, schemas_only: bool) -> str:
+    if name not in namespace:
+        return f"{name} is not defined.{did_you_mean(name, user_variables(namespace))}"
+    value = namespace[name]
+    text = present(value, max_chars=_DESCRIPTION_CHARS, schemas_only=schemas_only).text
+    kind = kind_of(value)
+    return f"{name}: {text}" if text.startswith(kind) else f"{name}: {kind} = {text}"

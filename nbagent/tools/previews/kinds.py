@@ -1,0 +1,84 @@
+"""The wording that every preview shares: cuts, counts, kinds and safe reprs."""
+
+from __future__ import annotations
+
+import re
+import types
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+from nbagent.optional import is_a
+from nbagent.wording import plural, shorten
+
+NOT_DATA = (types.ModuleType, type, types.FunctionType, types.BuiltinFunctionType, types.MethodType)
+_ADDRESS = re.compile(r",? at 0x[0-9a-fA-F]{4,}")
+
+
+def cap(text: str, max_chars: int) -> str:
+    """At most `max_chars` characters: the start and the end, with the cut between them marked."""
+    if len(text) <= max_chars:
+        return text
+    room = max_chars - len(cut_mark(len(text)))
+    if room < 20:
+        return shorten(text, max_chars)
+    tail = room // 4
+    return text[: room - tail] + cut_mark(len(text) - room) + text[-tail:]
+
+
+def cut_mark(count: int) -> str:
+    """What a model reads in place of the middle of a long text. Recordings depend on these words."""
+    return f"\n… [{count:,} characters cut] …\n"
+
+
+def kind_of(value: Any) -> str:
+    """A value's type and size in a few words, with none of its content. Never raises."""
+    name = type(value).__name__
+    try:
+        for library in ("pandas", "polars"):
+            if is_a(value, library, "DataFrame"):
+                rows, columns = value.shape
+                return f"{library} {name}, {plural(rows, 'row')} × {plural(columns, 'column')}"
+            if is_a(value, library, "Series", "Index"):
+                return f"{library} {name}, {plural(len(value), 'row')}"
+        if is_a(value, "numpy", "ndarray"):
+            return f"numpy {name}, shape {value.shape}, dtype {value.dtype}"
+        if is_a(value, "sqlite3", "Connection", "Cursor"):
+            return f"sqlite3 {name}"
+        if is_a(value, "polars", "LazyFrame"):
+            return f"polars {name}"
+        if is_a(value, "dask.dataframe", "DataFrame", "Series"):
+            return f"dask {name}"
+        if isinstance(value, str):
+            return f"{name}, {plural(len(value), 'character')}"
+        if isinstance(value, bytes | bytearray):
+            return f"{name}, {plural(len(value), 'byte')}"
+        if isinstance(value, list | tuple | set | frozenset | deque | range | Mapping):
+            return f"{name}, {plural(len(value), 'item')}"
+    except Exception:
+        pass
+    return name
+
+
+def defines(value: Any, method: str) -> bool:
+    """Whether the value's class has its own version of one of `object`'s methods."""
+    return getattr(type(value), method) is not getattr(object, method)
+
+
+def safe_repr(value: Any, max_chars: int) -> str:
+    """A bounded repr without memory addresses, which would make every request differ."""
+    name = type(value).__name__
+    try:
+        if defines(value, "__repr__"):
+            text = repr(value)
+        elif defines(value, "__str__"):
+            text = str(value)
+        else:
+            # Names only: a client object's attributes often hold its credentials.
+            names = [key for key in getattr(value, "__dict__", ()) if not key.startswith("_")]
+            text = f"<{name} object with attributes {', '.join(names)}>" if names else f"<{name} object>"
+    except Exception as error:
+        text = f"<{name} object whose repr raised {type(error).__name__}>"
+    if len(text) > 100 * max_chars:
+        text = cap(text, max_chars)
+    return cap(_ADDRESS.sub("", text), max_chars)
