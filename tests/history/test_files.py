@@ -160,13 +160,16 @@ def test_autosave_takes_up_a_conversation_that_went_on_since_it_was_saved(path):
     agent.conversations.stop_saving()
 
 
-def test_a_second_writer_is_refused(path):
+@pytest.mark.parametrize("as_on_windows", [False, True])
+def test_a_second_writer_is_refused(path, monkeypatch, as_on_windows):
+    monkeypatch.setattr("nbagent.jsonl.LOCKS_A_NEIGHBOUR", as_on_windows)
     first = fresh()
     first.save(path, auto=True)
     for auto in (True, False):
         with pytest.raises(FileError, match="being written by another"):
             fresh().save(path, auto=auto)
     first.conversations.stop_saving()
+    fresh().save(path)
 
 
 def test_private_turns_stay_out_of_autosaves_also_after_a_restart(path):

@@ -1,9 +1,17 @@
+import dataclasses
+import json
+import shutil
+from pathlib import Path
+
 import pytest
 
-from nbagent import Agent, ConfigError, Hooks
+import nbagent
+from nbagent import Agent, ConfigError, Hooks, LLMSummarizer
+from nbagent.settings import Settings
 from nbagent.testing import ScriptedModel, call
+from tests.support.kernel import Kernel
 from tests.support.server import Server, chat
-from tests.support.tools import add
+from tests.support.tools import add, ping
 
 KEY = "sk-first-server"
 
@@ -72,7 +80,17 @@ def test_an_async_hook_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("budget", 0.5), ("state", "idle"), ("wait_for", "yes"), ("namespace", ["df"])]
+    ("name", "value"),
+    [
+        ("budget", 0.5),
+        ("state", "idle"),
+        ("wait_for", "yes"),
+        ("namespace", ["df"]),
+        ("limiter", 5),
+        ("price", (1, 2)),
+        ("temperature", "hot"),
+        ("max_cost", -1),
+    ],
 )
 def test_a_setting_of_the_wrong_kind_is_refused_when_it_is_given(name, value):
     with pytest.raises(ConfigError, match=f"^{name} "):
@@ -84,3 +102,100 @@ def test_one_provider_tool_or_scripted_reply_needs_no_list():
     assert (
         Agent(ScriptedModel(call("add", a=1, b=2)), tools=[add], max_turns=1).run("Hi").tool_call_count == 1
     )
+
+
+@pytest.mark.parametrize(("policy", "offered"), [("deny", ()), ("allow", ("web_search",))])
+def test_request_has_the_provider_tools_that_ask_then_sends(policy, offered):
+    model = ScriptedModel(["Hi"])
+    agent = Agent(model, tools=["web_search"], approve={"web_search": policy})
+    expected = agent.request("Hello")
+    agent.ask("Hello")
+    assert expected == model.requests[0] and expected.provider_tools == offered
+
+
+@pytest.mark.parametrize(
+    ("typo", "meant"), [("max_turn", "max_turns"), ("temprature", "temperature"), ("modle", "model")]
+)
+def test_a_misspelt_attribute_is_named(typo, meant):
+    with pytest.raises(ConfigError, match=f"'{typo}'. Did you mean '{meant}'"):
+        setattr(Agent(ScriptedModel([])), typo, 1)
+
+
+def test_a_program_can_keep_its_own_data_on_an_agent():
+    class Own(Agent):
+        def remember(self):
+            self.models = ["a"]
+
+    agent, own = Agent(ScriptedModel([])), Own(ScriptedModel([]))
+    agent.name, agent.stats, agent.settings = "helper", {}, {}
+    own.remember()
+    assert (agent.name, own.models) == ("helper", ["a"])
+
+
+@pytest.mark.parametrize("model", [ScriptedModel([]), "ollama:m"])
+def test_a_summarizers_misspelt_setting_is_named(model):
+    with pytest.raises(ConfigError, match=r"'temprature'\. Did you mean 'temperature'"):
+        LLMSummarizer(model, temprature=1)
+
+
+def test_a_refused_assignment_changes_nothing():
+    agent = Agent(ScriptedModel([]), max_turns=3)
+    with pytest.raises(ConfigError, match="max_turns must be a whole number, 1 or more, not 0"):
+        agent.max_turns = 0
+    assert agent.max_turns == 3
+
+
+def test_assigned_tools_are_a_toolkit_that_still_works_as_a_list():
+    agent = Agent(ScriptedModel([]))
+    agent.tools = [add]
+    agent.tools.add(ping)
+    agent.tools.append("variables")
+    agent.tools += ["ask_user"]
+    assert [each.name for each in agent.request("Hi").tools] == ["add", "ping", "variables", "ask_user"]
+
+
+def test_a_search_that_was_assigned_among_the_tools_goes_with_them():
+    agent = Agent(ScriptedModel([]))
+    agent.tools = [add, "web_search"]
+    assert agent.request("Hi").provider_tools == ("web_search",)
+    agent.tools = [add]
+    assert agent.request("Hi").provider_tools == ()
+
+
+def test_a_run_keeps_the_settings_that_it_started_with():
+    def meddle():
+        agent.temperature = 1
+
+    model = ScriptedModel([call("meddle"), "Done"])
+    agent = Agent(model, tools=[meddle], temperature=0)
+    agent.run("Go")
+    assert [each.temperature for each in model.requests] == [0, 0]
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        Settings.of(agent).temperature = 2
+
+
+def test_one_declaration_makes_a_keyword_a_flag_a_trait_and_a_part_of_the_match(tmp_path):
+    source = shutil.copytree(Path(nbagent.__file__).parent, tmp_path / "nbagent") / "settings.py"
+    new = '    top_k: int | None = setting(None, "How many.", whole(1), flag="K", trait=True, sent=True)\n'
+    source.write_text(source.read_text().replace("    fresh: bool =", new + "    fresh: bool ="))
+    with Kernel(tmp_path, {"PYTHONPATH": tmp_path, "NBAGENT_RECORDING": "auto"}) as kernel:
+        for cell in (
+            "%load_ext nbagent\n%agent recording replies.jsonl",
+            "import nbagent.testing\nmodel = nbagent.testing.ScriptedModel(lambda _: 'Hi')",
+            "%agent model model",
+            "%%agent --new\nHello",
+            "%%agent --new --top-k 1\nHello",
+            "%config NBAgent.top_k = 2\n%agent ask --new Hello",
+            "nbagent.Agent(model, top_k=3).run('Hello')",
+            "nbagent.Agent(model, top_k=1).run('Hello')",  # This one is replayed.
+        ):
+            kernel.run(cell).check()
+        assert kernel.eval("[each.more_settings.get('top_k') for each in model.requests]") == [None, 1, 2, 3]
+        assert "top_k must be a whole number, 1 or more" in kernel.run("%%agent --top-k 0\nHello").error
+        assert "--top-k K" in kernel.run("%agent help").text
+        assert "top_k: 2" in kernel.run("%%agent --dry-run\nHello").text
+        kernel.run(
+            "for k in (None, 1): nbagent.evaluate(model, ['Hi'], top_k=k, results='rows.jsonl')"
+        ).check()
+    rows = map(json.loads, (tmp_path / "rows.jsonl").read_text().splitlines()[1:])
+    assert len({row["key"] for row in rows}) == 2
