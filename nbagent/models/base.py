@@ -32,7 +32,8 @@ SETTING_FIELDS = (
 class ToolSpec:
     """A tool as the model sees it. `memo` caches its wire forms, as on a `Message`.
 
-    A `built_in` is in nbagent's own words, so a recording knows it by its name alone.
+    nbagent writes the description of a `built_in` tool and may reword it, so a recording matches
+    such a tool by its name alone.
     """
 
     name: str
@@ -56,7 +57,7 @@ class Request:
     `tool_choice` is one of `TOOL_CHOICES` or a tool's name. `output_schema` always has an object at
     its root, and the system message already asks for it, so a model that cannot enforce it may
     ignore it. `provider_tools` holds names such as "web_search", or a provider's own declarations.
-    `more_settings` holds, by name, those for the model that have no field here.
+    `more_settings` holds the model's settings that have no field here, by name.
 
     The fields from `context` on are never sent. `context` is the host's data. `sample` tells
     repeats of one request apart, and `fresh` asks a recording for a new reply. `max_retries` bounds
@@ -83,7 +84,7 @@ class Request:
 
     @property
     def given_settings(self) -> dict[str, object]:
-        """All that shapes the answer beside the messages and tools, without what is left to the model."""
+        """The settings that shape the answer, without those that are left at the model's default."""
         given = {name: getattr(self, name) for name in SETTING_FIELDS} | dict(self.more_settings)
         if self.tool_choice == "auto":
             del given["tool_choice"]
@@ -109,7 +110,7 @@ class Request:
 
 
 def _masked_message(message: Message, mask: Mask) -> Message:
-    """Each is searched once for each set of keys. Its memo holds `None`, not itself, if it has no key."""
+    """A message is searched once for each set of keys. If it has none, its memo holds `None`, not itself."""
     if mask.id not in message.memo:
         masked = message.rewritten(mask)
         message.memo[mask.id] = None if masked is message else masked
@@ -163,7 +164,8 @@ class Description:
 
     `identity` is what its answers depend on. Stored evaluation keys hash it, so it must not change.
     `aliases` are the names that its replies may be recorded under, if it has several.
-    To make it again, give `settings` to an `Agent`, or if there are none, `arguments` to its class.
+    To make the model again, give `settings` to an `Agent`. If they are empty, call its class with
+    `arguments`.
     """
 
     identity: tuple[object, ...]

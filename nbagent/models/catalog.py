@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from nbagent.errors import AgentError, ConfigError, ModelUnavailableError, did_you_mean
@@ -13,11 +12,7 @@ from nbagent.models.keys import redact
 from nbagent.models.providers import FORCED_PROTOCOLS, PROVIDERS, example_model, vendor
 
 if TYPE_CHECKING:
-    import ssl
     from importlib.metadata import EntryPoint
-
-    import httpx
-
 
 ENTRY_POINT_GROUP = "nbagent.providers"
 
@@ -33,42 +28,23 @@ _GUESSES = {
 }
 
 
-def resolve(
-    name: str,
-    *,
-    base_url: str | None = None,
-    api_key: str | None = None,
-    headers: Mapping[str, str] | None = None,
-    proxy: str | None = None,
-    verify: str | os.PathLike[str] | ssl.SSLContext | bool | None = None,
-    http_client: httpx.Client | None = None,
-    window: int | None = None,
-    text_tools: bool = False,
-) -> Model:
+def resolve(name: str, *, text_tools: bool = False, **options: Any) -> Model:
     """The model called `provider:model`. Nothing is contacted, and no key is needed until a request.
 
-    `verify` is a CA file or folder, an `SSLContext` or a bool. `text_tools` describes the tools in
-    the prompt, for a model without native calls.
+    `options` are those of `HttpModel`, and one that is `None` counts as not given. `text_tools`
+    describes the tools in the prompt, for a model without native calls.
     """
     if not isinstance(name, str):
         raise ConfigError(f"A model's name is text such as 'openai:gpt-6-luna', not {type(name).__name__}.")
+    given = {option: value for option, value in options.items() if value is not None}
+    window = given.get("window")
     if window is not None and (type(window) is not int or window < 1):
         raise ConfigError(f"window must be a positive number of tokens, not {window!r}.")
     provider, _, model_id = (piece.strip() for piece in name.partition(":"))
-    options: dict[str, Any] = {
-        "base_url": base_url,
-        "api_key": api_key,
-        "headers": headers,
-        "proxy": proxy,
-        "verify": verify,
-        "http_client": http_client,
-        "window": window,
-    }
-    given = {option: value for option, value in options.items() if value is not None}
 
     model: Model
     if provider == "local":
-        if base_url:
+        if given.get("base_url"):
             raise ConfigError(
                 "A local model runs in this process, so it takes no base_url. "
                 "For a server, name its protocol: 'openai-chat:MODEL' or 'ollama:MODEL'."
@@ -106,8 +82,8 @@ def set_key(provider: str, key: str, base_url: str | None = None) -> None:
     """Keep a key in this process, for that provider at that base URL only. It wins over the environment."""
     if provider == "local":
         raise ConfigError("A local model needs no key.")
-    if vendor(provider) not in PROVIDERS and provider not in (plugins := _plugins()):
-        raise _unknown(provider, provider, [*provider_names(), *plugins])
+    if vendor(provider) not in PROVIDERS and provider not in _plugins():
+        raise _unknown(provider, provider)
     if not key.strip():
         raise ConfigError(f"The key for {provider} is empty, so it was not kept.")
     keys.store(provider, key.strip(), base_url)
@@ -118,7 +94,7 @@ def default_model() -> str:
 
 
 def names_of(model: Model) -> list[str]:
-    """The names that this model's replies may be recorded under, first the one that it was asked for by."""
+    """The names that this model's replies may be recorded under. The first is the one that was asked for."""
     inner = model
     while isinstance(inner, Wrapper):
         inner = inner.model
@@ -139,7 +115,7 @@ def _plugins() -> dict[str, EntryPoint]:
 def _from_plugin(name: str, provider: str, model_id: str, options: dict[str, Any]) -> Model:
     plugins = _plugins()
     if provider not in plugins:
-        raise _unknown(name, provider, [*provider_names(), *plugins])
+        raise _unknown(name, provider)
     if key := options.get("api_key") or keys.typed(provider, options.get("base_url")):
         keys.remember(key)
         options["api_key"] = key
@@ -155,7 +131,8 @@ def _from_plugin(name: str, provider: str, model_id: str, options: dict[str, Any
     return model
 
 
-def _unknown(name: str, provider: str, known: list[str]) -> ConfigError:
+def _unknown(name: str, provider: str) -> ConfigError:
+    known = [*provider_names(), *_plugins()]
     hint = did_you_mean(provider.lower(), known)
     if ":" not in name and "-" in name:
         guesses = (f"{owner}:{name}" for start, owner in _GUESSES.items() if name.startswith(start))

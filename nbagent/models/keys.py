@@ -46,7 +46,7 @@ def available() -> list[tuple[str, str, str]]:
 
 
 class Mask:
-    """Hides these secrets. Masks of the same ones have the same `id`, which holds none of them."""
+    """Hides secrets in text. Masks of the same secrets have the same `id`, which reveals none of them."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
         # Local servers take any word as a key, and masking "x" or "ollama" would wreck the text.
@@ -56,7 +56,7 @@ class Mask:
 
     @classmethod
     def current(cls) -> Mask:
-        """Of every known key: given in code, typed, or held by a provider's variable."""
+        """The mask for every known key: given in code, typed, or held by a provider's variable."""
         return cls(_seen.union([os.environ.get(variable, "").strip() for variable in _VARIABLES]))
 
     def __call__(self, text: str) -> str:

@@ -6,7 +6,6 @@ import math
 import threading
 import time
 from collections import deque
-from typing import Any
 
 from nbagent.errors import ConfigError
 from nbagent.models.deadline import Deadline
@@ -89,7 +88,7 @@ class RateLimiter:
             delay = old.started - horizon
         return delay
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.requests_per_minute, self.tokens_per_minute, self.concurrent)
 
     def __repr__(self) -> str:

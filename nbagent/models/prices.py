@@ -1,4 +1,4 @@
-"""What tokens cost, by the user's prices, the provider's or genai-prices' bundled ones. None is fetched."""
+"""What tokens cost. A price comes from the user, the provider or genai-prices, and is never downloaded."""
 
 from __future__ import annotations
 
@@ -70,6 +70,8 @@ def is_priced(model_name: str, price: Price | Unlisted | None = None) -> bool:
 
 
 class _Cost:
+    """A cost that is worked out at the first call. Unlike a closure, it can be pickled."""
+
     __slots__ = ("amount", "model", "price", "settled", "time", "unlisted", "usage")
 
     def __init__(self, usage: Usage, model: str, price: Price | Unlisted | None) -> None:
@@ -90,9 +92,8 @@ class _Cost:
     def _work_out(self) -> float | None:
         counted = self.usage.total_tokens > 0
         if self.price:
-            return (
-                self.price.of(self.usage) if counted or not (self.price.input or self.price.output) else None
-            )
+            is_free = not (self.price.input or self.price.output)
+            return self.price.of(self.usage) if counted or is_free else None
         if (reported := self.usage.cost) is not None:
             return reported
         provider, _, model = self.model.partition(":")

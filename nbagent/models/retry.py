@@ -32,9 +32,10 @@ class Retrying(Wrapper):
         attempt = 0
         while True:
             try:
-                yield from (
-                    self._limited(request, self.limiter) if self.limiter else self.model.stream(request)
-                )
+                if self.limiter:
+                    yield from self._limited(request, self.limiter)
+                else:
+                    yield from self.model.stream(request)
                 return
             except ProviderError as error:
                 attempt += 1

@@ -20,7 +20,7 @@ _WORD = re.compile(r"\s*\S{1,1000}|\s+")
 _lock = threading.Lock()
 
 
-def call(name: str, /, **args: Any) -> ToolCall:
+def call(name: str, /, **args: object) -> ToolCall:
     """A scripted call of the tool `name`."""
     return ToolCall("", name, json.dumps(args, ensure_ascii=False))
 
@@ -80,7 +80,8 @@ class ScriptedModel(Described):
 
     def stream(self, request: Request) -> Iterator[Event]:
         scripted = self._next(request)
-        scripted = scripted(request) if callable(scripted) and not isinstance(scripted, type) else scripted
+        if callable(scripted) and not isinstance(scripted, type):
+            scripted = scripted(request)
         if isinstance(scripted, BaseException | type):
             raise scripted
         answer = _as_reply(scripted)
@@ -105,7 +106,7 @@ class ScriptedModel(Described):
             self._given += 1
             return self._script[self._given - 1]
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "requests": []}
 
     def __repr__(self) -> str:

@@ -50,7 +50,7 @@ class RequestIds:
 
 @dataclass(frozen=True, slots=True)
 class Counts:
-    """A `Usage`. `cost` is there only if the model itself reported one."""
+    """A `Usage` as the file holds it. `cost` is there only if the model itself reported one."""
 
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -76,7 +76,7 @@ class Failure:
 
 @dataclass(frozen=True, slots=True)
 class RecordedReply:
-    """What `model` made of a request: a `message` or an `error`. `asked` is its name, if it had another."""
+    """A model's `message` or `error`. `asked` is the name that was asked for, if that was not `model`."""
 
     model: str
     request: RequestIds
@@ -102,7 +102,7 @@ class RecordedReply:
 
 @dataclass(frozen=True, slots=True)
 class Answered:
-    """What a person said. `repeat` counts earlier askings of the very same thing."""
+    """What a person said. `repeat` is how often the very same question was asked before."""
 
     id: str
     question: str
@@ -152,6 +152,6 @@ def from_line(line: Json) -> Entry:
     return entry
 
 
-def digest(data: Any) -> str:
+def digest(data: object) -> str:
     text = json.dumps(data, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:16]

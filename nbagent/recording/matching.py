@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from nbagent.messages import Json, Message, ToolCall, ToolResult, dispatch, skip
 from nbagent.models.base import Request, ToolSpec
@@ -38,13 +38,13 @@ class Outline:
 
 
 class Matcher:
-    def __init__(self, scrub: Any) -> None:
+    def __init__(self, scrub: object) -> None:
         self._scrubbers = scrubbing.scrubbers(scrub)
         # Recordings that scrub alike share what a message's memo holds.
         self._memo = f"recording {os.urandom(8).hex()}" if self._scrubbers else "recording"
 
     def outline(self, request: Request) -> Outline:
-        start = int(bool(request.messages) and request.messages[0].role == "system")
+        start = 1 if request.messages and request.messages[0].role == "system" else 0
         settings = [self._piece("", found)] if (found := _settings(request)) else []
         tools = self._chain(sorted(request.tools, key=lambda each: each.name), _tool)
         # A system message that is only there to carry an addition is no part of the match.
@@ -59,7 +59,7 @@ class Matcher:
         return Outline(ids, (settings, tools, system, messages), built_ins)
 
     def call_id(self, messages: Sequence[Message], call: ToolCall, sample: int, question: str = "") -> str:
-        """Stands for this call at this point of this conversation. Its arguments are never scrubbed."""
+        """An id for this call at this point of this conversation. The call's arguments are never scrubbed."""
         end = len(messages)
         while end and messages[end - 1].role == "tool":
             end -= 1
@@ -79,9 +79,8 @@ class Matcher:
             if piece is None:
                 piece = item.memo[self._memo] = self._piece(after, content(item))
             elif piece.after != after:
-                piece = item.memo[self._memo] = RequestPiece(
-                    digest([after, piece.content]), after, piece.content
-                )
+                new_id = digest([after, piece.content])
+                piece = item.memo[self._memo] = RequestPiece(new_id, after, piece.content)
             pieces.append(piece)
             after = piece.id
         return pieces
@@ -145,5 +144,5 @@ def _settings(request: Request) -> Json:
     return {name: _as_json(value) for name, value in settings.items()}
 
 
-def _as_json(value: Any) -> Any:
+def _as_json(value: object) -> object:
     return json.loads(json.dumps(value, default=repr))

@@ -43,9 +43,8 @@ def of_request(recording: Tape, model: str, request: Request, outline: Outline) 
         lines.append("The nearest recorded request (-) differs from this one (+):")
         lines += _diff(old, _lines(model, request.sample, list(outline.lists)))
     else:
-        lines.append(
-            f"{recording.path} {'holds no replies' if recording.path.exists() else 'does not exist'}."
-        )
+        state = "holds no replies" if recording.path.exists() else "does not exist"
+        lines.append(f"{recording.path} {state}.")
     return ReplayError("\n".join([*lines, _way_out(recording)]))
 
 
@@ -70,10 +69,11 @@ def _way_out(recording: Tape) -> str:
 
 
 def _nearest(entries: dict[str, Entry], model: str, outline: Outline) -> RecordedReply | None:
-    """Of those with the same prompt, if any, the one with the fewest and smallest differences."""
+    """The recorded reply whose request differs least from this one. Those with the same prompt come first."""
     messages = outline.lists[-1]
     depths, prompt = {piece.id: depth for depth, piece in enumerate(messages, 1)}, _prompt(messages)
-    # For the list that ends at each piece: the messages shared with ours, the others, and its last prompt.
+    # Each piece ends a list of messages. This holds how many of them our request shares, how many it does
+    # not, and the list's last prompt.
     places = {"": (0, 0, "")}
     for piece in entries.values():
         if isinstance(piece, RequestPiece):
@@ -83,9 +83,15 @@ def _nearest(entries: dict[str, Entry], model: str, outline: Outline) -> Recorde
 
     def distance(each: RecordedReply) -> tuple[bool, int, int]:
         shared, others, last = places.get(each.request.messages, places[""])
-        ours = outline.ids
-        fields = sum(a != b for a, b in zip(each.request.ids[:-1], ours.ids[:-1], strict=True))
-        fields += (each.request.sample != ours.sample) + (model not in (each.model, each.asked))
+        ours, theirs = outline.ids, each.request
+        differences = [
+            ours.settings != theirs.settings,
+            ours.tools != theirs.tools,
+            ours.system != theirs.system,
+            ours.sample != theirs.sample,
+            model not in (each.model, each.asked),
+        ]
+        fields = differences.count(True)
         return last != prompt, len(messages) - shared + fields, abs(shared + others - len(messages))
 
     def likeness(each: RecordedReply) -> float:
@@ -95,9 +101,8 @@ def _nearest(entries: dict[str, Entry], model: str, outline: Outline) -> Recorde
 
     replies = [each for each in entries.values() if isinstance(each, RecordedReply)]
     least = min(map(distance, replies), default=None)
-    return max(
-        [each for each in replies if distance(each) == least][:_CANDIDATES], key=likeness, default=None
-    )
+    closest = [each for each in replies if distance(each) == least]
+    return max(closest[:_CANDIDATES], key=likeness, default=None)
 
 
 def _prompt(messages: list[RequestPiece]) -> str:

@@ -21,7 +21,7 @@ _LOCAL = "local"
 
 
 class Recorded(Wrapper):
-    """Without `writes`, the recording is only read."""
+    """Replays what the recording has, and asks `model` for the rest. Without `writes`, it records nothing."""
 
     def __init__(self, model: Model, recording: Tape, *, writes: bool = True) -> None:
         super().__init__(model)
@@ -59,7 +59,7 @@ class Recorded(Wrapper):
 
     def _find(self, outline: Outline) -> RecordedReply | None:
         names = names_of(self.model)
-        # Weights that are named also find what they said when they were asked for as plain `local`.
+        # Named weights also match the replies that they gave when they were asked for as plain `local`.
         candidates = [*names, _LOCAL] if names[0].startswith(f"{_LOCAL}:") else names
         for ids in self.recorded_in.spellings(outline):
             for name in candidates:
@@ -124,7 +124,7 @@ class Recorded(Wrapper):
                         held = keep(
                             event.usage, replace=request.fresh, message=event.message, stop=event.stop
                         )
-                        # Of two equal requests at once, both go on with the reply that a replay will give.
+                        # If two equal requests ran at once, both go on with the reply that was recorded.
                         event = dataclasses.replace(
                             event, message=held.message or event.message, stop=held.stop
                         )
@@ -133,8 +133,8 @@ class Recorded(Wrapper):
                             yield Notice(Note(text, "warning"))
                     yield event
         except ProviderError as error:
-            if outcome := _as_outcome(error):
-                keep(error.usage, replace=False, error=outcome)
+            if lasting := _as_failure(error):
+                keep(error.usage, replace=False, error=lasting)
             raise
 
     def _unrecorded(self) -> str:
@@ -146,8 +146,8 @@ class Recorded(Wrapper):
         )
 
 
-def _as_outcome(error: ProviderError) -> Failure | None:
-    """An error that the request itself led to. One of the moment, such as a refused key, is not kept."""
+def _as_failure(error: ProviderError) -> Failure | None:
+    """The error as it is recorded, if the request itself caused it. A refused key, for one, is not."""
     for kind in (ContextOverflowError, RefusalError, BadReplyError):
         if isinstance(error, kind) and not error.retryable:
             return Failure(kind.__name__, str(error), error.status)  # type: ignore[arg-type]

@@ -29,7 +29,7 @@ _ADDRESS = re.compile(r"(?<= at )0x[0-9a-fA-F]{6,16}\b|\b0x0*[57][0-9a-fA-F]{11}
 Scrubber = Callable[[str], str]
 
 
-def scrubbers(given: Any) -> tuple[Scrubber, ...]:
+def scrubbers(given: object) -> tuple[Scrubber, ...]:
     """Functions from the forms that `scrub=` takes: one, or a list."""
     if given is None:
         return ()

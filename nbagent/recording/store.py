@@ -19,11 +19,15 @@ from nbagent.storable import plain
 # Up to this many entries, a replaced one leaves the file at once. Beyond, it stays until a prune,
 # since writing a long file again for each reply would take quadratic time.
 _REWRITTEN = 500
+# A file that has grown counts as appended to if this many bytes before its old end are unchanged.
 _TAIL = 256
+
+# A file's inode, size and time of change.
+_Signature = tuple[int, int, int]
 
 
 class Store:
-    """Of two entries with one key, the later holds. With `anew`, the file counts as empty until written.
+    """A later entry replaces an earlier one with its key. With `anew`, the file's old entries are ignored.
 
     When a write fails, `failure` says why, the entries stay in memory, and the next write tries again.
     """
@@ -34,10 +38,10 @@ class Store:
         self._lock = threading.RLock()
         self._entries: dict[str, Entry] = {}
         self._unwritten: dict[str, Entry] = {}
-        self._read: tuple[int, int, int] | None = None
+        self._read: _Signature | None = None
         self._tail = b""
-        # The old file is known by its signature, so that of several copies of a store only one drops it.
-        self._old: tuple[int, int, int] | None = None
+        # The signature of the file to be replaced. It ensures that only one copy of a store empties the file.
+        self._old: _Signature | None = None
         if anew and (found := self._signature()):
             FORMAT.check(path)
             self._old = found
@@ -66,7 +70,7 @@ class Store:
         lists: Iterable[list[RequestPiece]] = (),
         yields_to: Callable[[Entry], bool] = lambda other: False,
     ) -> Entry:
-        """Write the entry and the pieces that are not there yet. Gives the entry that now holds."""
+        """Write the entry and its new pieces, and return it. If it `yields_to` an old entry, return that."""
         with self._lock:
             try:
                 with self._locked() as file:
@@ -82,7 +86,7 @@ class Store:
             return entry
 
     def prune(self, unused: Callable[[str], bool]) -> int:
-        """Drop the entries whose keys are `unused`, and the pieces left over. Counts the former."""
+        """Drop the entries whose keys are `unused`, and the pieces left over. Returns how many entries."""
         with self._lock:
             if self._signature() is None:
                 return 0
@@ -112,7 +116,8 @@ class Store:
             FORMAT.append(file, map(plain, self._unwritten.values()))
             self._entries |= self._unwritten
             self._unwritten = {}
-            self._mark(file)
+            self._read = self._signature()
+            self._tail = _before(file, os.fstat(file.fileno()).st_size)
 
     def _rewrite(self, file: IO[bytes], entries: dict[str, Entry]) -> None:
         if sys.platform == "win32":
@@ -135,7 +140,7 @@ class Store:
         self._old = None
         if found is None:
             self._entries, self._read = {}, None
-        elif found != self._read and not self._read_on(found):
+        elif found != self._read and not self._read_appended(found):
             self._entries = dict(self._parsed())
             self._read, self._tail = found, b""
             with contextlib.suppress(OSError), self.path.open("rb") as file:
@@ -149,7 +154,7 @@ class Store:
                 raise jsonl.damaged(self.path, number, str(error)) from None
             yield entry.key, entry
 
-    def _read_on(self, found: tuple[int, int, int]) -> bool:
+    def _read_appended(self, found: _Signature) -> bool:
         """Read only the lines that were appended, if that is all that happened to the file."""
         if not (self._read and self._read[0] == found[0] and self._read[1] < found[1]):
             return False
@@ -167,11 +172,7 @@ class Store:
         self._entries |= {each.key: each for each in added}
         return True
 
-    def _mark(self, file: IO[bytes]) -> None:
-        self._read = self._signature()
-        self._tail = _before(file, os.fstat(file.fileno()).st_size)
-
-    def _signature(self) -> tuple[int, int, int] | None:
+    def _signature(self) -> _Signature | None:
         try:
             status = self.path.stat()
         except (FileNotFoundError, NotADirectoryError):

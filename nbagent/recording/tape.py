@@ -7,7 +7,6 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from nbagent import jsonl
 from nbagent.errors import ConfigError, FileError, did_you_mean
@@ -32,7 +31,7 @@ class Tape:
     """
 
     def __init__(
-        self, path: jsonl.PathLike, mode: str | None = None, scrub: Any = (), *, any_model: bool = False
+        self, path: jsonl.PathLike, mode: str | None = None, scrub: object = (), *, any_model: bool = False
     ) -> None:
         if not isinstance(path, str | os.PathLike) or not str(path).strip():
             raise ConfigError(f"A recording needs a file's path, such as 'chat.jsonl', not {path!r:.60}.")
@@ -42,7 +41,7 @@ class Tape:
         self.matcher = Matcher(scrub)
         self._journal = journal.current()
         self._used: set[str] = set()
-        # Who has asked each question, in order, and the entry for each asking, by the id of its `Pending`.
+        # Who has asked each question, in order, and the entry for each `Pending`, by its id.
         self._askers: dict[str, list[object]] = {}
         self._askings: dict[str, Answered] = {}
 
@@ -72,7 +71,7 @@ class Tape:
         return self._store.failure
 
     def prune(self) -> int:
-        """Remove the entries that this object found in the file and has not used. Gives how many."""
+        """Remove the entries that this object found in the file and has not used. Returns how many."""
         if not self._used:
             raise ConfigError(
                 f"Nothing in {self.path.name} has been used yet, so pruning would empty it. "
@@ -95,7 +94,7 @@ class Tape:
         return not self.models or not self.models.isdisjoint(names_of(model)) or not self.path.exists()
 
     def spellings(self, outline: Outline) -> Iterator[RequestIds]:
-        """The ids that a request may be under: its own, then any with the built-ins in other words."""
+        """The ids that a request may be recorded under: its own, then those with reworded built-in tools."""
         yield outline.ids
         if outline.built_ins:
             for id, pieces in sorted(self._tool_lists.items()):
@@ -133,7 +132,7 @@ class Tape:
         self._used.add(entry.key)
 
     def keep_entry(self, entry: Entry, outline: Outline | None = None, *, replace: bool = True) -> Entry:
-        """Gives the entry that holds: without `replace`, a reply that came in the meantime stays."""
+        """Store the entry and return it. Without `replace`, a reply that came meanwhile is kept instead."""
 
         def yields_to(other: Entry) -> bool:
             answered = isinstance(other, RecordedReply) and other.message is not None

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
 
 def codec_class(protocol: str) -> type[Codec]:
     """The codec in the module of that name, which is imported only now."""
-    found: type[Codec] = getattr(
-        importlib.import_module(f"{__name__}.{protocol}"), f"{protocol.title()}Codec"
-    )
+    module = importlib.import_module(f"{__name__}.{protocol}")
+    found: type[Codec] = getattr(module, f"{protocol.title()}Codec")
     return found

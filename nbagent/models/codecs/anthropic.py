@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from nbagent.errors import BadReplyError, ConfigError
 from nbagent.messages import Image, Json, Message, Opaque, Part, Reasoning, Role, Text, ToolCall, ToolResult
 from nbagent.models.base import Request, ToolSpec
-from nbagent.models.codecs.codec import Codec, arguments_object, parameters, present
-from nbagent.models.codecs.history import Piece, turns
-from nbagent.models.codecs.reader import Reader, arguments, count, cut_short, detail, refusal, string
+from nbagent.models.codecs.codec import Codec, arguments_object, declaration, present, text_of
+from nbagent.models.codecs.history import Piece, by_role
+from nbagent.models.codecs.reader import Reader, count, cut_short, detail, refusal, string, tool_call
+from nbagent.models.codecs.schemas import for_anthropic
 from nbagent.models.codecs.wire_json import array, dumps, elements, parse_object
 from nbagent.usage import Usage
 
 _ROLES: dict[Role, bytes] = {"user": b"user", "tool": b"user", "assistant": b"assistant"}
-_CHOICES = {"none": {"type": "none"}, "required": {"type": "any"}}
+_CHOICES = {"auto": None, "none": {"type": "none"}, "required": {"type": "any"}}
 _CACHED = {"type": "ephemeral"}
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 30_000}
 _SMALLEST_BUDGET = 1024
@@ -27,7 +28,7 @@ class AnthropicReader(Reader):
     def __init__(self, request: Request, provider: str, stamp: int | None) -> None:
         super().__init__(request, provider, stamp)
         # Each block as it began, and the fragments of its text or input.
-        self._blocks: dict[Any, tuple[Json, list[str]]] = {}
+        self._blocks: dict[object, tuple[Json, list[str]]] = {}
         self._counters: Json = {}
         self._ending: Json = {}
 
@@ -52,7 +53,7 @@ class AnthropicReader(Reader):
             self._count(payload.get("usage"))
             self._ending, self.done = payload, True
 
-    def _start(self, index: Any, block: Json) -> None:
+    def _start(self, index: object, block: Json) -> None:
         if index in self._blocks:
             raise BadReplyError("The reply is garbled: one of its blocks began twice.")
         fragments: list[str] = []
@@ -81,10 +82,8 @@ class AnthropicReader(Reader):
     def _count(self, usage: Json | None) -> None:
         counters = self._counters
         counters |= {name: value for name, value in (usage or {}).items() if value is not None}
-        read, written = (
-            count(counters, "cache_read_input_tokens"),
-            count(counters, "cache_creation_input_tokens"),
-        )
+        read = count(counters, "cache_read_input_tokens")
+        written = count(counters, "cache_creation_input_tokens")
         self.usage = Usage(
             count(counters, "input_tokens") + read + written,
             count(counters, "output_tokens"),
@@ -118,9 +117,7 @@ class AnthropicReader(Reader):
             elif kind == "redacted_thinking":
                 yield Reasoning("", {"data": block["data"]})
             elif kind == "tool_use":
-                yield ToolCall(
-                    string(block.get("id")), string(block.get("name")), text or arguments(block.get("input"))
-                )
+                yield tool_call(block.get("id"), block.get("name"), text or block.get("input"))
             elif kind in _SERVER_CALLS:
                 block["input"] = parse_object(text) or block.get("input") or {}
                 yield Opaque(block, string(block.get("name")), detail(block["input"]))
@@ -130,22 +127,19 @@ class AnthropicReader(Reader):
 
 class AnthropicCodec(Codec):
     reader = AnthropicReader
+    path = "/messages"
     # Later versions refuse a temperature for every model, and compatible servers know only this one.
     headers: ClassVar[dict[str, str]] = {"anthropic-version": "2023-06-01"}
     continues_replies = True
 
-    @property
-    def path(self) -> str:
-        return "/messages"
-
     def tool(self, tool: ToolSpec) -> Json:
-        return {"name": tool.name, "description": tool.description, "input_schema": parameters(tool)}
+        return declaration(tool, "input_schema")
 
     def messages(self, request: Request) -> list[Message]:
         """A paused turn that was never continued ends in a search with no result, which would be refused."""
         messages = list(request.messages)
-        for position, (message, following) in enumerate(pairwise(request.messages)):
-            if following.role == "user" and message.parts and _is_server_call(message.parts[-1]):
+        for position, (message, next_message) in enumerate(pairwise(request.messages)):
+            if next_message.role == "user" and message.parts and _is_server_call(message.parts[-1]):
                 parts = list(message.parts)
                 while parts and _is_server_call(parts[-1]):
                     parts.pop()
@@ -156,8 +150,7 @@ class AnthropicCodec(Codec):
     def message(self, role: Role, parts: tuple[Part, ...], ids: tuple[str, ...]) -> bytes:
         if role == "system":
             # A breakpoint of its own keeps the tools and the prompt cached when the history is trimmed.
-            text = "".join(part.text for part in parts if isinstance(part, Text))
-            return dumps({"type": "text", "text": text, "cache_control": _CACHED})
+            return dumps({"type": "text", "text": text_of(parts), "cache_control": _CACHED})
         call_ids = iter(ids)
         blocks = [block for part in parts if (block := _block(part, call_ids))]
         while blocks[-1].get("type") in ("thinking", "redacted_thinking") and len(blocks) > 1:
@@ -172,23 +165,19 @@ class AnthropicCodec(Codec):
         thinking, effort = self._thinking(request, max_tokens)
         output_format = None
         # Citations, which come with a search, cannot be combined with a schema.
-        if not request.provider_tools and (schema := self.output_schema(request)):
-            from nbagent.models.codecs.schemas import for_anthropic
-
-            if fitted := for_anthropic(schema):
-                output_format = {"type": "json_schema", "schema": fitted}
+        schema = None if request.provider_tools else self.output_schema(request)
+        if schema and (fitted := for_anthropic(schema)):
+            output_format = {"type": "json_schema", "schema": fitted}
         system = [data for role, data in pieces if role == "system"]
         return {
             "tools": tools,
             "system": array(system) if system else None,
-            "messages": array([b'{"role":"%b","content":[%b]}' % turn for turn in turns(pieces, _ROLES)]),
+            "messages": array([b'{"role":"%b","content":[%b]}' % each for each in by_role(pieces, _ROLES)]),
             "model": self.model,
             "max_tokens": max_tokens,
             "stream": True,
             "cache_control": _CACHED,
-            "tool_choice": None
-            if choice == "auto"
-            else _CHOICES.get(choice, {"type": "tool", "name": choice}),
+            "tool_choice": _CHOICES.get(choice, {"type": "tool", "name": choice}),
             "temperature": self.temperature(request),
             "thinking": thinking,
             "output_config": present(effort=effort, format=output_format),
@@ -206,12 +195,12 @@ class AnthropicCodec(Codec):
             )
         if max_tokens <= _SMALLEST_BUDGET:
             raise ConfigError(f"{self.model} needs max_tokens above {_SMALLEST_BUDGET} in order to reason.")
-        if not self._turn_began_with_thinking(request.messages):
+        if not self._exchange_began_with_thinking(request.messages):
             return None, None
         budget = max(_SMALLEST_BUDGET, min(_BUDGETS[effort], max_tokens * 3 // 4))
         return {"type": "enabled", "budget_tokens": budget}, None
 
-    def _turn_began_with_thinking(self, messages: list[Message]) -> bool:
+    def _exchange_began_with_thinking(self, messages: list[Message]) -> bool:
         """Budgeted thinking cannot be switched on in a tool loop that another model began."""
         first = None
         for message in reversed(messages):
@@ -232,10 +221,8 @@ def _block(part: Part, ids: Iterator[str]) -> Json | None:
     if isinstance(part, Text):
         return {"type": "text", "text": part.text, **(part.extra or {})} if part.text.strip() else None
     if isinstance(part, Image):
-        return {
-            "type": "image",
-            "source": {"type": "base64", "media_type": part.media_type, "data": part.data},
-        }
+        source = {"type": "base64", "media_type": part.media_type, "data": part.data}
+        return {"type": "image", "source": source}
     if isinstance(part, ToolCall):
         return {"type": "tool_use", "id": next(ids), "name": part.name, "input": arguments_object(part)}
     if isinstance(part, ToolResult):

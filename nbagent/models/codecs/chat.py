@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from nbagent.errors import BadReplyError, ProviderError
-from nbagent.messages import Image, Json, Opaque, Part, Reasoning, Role, Text, ToolCall, ToolResult
+from nbagent.messages import Json, Opaque, Part, Reasoning, Role, Text, ToolCall, ToolResult
 from nbagent.models.base import TOOL_CHOICES, Request, ToolSpec
-from nbagent.models.codecs.codec import Codec, arguments_text, parameters
+from nbagent.models.codecs.codec import Codec, arguments_text, declaration, openai_content, text_of
 from nbagent.models.codecs.framing import DONE
 from nbagent.models.codecs.history import Piece
 from nbagent.models.codecs.reader import Reader, arguments, count, cut_short, detail, refusal, string
+from nbagent.models.codecs.schemas import openai_format
 from nbagent.models.codecs.wire_json import array, dumps, parse_object
 from nbagent.usage import Usage
 
@@ -20,7 +21,7 @@ from nbagent.usage import Usage
 class _Call:
     """A call whose fragments are still arriving."""
 
-    def __init__(self, index: Any, call_id: str) -> None:
+    def __init__(self, index: object, call_id: str) -> None:
         self.index = index
         self.id = call_id
         self.name = ""
@@ -37,11 +38,11 @@ class ChatReader(Reader):
         super().__init__(request, provider, stamp)
         self._text: list[str] = []
         self._reasoning: list[str] = []
-        # How the reasoning came, which is how it goes back: its `field`, and any `details` or `signature`.
+        # Reasoning is sent back in the form it came in: under its `field`, with any `details` or `signature`.
         self._signed: Json = {}
         self._refusal: list[str] = []
         self._drafts: list[_Call] = []
-        self._sources: list[Any] = []
+        self._sources: list[object] = []
         self._finish = ""
         self._whole = False
 
@@ -52,9 +53,8 @@ class ChatReader(Reader):
             return self.fail(payload)
         choices = payload.get("choices")
         if not choices:
-            if payload.get("object") == "error" or (
-                choices is None and payload.keys() & {"detail", "message"}
-            ):
+            only_a_message = choices is None and payload.keys() & {"detail", "message"}
+            if payload.get("object") == "error" or only_a_message:
                 return self.fail(payload)
             self.done = payload is DONE
             return
@@ -75,14 +75,6 @@ class ChatReader(Reader):
             self.fail(choice)
 
     def _delta(self, delta: Json) -> None:
-        content = delta.get("content")
-        self._beside_content(delta)
-        if type(content) is list:
-            self._content_list(content)
-        elif content:
-            self.say(content, self._text)
-
-    def _beside_content(self, delta: Json) -> None:
         for field in ("reasoning_content", "reasoning"):
             if delta.get(field):
                 self._signed["field"] = field
@@ -97,6 +89,11 @@ class ChatReader(Reader):
         if delta.get("function_call"):
             self._call_fragment({"function": delta["function_call"]})
         self._sources += delta.get("annotations") or delta.get("executed_tools") or ()
+        content = delta.get("content")
+        if type(content) is list:
+            self._content_list(content)
+        elif content:
+            self.say(content, self._text)
 
     def _content_list(self, content: list[Json]) -> None:
         """Mistral's reasoning models send blocks."""
@@ -143,7 +140,7 @@ class ChatReader(Reader):
         if fragment.get("extra_content"):
             call.extra = {"extra_content": fragment["extra_content"]}
 
-    def _continued(self, index: Any, call_id: str, name: str, text: str) -> _Call | None:
+    def _continued(self, index: object, call_id: str, name: str, text: str) -> _Call | None:
         """A new id starts a call. An anonymous fragment continues the latest one at its index."""
         at_index = [call for call in reversed(self._drafts) if index is None or call.index == index]
         if call_id and (same := next((call for call in at_index if call.id == call_id), None)):
@@ -207,35 +204,26 @@ def _usage(usage: Json) -> Usage:
 
 class ChatCodec(Codec):
     reader = ChatReader
+    path = "/chat/completions"
     own_ids = ".+"  # some models read their own ids, such as "functions.add:0"
     result_images = False
     merges_messages = True  # many chat templates demand that roles alternate
 
-    @property
-    def path(self) -> str:
-        return "/chat/completions"
-
     def tool(self, tool: ToolSpec) -> Json:
-        function = {"name": tool.name, "description": tool.description, "parameters": parameters(tool)}
-        return {"type": "function", "function": function}
+        return {"type": "function", "function": declaration(tool)}
 
     def message(self, role: Role, parts: tuple[Part, ...], ids: tuple[str, ...]) -> bytes:
         if isinstance(parts[0], ToolResult):
             return dumps({"role": "tool", "tool_call_id": ids[0], "content": parts[0].text})
-        text = "".join(part.text for part in parts if isinstance(part, Text))
         if role == "assistant":
-            return dumps(self._assistant(text, parts, ids))
-        if not any(isinstance(part, Image) for part in parts):
-            return dumps({"role": role, "content": text})
-        content: list[Json] = []
-        for part in parts:
-            if isinstance(part, Image):
-                content.append({"type": "image_url", "image_url": {"url": part.url}})
-            elif isinstance(part, Text) and part.text.strip():
-                content.append({"type": "text", "text": part.text})
+            return dumps(self._assistant(parts, ids))
+        content = openai_content(
+            parts, "text", lambda image: {"type": "image_url", "image_url": {"url": image.url}}
+        )
         return dumps({"role": role, "content": content})
 
-    def _assistant(self, text: str, parts: tuple[Part, ...], ids: tuple[str, ...]) -> Json:
+    def _assistant(self, parts: tuple[Part, ...], ids: tuple[str, ...]) -> Json:
+        text = text_of(parts)
         message: Json = {"role": "assistant", "content": text if text.strip() else None}
         if self.traits.needs_reasoning:
             message["reasoning_content"] = ""
@@ -276,8 +264,6 @@ class ChatCodec(Codec):
         if traits.opt_in_cache:
             body["cache_control"] = {"type": "ephemeral"}
         if schema := self.output_schema(request):
-            from nbagent.models.codecs.schemas import openai_format
-
             body["response_format"] = {"type": "json_schema", "json_schema": openai_format(schema)}
 
         effort = self.effort(request)
@@ -301,4 +287,5 @@ def _replayed(reasoning: str, extra: Json, text: str) -> Json:
     thinking = {"type": "thinking", "thinking": [{"type": "text", "text": reasoning}]}
     if "signature" in extra:
         thinking["signature"] = extra["signature"]
-    return {"content": [thinking, *([{"type": "text", "text": text}] if text.strip() else [])]}
+    answer = [{"type": "text", "text": text}] if text.strip() else []
+    return {"content": [thinking, *answer]}

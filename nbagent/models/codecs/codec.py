@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar, NamedTuple
 
 from nbagent.errors import ConfigError, did_you_mean
-from nbagent.messages import Json, Message, Part, Role, ToolCall
+from nbagent.messages import Image, Json, Message, Part, Role, Text, ToolCall
 from nbagent.models.base import TOOL_CHOICES, Request, ToolSpec
 from nbagent.models.codecs.history import Piece, Prefix, encode_history
+from nbagent.models.codecs.reader import Reader
 from nbagent.models.codecs.wire_json import array, dumps, parse_object
 from nbagent.models.traits import Traits
-
-if TYPE_CHECKING:
-    from nbagent.models.codecs.reader import Reader
 
 
 class Encoded(NamedTuple):
@@ -29,9 +27,11 @@ class Codec(ABC):
     """Encodes requests for one model. `provider` marks its replies, whose signatures go back only to it."""
 
     reader: ClassVar[type[Reader]]
+    # What follows the API's root in the URL.
+    path: str
     headers: ClassVar[dict[str, str]] = {}
     image_types: ClassVar[tuple[str, ...]] = ("image/png", "image/jpeg", "image/webp", "image/gif")
-    # The ids of this provider's own calls that go back as they came.
+    # A call id from this provider is sent back unchanged if it matches this pattern.
     own_ids: ClassVar[str] = "[A-Za-z0-9_-]{1,64}"
     # Whether the protocol has room for pictures in a tool's result.
     result_images: ClassVar[bool] = True
@@ -45,13 +45,9 @@ class Codec(ABC):
         self.provider = provider
         self.traits = traits
         self.memo_key = f"{type(self).__name__} {provider} {model} {traits.vision}"
-        # The latest request's messages through its last reply, its tools, and all before that reply, encoded.
+        # Kept from the latest request, for the next to start from: its messages up to and including the
+        # last reply, its tools, and the encoding of everything before that reply.
         self.latest: tuple[list[Message], bytes | None, Prefix | None] = [], None, None
-
-    @property
-    @abstractmethod
-    def path(self) -> str:
-        """What follows the API's root in the URL."""
 
     @abstractmethod
     def tool(self, tool: ToolSpec) -> Json:
@@ -66,10 +62,12 @@ class Codec(ABC):
         """The request's fields. Bytes are JSON already, and a field that is `None` is left out."""
 
     def encode(self, request: Request) -> Encoded:
-        specs, choice, plea = self._choose(request)
+        specs, choice, instruction = self._choose(request)
         tools = self.tools([self._declared(spec) for spec in specs], self._provider_tools(request))
         messages = self.messages(request)
-        history = encode_history(self, [*messages, Message.user(plea)] if plea else messages, tools)
+        if instruction:
+            messages = [*messages, Message.user(instruction)]
+        history, warnings = encode_history(self, messages, tools)
         body = self.body(request, history.pieces, tools, choice if specs else "auto")
         if request.extra_body:
             body = _merged(body, request.extra_body)
@@ -78,7 +76,7 @@ class Codec(ABC):
         rest = {name: value for name, value in body.items() if not isinstance(value, bytes | None)}
         if rest:
             fields.append(dumps(rest)[1:-1])
-        return Encoded(b"{%b}" % b",".join(fields), history.stamp, history.warnings)
+        return Encoded(b"{%b}" % b",".join(fields), history.stamp, warnings)
 
     def messages(self, request: Request) -> list[Message]:
         """The messages to encode."""
@@ -102,7 +100,7 @@ class Codec(ABC):
         return request.reasoning_effort != "none" or self.traits.must_reason
 
     def effort(self, request: Request) -> str | None:
-        """The effort to ask for: the lowest where reasoning cannot stop, and none where there is none."""
+        """The effort to ask for. A model that cannot stop reasoning gets "low" in place of anything less."""
         if self.traits.effort == "never":
             return None
         lowest = self.traits.must_reason and request.reasoning_effort in ("none", "minimal")
@@ -121,7 +119,7 @@ class Codec(ABC):
         return request.output_schema if usable else None
 
     def _choose(self, request: Request) -> tuple[tuple[ToolSpec, ...], str, str]:
-        """The tools to declare, the choice to send, and words that stand in for a choice that cannot be."""
+        """The tools to declare, the choice to send, and an instruction if a call cannot be forced."""
         tools, choice = request.tools, request.tool_choice
         if choice in ("auto", "none") or (choice == "required" and not tools):
             return tools, choice, ""
@@ -151,19 +149,39 @@ class Codec(ABC):
                     f"No provider tool named {tool!r}. "
                     "Give 'web_search', or the provider's own declaration as a dict."
                 )
-            declaration = self.web_search() if isinstance(tool, str) else tool
-            if declaration is None:
+            found = self.web_search() if isinstance(tool, str) else tool
+            if found is None:
                 raise ConfigError(
                     f"{self.model} has no web search over this protocol. Take it out of provider_tools, "
                     "or use an openai, anthropic, gemini or openrouter model."
                 )
-            declared.append(dumps(declaration))
+            declared.append(dumps(found))
         return declared
 
 
-def parameters(tool: ToolSpec) -> Json:
-    """A tool's schema, with the two keys that some servers demand even of a tool without arguments."""
-    return {"type": "object", "properties": {}} | tool.parameters
+def declaration(tool: ToolSpec, schema_field: str = "parameters") -> Json:
+    """A tool's name, description and schema. Some servers demand two keys even of an empty schema."""
+    schema = {"type": "object", "properties": {}} | tool.parameters
+    return {"name": tool.name, "description": tool.description, schema_field: schema}
+
+
+def text_of(parts: Iterable[Part]) -> str:
+    return "".join(part.text for part in parts if isinstance(part, Text))
+
+
+def openai_content(
+    parts: tuple[Part, ...], text_type: str, image_block: Callable[[Image], Json]
+) -> str | list[Json]:
+    """A prompt in either of OpenAI's protocols: plain text, or a list of blocks if it has pictures."""
+    if not any(isinstance(part, Image) for part in parts):
+        return text_of(parts)
+    content = []
+    for part in parts:
+        if isinstance(part, Image):
+            content.append(image_block(part))
+        elif isinstance(part, Text) and part.text.strip():
+            content.append({"type": text_type, "text": part.text})
+    return content
 
 
 def arguments_object(call: ToolCall) -> Json:
@@ -179,7 +197,7 @@ def arguments_text(call: ToolCall) -> str:
     return call.arguments
 
 
-def present(**fields: Any) -> Json | None:
+def present(**fields: object) -> Json | None:
     """The fields that are not `None`, or `None` if that leaves nothing."""
     return {name: value for name, value in fields.items() if value is not None} or None
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
 
 from nbagent.errors import BadReplyError, ProviderConnectionError, ProviderError
 from nbagent.limits import MAX_LINE_BYTES, MAX_REPLY_BYTES
@@ -50,7 +49,7 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
             continue
         # Unlike its namesake on str, this splits only at CR and LF.
         lines = chunk.splitlines()
-        last = chunk[-1]
+        last = chunk[-1]  # 13 is CR, and 10 is LF
         after_cr = last == 13
         rest = b"" if last == 10 or after_cr else lines.pop()
         if tail and lines:
@@ -140,8 +139,8 @@ def _documents(lines: Iterator[bytes]) -> Iterator[Json]:
             value = loads(line)
         except ValueError:
             document = bytearray(line)
-            for following in lines:
-                _extend(document, following)
+            for later_line in lines:
+                _extend(document, later_line)
             try:
                 value = loads(bytes(document))
             except ValueError as error:
@@ -149,7 +148,7 @@ def _documents(lines: Iterator[bytes]) -> Iterator[Json]:
         yield from _objects(value, line)
 
 
-def _objects(value: Any, data: bytes) -> list[Json]:
+def _objects(value: object, data: bytes) -> list[Json]:
     if isinstance(value, dict):
         return [value]
     if isinstance(value, list) and all(isinstance(item, dict) for item in value):

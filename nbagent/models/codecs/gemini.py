@@ -4,37 +4,30 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Iterator
-from typing import Any
 from urllib.parse import quote
 
 from nbagent.errors import BadReplyError, ConfigError, ProviderError
 from nbagent.messages import Image, Json, Message, Opaque, Part, Reasoning, Role, Text, ToolCall, ToolResult
 from nbagent.models.base import Request, ToolSpec
-from nbagent.models.codecs.codec import Codec, arguments_object, parameters, present
-from nbagent.models.codecs.history import Piece, turns
-from nbagent.models.codecs.reader import Reader, arguments, count, cut_short, detail, refusal, string
+from nbagent.models.codecs.codec import Codec, arguments_object, declaration, present
+from nbagent.models.codecs.history import Piece, by_role
+from nbagent.models.codecs.reader import Reader, count, cut_short, detail, refusal, string, tool_call
+from nbagent.models.codecs.schemas import for_gemini
 from nbagent.models.codecs.wire_json import array, elements
+from nbagent.models.traits import Traits
 from nbagent.usage import Usage
 
 _ROLES: dict[Role, bytes] = {"user": b"user", "tool": b"user", "assistant": b"model"}
-_MODES = {"none": "NONE", "required": "ANY"}
-_LEVELS = {
-    "none": "LOW",
-    "minimal": "LOW",
-    "low": "LOW",
-    "medium": "MEDIUM",
-    "high": "HIGH",
-    "xhigh": "HIGH",
-    "max": "HIGH",
-}
-_BUDGETS = {
-    "none": 0,
-    "minimal": 512,
-    "low": 2048,
-    "medium": 8192,
-    "high": 24_576,
-    "xhigh": 24_576,
-    "max": 24_576,
+_CHOICES = {"auto": None, "none": {"mode": "NONE"}, "required": {"mode": "ANY"}}
+# Each effort as a level, and as a budget in tokens for the older models.
+_EFFORTS = {
+    "none": ("LOW", 0),
+    "minimal": ("LOW", 512),
+    "low": ("LOW", 2048),
+    "medium": ("MEDIUM", 8192),
+    "high": ("HIGH", 24_576),
+    "xhigh": ("HIGH", 24_576),
+    "max": ("HIGH", 24_576),
 }
 _BLOCKED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE", "MODEL_ARMOR")
 _BOTCHED = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "MALFORMED_RESPONSE", "OTHER")
@@ -47,10 +40,10 @@ _NO_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
 class GeminiReader(Reader):
     def __init__(self, request: Request, provider: str, stamp: int | None) -> None:
         super().__init__(request, provider, stamp)
-        # Finished parts, and runs of unsigned text with whether they are thought.
+        # A finished part, or unsigned text that may still grow: whether it is thought, and its pieces.
         self._parts: list[Part | tuple[bool, list[str]]] = []
         self._ending: Json = {}
-        self._sources: dict[str, list[Any]] = {}
+        self._sources: dict[str, list[object]] = {}
 
     def read(self, payload: Json) -> None:
         if usage := payload.get("usageMetadata"):
@@ -82,12 +75,7 @@ class GeminiReader(Reader):
         signed = {_SIGNATURE: part[_SIGNATURE]} if part.get(_SIGNATURE) else None
         if "functionCall" in part:
             function = part["functionCall"]
-            call = ToolCall(
-                string(function.get("id")),
-                string(function.get("name")),
-                arguments(function.get("args")),
-                signed,
-            )
+            call = tool_call(function.get("id"), function.get("name"), function.get("args"), signed)
             if not (call.id and call in self._parts):
                 self.count_call()
                 self._parts.append(call)
@@ -110,10 +98,9 @@ class GeminiReader(Reader):
         (self.think if thought else self.say)(text, fragments)
 
     def stop(self) -> str:
-        reason = string(self._ending.get("finishReason"))
-        said = (
-            f"{reason}: {self._ending['finishMessage']!s:.500}" if "finishMessage" in self._ending else reason
-        )
+        said = reason = string(self._ending.get("finishReason"))
+        if "finishMessage" in self._ending:
+            said += f": {self._ending['finishMessage']!s:.500}"
         if not reason:
             raise cut_short()
         if reason.removeprefix("IMAGE_") in _BLOCKED:
@@ -131,7 +118,10 @@ class GeminiReader(Reader):
             if text := detail(found):
                 yield Opaque({}, name, text)
         for part in self._parts:
-            yield (Reasoning if part[0] else Text)("".join(part[1])) if isinstance(part, tuple) else part
+            if isinstance(part, tuple):
+                is_thought, fragments = part
+                part = Reasoning("".join(fragments)) if is_thought else Text("".join(fragments))
+            yield part
         if self._ending.get("finishReason") == "CONTINUATION":
             yield Reasoning("", {_CONTINUATION: self._ending[_CONTINUATION]})
 
@@ -140,13 +130,13 @@ class GeminiCodec(Codec):
     reader = GeminiReader
     image_types = ("image/png", "image/jpeg", "image/webp")
 
-    @property
-    def path(self) -> str:
-        resource = self.model if "/" in self.model else f"models/{self.model}"
-        return f"/{quote(resource)}:streamGenerateContent?alt=sse"
+    def __init__(self, model: str, provider: str, traits: Traits) -> None:
+        super().__init__(model, provider, traits)
+        resource = model if "/" in model else f"models/{model}"
+        self.path = f"/{quote(resource)}:streamGenerateContent?alt=sse"
 
     def tool(self, tool: ToolSpec) -> Json:
-        return {"name": tool.name, "description": tool.description, "parametersJsonSchema": parameters(tool)}
+        return declaration(tool, "parametersJsonSchema")
 
     def tools(self, functions: list[bytes], builtin: list[bytes]) -> bytes | None:
         declarations = [b'{"functionDeclarations":%b}' % array(functions)] if functions else []
@@ -159,7 +149,7 @@ class GeminiCodec(Codec):
             end -= 1
         return request.messages[:end]
 
-    def _continuation(self, message: Message) -> Any:
+    def _continuation(self, message: Message) -> object:
         last = message.parts[-1] if message.parts and message.provider == self.provider else None
         return (last.extra or {}).get(_CONTINUATION) if isinstance(last, Reasoning) else None
 
@@ -172,25 +162,16 @@ class GeminiCodec(Codec):
         return elements(encoded)
 
     def body(self, request: Request, pieces: list[Piece], tools: bytes | None, choice: str) -> Json:
-        calling: Json | None = None
-        if choice != "auto":
-            calling = (
-                {"mode": _MODES[choice]}
-                if choice in _MODES
-                else {"mode": "ANY", "allowedFunctionNames": [choice]}
-            )
         if schema := self.output_schema(request):
-            from nbagent.models.codecs.schemas import for_gemini
-
             # A forced call cannot be combined with a JSON answer.
             schema = for_gemini(schema) if choice in ("auto", "none") else None
         system = [data for role, data in pieces if role == "system"]
         return {
             "tools": tools,
             "systemInstruction": b'{"parts":%b}' % array(system) if system else None,
-            "contents": array([b'{"role":"%b","parts":[%b]}' % turn for turn in turns(pieces, _ROLES)]),
+            "contents": array([b'{"role":"%b","parts":[%b]}' % each for each in by_role(pieces, _ROLES)]),
             "toolConfig": present(
-                functionCallingConfig=calling,
+                functionCallingConfig=_CHOICES.get(choice, {"mode": "ANY", "allowedFunctionNames": [choice]}),
                 includeServerSideToolInvocations=True if request.tools and request.provider_tools else None,
             ),
             "generationConfig": present(
@@ -207,11 +188,12 @@ class GeminiCodec(Codec):
         effort = self.effort(request)
         if effort is None:
             return {"includeThoughts": True} if self.traits.reasons else None
-        if effort not in _LEVELS:
-            raise ConfigError(f"reasoning_effort must be one of {', '.join(_LEVELS)}, not {effort!r}.")
+        if effort not in _EFFORTS:
+            raise ConfigError(f"reasoning_effort must be one of {', '.join(_EFFORTS)}, not {effort!r}.")
+        level, budget = _EFFORTS[effort]
         if self.traits.effort == "budget":
-            return {"includeThoughts": effort != "none", "thinkingBudget": _BUDGETS[effort]}
-        return {"includeThoughts": True, "thinkingLevel": _LEVELS[effort]}
+            return {"includeThoughts": effort != "none", "thinkingBudget": budget}
+        return {"includeThoughts": True, "thinkingLevel": level}
 
 
 def _part(part: Part, ids: Iterator[str]) -> Json | None:

@@ -11,7 +11,7 @@ import hashlib
 import re
 import string
 import zlib
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -42,14 +42,12 @@ _BRIDGE = Message.assistant("I have the results.")
 _GO_ON = Message.user("Continue.")
 
 
-class History(NamedTuple):
-    pieces: list[Piece]
-    stamp: int | None
-    warnings: list[str]
-
-
 class Prefix(NamedTuple):
-    """The first messages of a request, encoded, with what the encoding of the next ones depends on."""
+    """The first `length` messages of a request, encoded, and what is needed to encode the next ones.
+
+    `stamp` is a checksum of all that so far. `taken` holds the call ids that are in use, and `waiting`
+    holds the original id and the sent id of each call that has no result yet.
+    """
 
     length: int
     pieces: list[Piece]
@@ -58,47 +56,38 @@ class Prefix(NamedTuple):
     waiting: list[tuple[str, str]]
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class _Entry:
-    """A message as one codec will send it."""
+    """A message as one codec will send it. It is `own` if this provider wrote it.
 
-    __slots__ = (
-        "calls",
-        "encoded",
-        "ids",
-        "merged",
-        "own",
-        "parts",
-        "pictures",
-        "role",
-        "unsigned",
-        "warnings",
-    )
+    Its calls are sent with `ids`, unless those are taken. `pictures` is a message for a result's
+    pictures, where they cannot go inside it. The last three fields are caches.
+    """
 
-    def __init__(
-        self, role: Role, parts: tuple[Part, ...], ids: tuple[str, ...] = (), own: bool = False
-    ) -> None:
-        self.role = role
-        self.parts = parts
-        self.own = own
-        # The ids that its calls have, and the ones that they are sent with unless those are taken.
-        self.calls = tuple(part.id for part in parts if isinstance(part, ToolCall))
-        self.ids = ids
-        self.warnings: list[str] = []
-        self.encoded: tuple[tuple[str, ...], Piece] | None = None
-        self.pictures: _Entry | None = None
-        self.merged: tuple[_Entry, _Entry] | None = None
-        self.unsigned: _Entry | None = None
+    role: Role
+    parts: tuple[Part, ...]
+    ids: tuple[str, ...] = ()
+    original_ids: tuple[str, ...] = field(init=False)
+    own: bool = False
+    warnings: list[str] = field(default_factory=list)
+    pictures: _Entry | None = None
+    encoded: tuple[tuple[str, ...], Piece] | None = None
+    merged: tuple[_Entry, _Entry] | None = None
+    unsigned: _Entry | None = None
+
+    def __post_init__(self) -> None:
+        self.original_ids = tuple(part.id for part in self.parts if isinstance(part, ToolCall))
 
 
-def encode_history(codec: Codec, messages: list[Message], tools: bytes | None) -> History:
+def encode_history(codec: Codec, messages: list[Message], tools: bytes | None) -> tuple[Prefix, list[str]]:
+    """All the messages encoded, and warnings about what had to be left out."""
     opening, declared, prefix = codec.latest
     if prefix is None or declared != tools or messages[: len(opening)] != opening:
         prefix = Prefix(0, [], zlib.crc32(tools or b"") if codec.traits.binds_signatures else None, {}, [])
     if reply := _last_reply(codec, messages):
         prefix, _ = _extended(codec, prefix, messages[:reply])
         codec.latest = messages[: reply + 1], tools, prefix
-    whole, warnings = _extended(codec, prefix, messages)
-    return History(whole.pieces, whole.stamp, warnings)
+    return _extended(codec, prefix, messages)
 
 
 def _last_reply(codec: Codec, messages: list[Message]) -> int:
@@ -111,7 +100,7 @@ def _last_reply(codec: Codec, messages: list[Message]) -> int:
 
 
 def _extended(codec: Codec, prefix: Prefix, messages: list[Message]) -> tuple[Prefix, list[str]]:
-    """Encode the messages that follow the prefix. That stays as it is, since other threads may share it."""
+    """Encode the messages that follow the prefix. The prefix is copied, since threads may share it."""
     entries, warnings = _arrange(codec, messages[prefix.length :])
     pieces, stamp = list(prefix.pieces), prefix.stamp
     taken, waiting = dict(prefix.taken), list(prefix.waiting)
@@ -121,7 +110,7 @@ def _extended(codec: Codec, prefix: Prefix, messages: list[Message]) -> tuple[Pr
             ids = _answered(entry, waiting)
         elif ids:
             ids = _unique(ids, taken)
-            waiting = list(zip(entry.calls, ids, strict=True))
+            waiting = list(zip(entry.original_ids, ids, strict=True))
         if stamp is not None and entry.own:
             entry = _validly_signed(entry, stamp)
         encoded = entry.encoded
@@ -133,7 +122,7 @@ def _extended(codec: Codec, prefix: Prefix, messages: list[Message]) -> tuple[Pr
     return Prefix(len(messages), pieces, stamp, taken, waiting), warnings
 
 
-def turns(pieces: list[Piece], roles: dict[Role, bytes]) -> list[tuple[bytes, bytes]]:
+def by_role(pieces: list[Piece], roles: dict[Role, bytes]) -> list[tuple[bytes, bytes]]:
     """Join neighbours that have the same role on the wire. The system message is left out."""
     spoken = (piece for piece in pieces if piece[0] != "system")
     runs = groupby(spoken, lambda piece: roles[piece[0]])
@@ -216,9 +205,7 @@ def _prompt(codec: Codec, message: Message) -> _Entry:
     parts = list(filter(None, map(sendable, message.parts)))
     if not parts and message.role == "user":
         parts.append(Text("(empty)"))
-    entry = _Entry(message.role, tuple(parts))
-    entry.warnings = warnings
-    return entry
+    return _Entry(message.role, tuple(parts), warnings=warnings)
 
 
 def _result(codec: Codec, message: Message) -> _Entry:
@@ -229,8 +216,7 @@ def _result(codec: Codec, message: Message) -> _Entry:
     text = "\n".join([result.text, *(f"[{warning}]" for warning in warnings)])
     inside = codec.result_images and codec.traits.result_images
     result = replace(result, name=_name(result.name), text=text, images=images if inside else ())
-    entry = _Entry("tool", (result,))
-    entry.warnings = warnings
+    entry = _Entry("tool", (result,), warnings=warnings)
     if images and not inside:
         entry.pictures = _Entry("user", (Text(f"Returned by {result.name}:"), *images))
     return entry
@@ -261,7 +247,9 @@ def _assistant(codec: Codec, message: Message) -> _Entry:
             parts.append(part)
     if not any(isinstance(p, ToolCall | Opaque) or (isinstance(p, Text) and p.text.strip()) for p in parts):
         return _Entry("assistant", ())
-    pattern = "[A-Za-z0-9]{9}" if codec.traits.short_ids else codec.own_ids if own else "[A-Za-z0-9_-]{1,40}"
+    pattern = codec.own_ids if own else "[A-Za-z0-9_-]{1,40}"
+    if codec.traits.short_ids:
+        pattern = "[A-Za-z0-9]{9}"
     ids = tuple(call.id if re.fullmatch(pattern, call.id) else portable_id(call.id) for call in message.calls)
     return _Entry("assistant", tuple(parts), ids, own)
 
@@ -285,10 +273,8 @@ def _merged(first: _Entry, second: _Entry) -> _Entry:
     merged = second.merged
     if merged is None or merged[0] is not first:
         parts = (*first.parts, Text("\n\n"), *second.parts)
-        merged = second.merged = (
-            first,
-            _Entry(first.role, parts, first.ids + second.ids, first.own or second.own),
-        )
+        both = _Entry(first.role, parts, first.ids + second.ids, first.own or second.own)
+        merged = second.merged = first, both
     return merged[1]
 
 

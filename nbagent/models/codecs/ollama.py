@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from nbagent.errors import BadReplyError
 from nbagent.messages import Image, Json, Part, Reasoning, Role, Text, ToolCall, ToolResult
 from nbagent.models.base import Request, ToolSpec
-from nbagent.models.codecs.codec import Codec, arguments_object, parameters, present
+from nbagent.models.codecs.codec import Codec, arguments_object, declaration, present, text_of
 from nbagent.models.codecs.history import Piece
-from nbagent.models.codecs.reader import Reader, arguments, count, cut_short, string
+from nbagent.models.codecs.reader import Reader, count, cut_short, string, tool_call
 from nbagent.models.codecs.schemas import inlined
 from nbagent.models.codecs.wire_json import array, dumps
 from nbagent.usage import Usage
@@ -35,9 +35,7 @@ class OllamaReader(Reader):
             self.say(message["content"], self._text)
         for found in message.get("tool_calls") or ():
             function = found["function"]
-            call = ToolCall(
-                string(found.get("id")), string(function.get("name")), arguments(function.get("arguments"))
-            )
+            call = tool_call(found.get("id"), function.get("name"), function.get("arguments"))
             if not (call.id and call in self._whole_calls):
                 self.count_call()
                 self._whole_calls.append(call)
@@ -66,19 +64,13 @@ class OllamaReader(Reader):
 
 class OllamaCodec(Codec):
     reader = OllamaReader
+    path = "/chat"
     image_types = ("image/png", "image/jpeg", "image/webp")
     merges_messages = True
 
-    @property
-    def path(self) -> str:
-        return "/chat"
-
     def tool(self, tool: ToolSpec) -> Json:
-        function = {
-            "name": tool.name,
-            "description": tool.description,
-            "parameters": inlined(parameters(tool)),
-        }
+        function = declaration(tool)
+        function["parameters"] = inlined(function["parameters"])
         return {"type": "function", "function": function}
 
     def message(self, role: Role, parts: tuple[Part, ...], ids: tuple[str, ...]) -> bytes:
@@ -86,7 +78,7 @@ class OllamaCodec(Codec):
         if isinstance(result := parts[0], ToolResult):
             message |= {"tool_name": result.name, "tool_call_id": ids[0]}
             parts = (Text(result.text), *result.images)
-        message["content"] = "".join(part.text for part in parts if isinstance(part, Text))
+        message["content"] = text_of(parts)
         if thinking := "".join(part.text for part in parts if isinstance(part, Reasoning)):
             message["thinking"] = thinking
         if images := [part.data for part in parts if isinstance(part, Image)]:

@@ -1,4 +1,4 @@
-"""What every protocol's reply needs: parts that grow, usage, and a verdict at the end."""
+"""What reading a reply needs in every protocol: its parts as they arrive, its usage, and why it ended."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Reader(ABC):
         self.usage = Usage()
         # Whether the reply's last event has come, and what the provider said went wrong, if anything.
         self.done = False
-        self.error: Any = None
+        self.error: object = None
         self._calls = 0
 
     @abstractmethod
@@ -65,7 +65,7 @@ class Reader(ABC):
             self._explain_missing_call(message.text)
         self.events.append(Reply(message, self.usage, stop))
 
-    def say(self, text: Any, into: list[str]) -> None:
+    def say(self, text: object, into: list[str]) -> None:
         """Show and keep more of the answer."""
         if type(text) is not str:
             raise TypeError(f"expected text, got {type(text).__name__}")
@@ -82,7 +82,7 @@ class Reader(ABC):
     def warn(self, text: str) -> None:
         self.events.append(Notice(Note(text, kind="warning")))
 
-    def fail(self, error: Any) -> None:
+    def fail(self, error: object) -> None:
         self.error, self.done = error, True
 
     def count_call(self) -> None:
@@ -106,11 +106,9 @@ class Reader(ABC):
         return call
 
     def _explain_missing_call(self, text: str) -> None:
-        written = (
-            re.findall(r'"name"\s*:\s*"([\w-]+)"|<function=([\w-]+)', text)
-            if "name" in text or "<f" in text
-            else []
-        )
+        written = []
+        if "name" in text or "<f" in text:
+            written = re.findall(r'"name"\s*:\s*"([\w-]+)"|<function=([\w-]+)', text)
         names = {name for pair in written for name in pair}
         name = next((tool.name for tool in self.request.tools if tool.name in names), None)
         if name and re.search(r'"(arguments|parameters)"\s*:|<function=', text):
@@ -124,16 +122,23 @@ class Reader(ABC):
             )
 
 
-def string(value: Any) -> str:
+def string(value: object) -> str:
     """A field that must be text if it is there at all."""
     if value is None or isinstance(value, str):
         return value or ""
     raise TypeError(f"expected text, got {type(value).__name__}")
 
 
-def arguments(value: Any) -> str:
+def arguments(value: object) -> str:
     """A call's arguments as JSON text, whether they came as text or as an object."""
-    return value or "" if value is None or isinstance(value, str) else dumps(value).decode()
+    if value is None or isinstance(value, str):
+        return value or ""
+    return dumps(value).decode()
+
+
+def tool_call(call_id: object, name: object, args: object, extra: Json | None = None) -> ToolCall:
+    """A call from its fields on the wire, any of which may be absent."""
+    return ToolCall(string(call_id), string(name), arguments(args), extra)
 
 
 def count(counters: Any, *path: str) -> int:
@@ -143,12 +148,12 @@ def count(counters: Any, *path: str) -> int:
     return int(counters) if type(counters) in (int, float) and 0 < counters < 2**53 else 0
 
 
-def detail(value: Any) -> str:
+def detail(value: object) -> str:
     """What a provider's own tool was asked or found, as lines for the trace."""
     return "\n".join(dict.fromkeys(_readable(value)))[:_LONGEST_DETAIL]
 
 
-def _readable(value: Any) -> list[str]:
+def _readable(value: object) -> list[str]:
     if isinstance(value, list):
         return [line for item in value for line in _readable(item)]
     if not isinstance(value, dict):

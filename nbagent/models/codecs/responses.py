@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from nbagent.errors import BadReplyError
-from nbagent.messages import Image, Json, Opaque, Part, Reasoning, Role, Text, ToolCall, ToolResult
+from nbagent.messages import Json, Opaque, Part, Reasoning, Role, Text, ToolCall, ToolResult
 from nbagent.models.base import TOOL_CHOICES, Request, ToolSpec
-from nbagent.models.codecs.codec import Codec, arguments_text, parameters, present
+from nbagent.models.codecs.codec import Codec, arguments_text, declaration, openai_content, present, text_of
 from nbagent.models.codecs.history import Piece
-from nbagent.models.codecs.reader import Reader, arguments, count, cut_short, detail, refusal, string
+from nbagent.models.codecs.reader import Reader, count, cut_short, detail, refusal, string, tool_call
+from nbagent.models.codecs.schemas import openai_format
 from nbagent.models.codecs.wire_json import array, dumps, elements
 from nbagent.usage import Usage
 
@@ -18,12 +18,12 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class ResponsesReader(Reader):
-    """Deltas are for show. What is kept comes from the finished items, whose encrypted content is whole."""
+    """Deltas are only displayed. The reply is made from the finished items, which hold encrypted content."""
 
     def __init__(self, request: Request, provider: str, stamp: int | None) -> None:
         super().__init__(request, provider, stamp)
-        self._items: dict[Any, Json] = {}
-        self._unfinished: dict[Any, list[str]] = {}
+        self._items: dict[object, Json] = {}
+        self._unfinished: dict[object, list[str]] = {}
         self._shown: list[str] = []
         self._thought: list[str] = []
         self._refusal: list[str] = []
@@ -51,7 +51,7 @@ class ResponsesReader(Reader):
         elif kind == "error" or payload.get("error"):
             self.fail(payload)
 
-    def _item(self, item: Json, index: Any, *, finished: bool) -> None:
+    def _item(self, item: Json, index: object, *, finished: bool) -> None:
         key = item.get("id") or item.get("call_id") or index
         known = key in self._items
         if item.get("type") == "function_call" and not known:
@@ -101,11 +101,10 @@ class ResponsesReader(Reader):
         parts = [
             part for key, item in self._items.items() if (part := self._part(item, self._unfinished.get(key)))
         ]
-        kept, shown = "".join(part.text for part in parts if isinstance(part, Text)), "".join(self._shown)
+        kept, shown = text_of(parts), "".join(self._shown)
         if not self._thought:
-            self.think(
-                "\n\n".join(p.text for p in parts if isinstance(p, Reasoning) and p.text), self._thought
-            )
+            thoughts = [part.text for part in parts if isinstance(part, Reasoning) and part.text]
+            self.think("\n\n".join(thoughts), self._thought)
         if kept.startswith(shown):
             self.say(kept[len(shown) :], self._shown)
         elif shown.startswith(kept):
@@ -115,10 +114,8 @@ class ResponsesReader(Reader):
     def _part(self, item: Json, fragments: list[str] | None) -> Part | None:
         kind = string(item.get("type"))
         if kind == "function_call":
-            text = "".join(fragments or ()) or arguments(item.get("arguments"))
-            return ToolCall(
-                string(item.get("call_id")), string(item.get("name")), text, present(id=item.get("id"))
-            )
+            args = "".join(fragments or ()) or item.get("arguments")
+            return tool_call(item.get("call_id"), item.get("name"), args, present(id=item.get("id")))
         if fragments is not None:
             return None
         if kind == "message":
@@ -143,18 +140,14 @@ def _content(item: Json, kind: str) -> list[Json]:
 
 class ResponsesCodec(Codec):
     reader = ResponsesReader
-
-    @property
-    def path(self) -> str:
-        return "/responses"
+    path = "/responses"
 
     def web_search(self) -> Json:
         return {"type": "web_search"}
 
     def tool(self, tool: ToolSpec) -> Json:
-        declaration = {"name": tool.name, "description": tool.description, "parameters": parameters(tool)}
         # Left unsaid, the server turns strict on, and the model fills optional parameters with junk.
-        return {"type": "function", **declaration, "strict": False}
+        return {"type": "function", **declaration(tool), "strict": False}
 
     def message(self, role: Role, parts: tuple[Part, ...], ids: tuple[str, ...]) -> bytes:
         if role == "assistant":
@@ -182,22 +175,14 @@ class ResponsesCodec(Codec):
         if effort := self.effort(request):
             body["reasoning"] = present(effort=effort, summary=None if effort == "none" else "auto")
         if schema := self.output_schema(request):
-            from nbagent.models.codecs.schemas import openai_format
-
             body["text"] = {"format": {"type": "json_schema", **openai_format(schema)}}
         return body
 
 
 def _input(parts: tuple[Part, ...]) -> str | list[Json]:
-    if not any(isinstance(part, Image) for part in parts):
-        return "".join(part.text for part in parts if isinstance(part, Text))
-    content = []
-    for part in parts:
-        if isinstance(part, Image):
-            content.append({"type": "input_image", "image_url": part.url, "detail": "auto"})
-        elif isinstance(part, Text) and part.text.strip():
-            content.append({"type": "input_text", "text": part.text})
-    return content
+    return openai_content(
+        parts, "input_text", lambda image: {"type": "input_image", "image_url": image.url, "detail": "auto"}
+    )
 
 
 def _output_items(parts: tuple[Part, ...], ids: tuple[str, ...]) -> list[Json]:
@@ -220,15 +205,8 @@ def _output_items(parts: tuple[Part, ...], ids: tuple[str, ...]) -> list[Json]:
                 items.append({"type": "function_call", **extra, **call})
             elif "id" in extra:
                 content = [{"type": "output_text", "text": part.text, "annotations": []}]
-                items.append(
-                    {
-                        "type": "message",
-                        "role": "assistant",
-                        "status": "completed",
-                        **extra,
-                        "content": content,
-                    }
-                )
+                message = {"type": "message", "role": "assistant", "status": "completed"}
+                items.append({**message, **extra, "content": content})
             else:
                 items.append({"role": "assistant", **extra, "content": part.text})
     return items

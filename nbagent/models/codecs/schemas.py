@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from typing import Any
 
 from nbagent.messages import Json
 
@@ -134,7 +133,7 @@ def recursive(schema: Json) -> bool:
     return loops(schema, ("#",))
 
 
-def _rewrite(node: Any, change: Callable[[Json], Json]) -> Json:
+def _rewrite(node: object, change: Callable[[Json], Json]) -> Json:
     """A copy with `change` applied to every subschema, innermost first, and `oneOf` as `anyOf`."""
     copy: Json = {}
     for key, value in node.items() if isinstance(node, dict) else ():
@@ -149,7 +148,7 @@ def _rewrite(node: Any, change: Callable[[Json], Json]) -> Json:
 
 
 def _target(schema: Json, reference: str) -> Json | None:
-    node: Any = schema if reference.startswith("#") else None
+    node: object = schema if reference.startswith("#") else None
     for name in reference.split("/")[1:]:
         node = node.get(name) if isinstance(node, dict) else None
     return node if isinstance(node, dict) else None
@@ -161,9 +160,10 @@ def _const_as_enum(node: Json) -> Json:
     return node
 
 
-def _levels(node: Any) -> int:
+def _levels(node: object) -> int:
     if isinstance(node, list):
         return max(map(_levels, node), default=0)
     if isinstance(node, dict):
-        return (node.get("type") in ("object", "array")) + _levels(list(node.values()))
+        inner = _levels(list(node.values()))
+        return inner + 1 if node.get("type") in ("object", "array") else inner
     return 0

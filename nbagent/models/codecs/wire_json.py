@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -12,11 +12,11 @@ from pydantic_core import from_json, to_json
 from nbagent.errors import BadReplyError, ConfigError
 from nbagent.limits import MAX_JSON_DEPTH
 
-# An escaped backslash or a whole surrogate pair, which stay, or half a pair.
+# The group matches an escaped backslash or a whole surrogate pair, which stay. The rest is half a pair.
 _ESCAPES = r"(?i)(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w"
 
 
-def dumps(value: Any) -> bytes:
+def dumps(value: object) -> bytes:
     """Compact JSON. NaN becomes null, and a lone surrogate the replacement character."""
     try:
         return to_json(value, inf_nan_mode="null")
@@ -59,7 +59,7 @@ def array(items: Iterable[bytes]) -> bytes:
     return b"[%b]" % b",".join(items)
 
 
-def elements(values: list[Any]) -> bytes:
+def elements(values: Sequence[object]) -> bytes:
     """Values encoded and joined by commas, to be spliced into an array."""
     return dumps(values)[1:-1]
 

@@ -6,7 +6,7 @@ import math
 import re
 import time
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nbagent.errors import (
     AuthError,
@@ -23,7 +23,7 @@ from nbagent.wording import first
 
 _LONGEST_QUOTE = 1500
 
-# For errors inside a 200, which may have only a name.
+# An error inside a reply with status 200 may have only a name. This is the status that it stands for.
 _STATUSES = {
     "invalid_request_error": 400,
     "invalid_argument": 400,
@@ -80,7 +80,7 @@ class CannotSeeError(ProviderError):
 
 
 def classify(
-    payload: Any, advice: Advice, status: int | None = None, headers: Mapping[str, str] | None = None
+    payload: object, advice: Advice, status: int | None = None, headers: Mapping[str, str] | None = None
 ) -> ProviderError:
     """The error for a body, parsed or as text. Leave `status` out for an error that came inside a 200."""
     headers = headers or {}
@@ -113,11 +113,8 @@ def _diagnose(
         allowance = headers.get("x-ratelimit-limit-tokens-minute")
         untouched = allowance and allowance == headers.get("x-ratelimit-remaining-tokens-minute")
         if untouched or "request too large" in clues:
-            return (
-                RateLimitError,
-                False,
-                "The request is larger than a whole minute's allowance: set max_chars.",
-            )
+            way_out = "The request is larger than a whole minute's allowance: set max_chars."
+            return RateLimitError, False, way_out
         return RateLimitError, True, "Try again later, or pace requests with a RateLimiter."
     if re.search(_BAD_CALL, clues):
         return BadReplyError, True, "The model wrote a malformed reply: ask again, or use another model."
@@ -143,7 +140,7 @@ def _diagnose(
     return ProviderError, False, ""
 
 
-def _unwrap(payload: Any) -> Json:
+def _unwrap(payload: object) -> Json:
     if isinstance(payload, list) and payload:
         payload = payload[0]
     if isinstance(payload, dict):
@@ -167,7 +164,7 @@ def _status(error: Json) -> int | None:
     return next(numbers, None) or next((_STATUSES[label] for label in labels if label in _STATUSES), None)
 
 
-def _leaves(value: Any, name: str = "") -> list[tuple[str, str]]:
+def _leaves(value: object, name: str = "") -> list[tuple[str, str]]:
     """The error's scalar fields, without those that echo the model's or the person's own words."""
     if name in ("failed_generation", "input", "flagged_input"):
         return []

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from nbagent.errors import AuthError, BadReplyError, ConfigError, ProviderError
@@ -43,7 +44,10 @@ _MISSHAPEN = (TypeError, KeyError, AttributeError, IndexError, ValueError)
 
 
 class HttpModel(Described):
-    """Made by `catalog.resolve`. The environment is read at each request, and nothing from it is kept."""
+    """Made by `catalog.resolve`. The environment is read at each request, and nothing from it is kept.
+
+    `verify` is a CA file or folder, an `SSLContext` or a bool.
+    """
 
     def __init__(
         self,
@@ -88,7 +92,7 @@ class HttpModel(Described):
 
     @property
     def price(self) -> Unlisted | None:
-        """Keeps a model on Ollama's own cloud from passing for a free one."""
+        """A model on Ollama's own cloud is paid for, unlike other Ollama models."""
         return Unlisted() if self._vendor == "ollama" and "//ollama.com" in self._base() else None
 
     def describe_model(self) -> Description:
@@ -110,8 +114,6 @@ class HttpModel(Described):
 
     def wire(self, request: Request) -> Json:
         """The URL and body that would be sent, without credentials."""
-        import json
-
         endpoint, codec = self._route()
         return {"url": keys.redact(endpoint.url(codec.path)), "body": json.loads(codec.encode(request).body)}
 
@@ -139,7 +141,7 @@ class HttpModel(Described):
                     verify=self._verify,
                 )
                 if not response.is_success:
-                    raise self._refused(_error_body(transfer), response)
+                    raise self._refused(_error_body(transfer), response.status_code, response.headers)
                 for payload in payloads(transfer.chunks()):
                     try:
                         reader.read(payload)
@@ -168,17 +170,15 @@ class HttpModel(Described):
         except _MISSHAPEN as error:
             raise _misshapen(error) from None
 
-    def _refused(self, payload: Any, response: httpx.Response | None = None) -> ProviderError:
+    def _refused(
+        self, payload: object, status: int | None = None, headers: Mapping[str, str] | None = None
+    ) -> ProviderError:
         from nbagent.models.http.failures import Advice, CannotSeeError, classify
 
         missing = "Check the model's name and base_url."
         if self._vendor == "ollama":
             missing = f"Check the model's name, or run: ollama pull {self._model}"
-        advice = Advice(self._key_advice(), missing)
-        if response is None:
-            error = classify(payload, advice)
-        else:
-            error = classify(payload, advice, response.status_code, response.headers)
+        error = classify(payload, Advice(self._key_advice(), missing), status, headers)
         if isinstance(error, CannotSeeError) and self._traits.vision:
             # No table knows every model, and one picture must not make a conversation unsendable.
             self._traits = self._traits._replace(vision=False)
@@ -202,7 +202,7 @@ class HttpModel(Described):
         protocol = FORCED_PROTOCOLS.get(self._provider, self._row.protocol)
         if self._provider == "openai" and not (at_home or endpoint.host.endswith(".api.openai.com")):
             protocol = "chat"
-        # Who can read this model's signatures: the same vendor, protocol and host.
+        # A signature can be read only by the same vendor, over the same protocol, at the same host.
         signer = f"openai-{protocol}" if self._vendor == "openai" else self._vendor
         if self._vendor == "openrouter":
             signer += "/" + self._model.partition("/")[0]
@@ -270,7 +270,7 @@ class HttpModel(Described):
         if self._client is not None and (self._proxy or self._verify is not True):
             raise ConfigError("With http_client, set proxy and verify on that client instead.")
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         if self._client is not None or not isinstance(self._verify, str | bool):
             raise ConfigError(
                 f"{self.name} cannot go to another process with an http_client or an SSLContext. "
@@ -278,7 +278,7 @@ class HttpModel(Described):
             )
         return vars(self) | {"_routes": {}}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
         self._check_options()
 
@@ -299,7 +299,7 @@ def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
     return {name.lower(): value.strip() for name, value in headers.items()}
 
 
-def _error_body(transfer: Transfer) -> Any:
+def _error_body(transfer: Transfer) -> object:
     from nbagent.models.codecs.framing import payloads
 
     body = bytearray()

@@ -173,7 +173,8 @@ class Transfer:
         data = read(max_bytes, self._patience())
         # A read that did not wait may have left more behind, as TLS gives one record at a time.
         brief = _BRIEF_SECONDS[0] < time.monotonic() - started < _BRIEF_SECONDS[1]
-        self._brief_waits += brief
+        if brief:
+            self._brief_waits += 1
         self._rest = brief and self._brief_waits > _BRIEF_WAITS
         return data
 

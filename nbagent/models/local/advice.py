@@ -22,8 +22,9 @@ def not_installed(reason: str) -> str:
 
 
 def install_line() -> str:
-    """Installs the extra from where nbagent came from. No index has it, so it is never named alone."""
-    pip = "%pip" if "IPython" in sys.modules else f"{_quoted(sys.executable)} -m pip"
+    """The command that installs the extra. nbagent is on no index, so it names where nbagent came from."""
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    pip = "%pip" if "IPython" in sys.modules else f"{python} -m pip"
     return f"{pip} install {_requirement() or _libraries()}"
 
 
@@ -61,10 +62,6 @@ def _libraries() -> str:
         declared = []
     names = [line.split(";")[0].strip() for line in declared if re.search(r"extra == .local.", line)]
     return " ".join(f'"{name}"' for name in names or ["huggingface-hub", "mistralrs"])
-
-
-def _quoted(path: str) -> str:
-    return f'"{path}"' if " " in path else path
 
 
 def other_models() -> str:

@@ -30,7 +30,7 @@ def is_untrained(template: str) -> bool:
 def coached(
     request: Request, send: Callable[[Request], Events], answer: Callable[[Request], Events]
 ) -> Events:
-    """Reply to a request that leaves the choice of tool open. `answer` is `send`, without calls."""
+    """Reply to a request that leaves the choice of tool open. `answer` is like `send`, but allows no call."""
     typed = request.output_schema is not None
     with contextlib.closing(send(in_words(request))) as events:
         for event in events:
@@ -39,7 +39,8 @@ def coached(
             elif not (typed and isinstance(event, TextDelta)):
                 yield event
     calls = first.message.calls
-    if not (_repeats(calls, request.messages) if calls else typed):
+    must_ask_again = _repeats(calls, request.messages) if calls else typed
+    if not must_ask_again:
         yield first
         return
     if typed:
@@ -73,7 +74,8 @@ def _repeats(calls: tuple[ToolCall, ...], messages: list[Message]) -> bool:
 def examples() -> tuple[Message, ...]:
     """A worked conversation that goes before the real one, under a system message of its own.
 
-    So its made-up tools are never on offer, and being the same for every agent, it is read once.
+    That keeps its made-up tools from being offered. It is the same for every agent, so the engine
+    reads it only once.
     """
     tools = [
         _tool("distance", "Kilometres between two towns.", start="string", end="string"),

@@ -49,7 +49,8 @@ def _runner(path: Path, dtype: str | None, quantize: str | None) -> Any:
         if path.is_dir():
             # On a CPU, F16 reads a prompt about three times as fast as Q8_0 does, and writes six times
             # as fast as the BF16 that most weights come in. On a Mac the wheel uses the GPU.
-            usual = "Auto" if sys.platform == "darwin" else "F32" if quantize else "F16"
+            on_cpu = "F32" if quantize else "F16"
+            usual = "Auto" if sys.platform == "darwin" else on_cpu
             which = api.Which.Plain(model_id=str(path), dtype=getattr(api.ModelDType, dtype or usual))
         else:
             tokenizer = path.with_name("tokenizer.json")
@@ -70,11 +71,11 @@ def _runner(path: Path, dtype: str | None, quantize: str | None) -> Any:
 
 
 class Engine:
-    """Loaded weights. Requests take turns, so one reply never depends on another in its batch."""
+    """Loaded weights. Requests run one at a time, so one reply never depends on another in its batch."""
 
     def __init__(self, runner: Any) -> None:
         self._runner = runner
-        self._turn = threading.Lock()
+        self._busy = threading.Lock()
         self.window: int = runner.max_sequence_length()
 
     def generate(self, name: str, body: Json, deadline: Deadline) -> Iterator[Event]:
@@ -130,7 +131,7 @@ class Engine:
         from mistralrs import ChatCompletionRequest
 
         try:
-            with self._turn:
+            with self._busy:
                 if stop.is_set():
                     return
                 request = ChatCompletionRequest(model="default", stream=True, **body)

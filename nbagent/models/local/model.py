@@ -75,7 +75,7 @@ class LocalModel(Described):
         return f"LocalModel({self._weights!r})"
 
     def describe_model(self) -> Description:
-        # Not its name, which changes once the default weights have loaded. In a replay they never do.
+        # The name is left out: it changes once the default weights load, which in a replay they never do.
         identity = ("local", self._weights, self._dtype, self._quantize, self.window)
         aliases: tuple[str, ...] = ("local", f"local:{DEFAULT_WEIGHTS}", f"local:{FALLBACK_WEIGHTS}")
         if self._weights:

@@ -31,8 +31,7 @@ def on_disk(weights: str) -> Path | None:
     """The folder or GGUF file, if it is all here. Never uses the network."""
     path = Path(os.path.expanduser(weights))
     if os.path.exists(path):
-        lack = _lack(path)
-        if lack:
+        if lack := _lack(path):
             raise ModelUnavailableError(
                 f"{weights} {lack}. Name a .gguf file, or a folder with config.json, tokenizer.json "
                 "and .safetensors files."
@@ -109,22 +108,21 @@ def _listing(repo: str, gguf: str | None) -> dict[str, int]:
     if gguf in sizes:
         return {gguf: sizes[gguf]}
     needed = {file: size for file, size in sizes.items() if _NEEDED.fullmatch(file)}
-    if not gguf and {"config.json", "tokenizer.json"} <= needed.keys() and any(map(_is_tensors, needed)):
+    has_tensors = any(file.endswith(".safetensors") for file in needed)
+    if not gguf and {"config.json", "tokenizer.json"} <= needed.keys() and has_tensors:
         return needed
     choices = [file for file in sizes if file.endswith(".gguf")]
     hint = f" Name one of its files, such as local:{repo}/{choices[0]}." if choices else ""
     raise HubError(f"{repo} has no {gguf or 'safetensors weights with a tokenizer.json'}.{hint}")
 
 
-def _is_tensors(file: str) -> bool:
-    return file.endswith(".safetensors")
-
-
 def _reason(error: Exception) -> str:
     status = getattr(getattr(error, "response", None), "status_code", None)
     if status in (401, 403, 404):
         return f"it answered {status}, so the name is wrong or access is closed"
-    return f"it answered {status}" if status else str(error).strip().split("\n")[0].rstrip(".") or repr(error)
+    if status:
+        return f"it answered {status}"
+    return str(error).strip().split("\n")[0].rstrip(".") or repr(error)
 
 
 def _lack(path: Path) -> str:

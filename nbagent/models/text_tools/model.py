@@ -29,11 +29,8 @@ class TextTools(Wrapper):
         if hasattr(self.model, "wire"):
             sent: Json = self.model.wire(rewritten)
             return sent
-        sent = {
-            "messages": [
-                {"role": message.role, "content": message.as_sent().text} for message in rewritten.messages
-            ]
-        }
+        messages = [{"role": each.role, "content": each.as_sent().text} for each in rewritten.messages]
+        sent = {"messages": messages}
         return {**sent, "output_schema": rewritten.output_schema} if rewritten.output_schema else sent
 
     def stream(self, request: Request) -> Iterator[Event]:
@@ -91,7 +88,7 @@ class TextTools(Wrapper):
         )
 
     def _listen(self, rewritten: Request, request: Request) -> Generator[Event, None, tuple[Reply, int]]:
-        """Pass on all but a call's text. Returns the reply, and how much of its text was shown."""
+        """Pass on every event except a call's text. Returns the reply, and how much of its text was shown."""
         request.deadline.check()
         reader, shown, reply = _reader(request), 0, None
         with streaming(self.model, rewritten) as events:
@@ -111,11 +108,8 @@ class TextTools(Wrapper):
 
 
 def _reader(request: Request) -> Reader:
-    return Reader(
-        [tool.name for tool in request.tools],
-        prompt.name_key(request),
-        typed=request.output_schema is not None,
-    )
+    names = [tool.name for tool in request.tools]
+    return Reader(names, prompt.name_key(request), typed=request.output_schema is not None)
 
 
 def _read(reply: Reply, request: Request) -> Parsed:

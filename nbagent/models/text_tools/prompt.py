@@ -75,7 +75,7 @@ def _describe(tool: ToolSpec) -> str:
     return f"- {tool.name}({', '.join(parameters)}): {tool.description}{''.join(notes)}"
 
 
-def _is_plain(field: Any) -> bool:
+def _is_plain(field: object) -> bool:
     return (
         isinstance(field, dict)
         and field.keys() <= _PLAIN_KEYWORDS
@@ -127,7 +127,7 @@ def _result(result: ToolResult) -> str:
     return f"{'Error from' if result.is_error else 'Result of'} {result.name}: {result.text}"
 
 
-def _json(value: Any) -> str:
+def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
