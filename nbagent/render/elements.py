@@ -148,6 +148,10 @@ def code_box(body: str, *, scroll: bool = False) -> str:
     return f'<pre style="{style}">\n{body}</pre>'
 
 
+def bold_row(cells: Iterable[str]) -> list[str]:
+    return [Html(f"<b>{escape(cell)}</b>") for cell in cells]
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, right: Iterable[int] = ()) -> str:
     """Cells are escaped unless they are `Html`. `right` holds the indexes of columns that align right."""
     flush_right = set(right)

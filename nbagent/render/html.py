@@ -64,15 +64,12 @@ class Steps:
         self._total = MAX_TOTAL_CHARS
 
     def run(self, result: RunResult, *, answer: bool = True) -> str:
-        items = outline(result)
-        if not answer:
-            items = [item for item in items if not (isinstance(item, Prose) and item.final)]
-        head, middle, tail = fold(items)
+        head, middle, tail = fold(outline(result, answer=answer))
         typed = result.output is not None and not isinstance(result.output, str)
         # The latest steps matter most, so they have the first claim on the room.
         drawn = [self.item(item, typed=typed) for item in reversed(head + tail)][::-1]
         if middle:
-            failed = sum(isinstance(item, ToolRecord) and item.is_error for item in middle)
+            failed = sum(1 for item in middle if isinstance(item, ToolRecord) and item.is_error)
             count = plural(len(middle), "more step") + (f", {failed:,} of them failed" if failed else "")
             drawn.insert(len(head), remark(f"… {count}. The result's steps has them all."))
         return "".join(drawn)

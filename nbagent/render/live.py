@@ -10,7 +10,7 @@ from nbagent.render.formats import duration, one_line
 from nbagent.render.html import Steps
 from nbagent.render.markdown import markdown
 from nbagent.render.outline import Item, Summary, turn_items
-from nbagent.results import ToolRecord
+from nbagent.results import Note, ToolRecord
 from nbagent.wording import plural
 
 # More finished blocks than this between two redraws go by too fast to read.
@@ -30,13 +30,11 @@ class Block:
 
 
 class Fixed(Block):
-    def __init__(self, content: Item | str) -> None:
-        self.content = content
+    def __init__(self, item: Item) -> None:
+        self.item = item
 
     def html(self) -> str:
-        if isinstance(self.content, str):
-            return remark(self.content)
-        return Steps().item(self.content)
+        return Steps().item(self.item)
 
 
 class Words(Block):
@@ -76,7 +74,7 @@ class Call(Block):
 
 
 class Timeline:
-    """Takes a run's events. `take` gives the blocks that may need drawing, and forgets finished ones."""
+    """Turns a run's events into blocks. `take` gives those that may need drawing, and drops finished ones."""
 
     def __init__(self) -> None:
         self.status = ""
@@ -127,7 +125,7 @@ class Timeline:
         new = [block for block in blocks if block.done and not block.seen]
         if len(new) > MAX_NEW_BLOCKS:
             skipped = set(new[: -MAX_NEW_BLOCKS // 2])
-            blocks.insert(blocks.index(new[0]), Fixed(f"… {plural(len(skipped), 'more step')}"))
+            blocks.insert(blocks.index(new[0]), Fixed(Note(f"… {plural(len(skipped), 'more step')}")))
             blocks = [block for block in blocks if block not in skipped]
         for block in blocks:
             block.seen = True

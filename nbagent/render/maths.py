@@ -83,7 +83,7 @@ def inline_rule(state: StateInline, silent: bool) -> bool:
     return True
 
 
-def _is_formula(opener: str, tex: str, following: str) -> bool:
+def _is_formula(opener: str, tex: str, next_character: str) -> bool:
     if not tex.strip() or "`" in tex:
         return False
     if opener == "\\[":
@@ -93,8 +93,10 @@ def _is_formula(opener: str, tex: str, following: str) -> bool:
         return True
     if tex[0].isspace() or tex[-1].isspace():
         # "$ x^2 $" is a formula, but "5 $ or 6 $" is not.
-        return tex[0] == tex[-1] == " " and any(sign in tex for sign in "\\^") and not following.isdigit()
-    opens_another = following.isdigit() or (following.isalpha() and tex[-1] in "/-:,;._")
+        return (
+            tex[0] == tex[-1] == " " and any(sign in tex for sign in "\\^") and not next_character.isdigit()
+        )
+    opens_another = next_character.isdigit() or (next_character.isalpha() and tex[-1] in "/-:,;._")
     return not opens_another and not _PRICE_THEN_WORD.match(tex[:200])
 
 
@@ -113,14 +115,8 @@ def block_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         closer, trim = _CLOSERS[first[:2]], 2
     else:
         return False
-    last = next(
-        (
-            n
-            for n in range(start, min(end, start + MAX_LINES))
-            if closer in (line(n) if n > start else first[trim:])
-        ),
-        None,
-    )
+    numbers = range(start + 1 if trim else start, min(end, start + MAX_LINES))  # An opening $$ is no closer.
+    last = next((number for number in numbers if closer in line(number)), None)
     if last is None or not line(last).endswith(closer):
         return False
     tex = "\n".join(map(line, range(start, last + 1)))

@@ -33,8 +33,8 @@ class Summary:
 Item: TypeAlias = Prose | Summary | Reasoning | Opaque | Note | ToolRecord
 
 
-def outline(result: RunResult) -> list[Item]:
-    """The items of a run. Of the model's words, a private run keeps only the answer."""
+def outline(result: RunResult, *, answer: bool = True) -> list[Item]:
+    """The items of a run, with or without its answer. A private run shows none of the model's other words."""
     result = DISPLAY.result(result)
     items: list[Item] = []
     for step in result.steps:
@@ -42,7 +42,11 @@ def outline(result: RunResult) -> list[Item]:
             items += turn_items(step)
         else:
             items.append(step)
-    return _with_answer(items, result.text)
+    return [item for item in _with_answer(items, result.text) if answer or not _is_answer(item)]
+
+
+def _is_answer(item: Item) -> bool:
+    return isinstance(item, Prose) and item.final
 
 
 def turn_items(turn: Turn) -> Iterator[Item]:
@@ -80,7 +84,7 @@ def _with_answer(items: list[Item], answer: str) -> list[Item]:
 
 def fold(items: list[Item]) -> tuple[list[Item], list[Item], list[Item]]:
     """Split into a head, a middle that is too much to show, and a tail that holds the whole answer."""
-    answer = next((i for i, item in enumerate(items) if isinstance(item, Prose) and item.final), len(items))
+    answer = next((i for i, item in enumerate(items) if _is_answer(item)), len(items))
     tail = min(answer, len(items) - KEPT_AT_EACH_END)
     if tail <= KEPT_AT_EACH_END + 10:
         return items, [], []

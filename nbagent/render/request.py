@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import difflib
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nbagent.errors import AgentError
 from nbagent.messages import (
@@ -48,7 +48,7 @@ class SentRequest(NamedTuple):
 def view(
     title: str, model: Model, request: Request, previous: SentRequest | None, remarks: Sequence[str] = ()
 ) -> View:
-    """Its size is bounded, however large the request is. Of a private one, it shows only the sizes."""
+    """Show a request, in bounded space however large it is. Of a private one, show only the sizes."""
     rows = parts(request)
     head = "\n".join([title, *remarks, formats.text_table(_HEADERS, rows, right=(1, 2)), _ESTIMATE])
     html = f"<div><b>{elements.escape(title)}</b></div>" + "".join(map(elements.remark, remarks))
@@ -109,9 +109,10 @@ def steady_name(model: Model) -> str:
 
 
 def _speaker(message: Message) -> str:
-    for result in message.results:
-        return f"{'error from' if result.is_error else 'result of'} {one_line(result.name)}"
-    return message.role
+    if not message.results:
+        return message.role
+    result = message.results[0]
+    return f"{'error from' if result.is_error else 'result of'} {one_line(result.name)}"
 
 
 def _content(message: Message) -> Iterator[str]:
@@ -140,7 +141,7 @@ def _changes(previous: SentRequest | None, lines: list[str]) -> tuple[str, str]:
     diff = _diff(outline(previous.model, previous.request), lines)
     if not diff:
         return f"Its text is the same as that of request {previous.number}.", ""
-    added, removed = (sum(line.startswith(mark) for line in diff) for mark in "+-")
+    added, removed = (sum(1 for line in diff if line.startswith(mark)) for mark in "+-")
     summary = f"Since request {previous.number}: {plural(added, 'line')} added, {removed:,} removed"
     return summary, _bounded(diff)
 
@@ -185,8 +186,8 @@ def _exact(model: Model, request: Request) -> tuple[str, str]:
     return clip(text, MAX_WIRE_CHARS), about
 
 
-def _neutral(request: Request) -> dict[str, Any]:
-    def part(each: Any) -> Any:
+def _neutral(request: Request) -> dict[str, object]:
+    def part(each: object) -> object:
         if isinstance(each, tuple):
             return [part(item) for item in each]
         if not isinstance(each, Part):
@@ -205,7 +206,7 @@ def _neutral(request: Request) -> dict[str, Any]:
     }
 
 
-def _shortened(value: Any, cuts: list[str]) -> Any:
+def _shortened(value: object, cuts: list[str]) -> object:
     """JSON data with keys masked, and long strings and lists cut. `cuts` collects the marks."""
     if isinstance(value, dict):
         return {name: _shortened(item, cuts) for name, item in value.items()}
@@ -230,7 +231,7 @@ def _size_table(rows: list[tuple[str, str, str]]) -> str:
         style = f"height:8px;width:{int(share[:-1]) * 1.6:.0f}px;background-color:rgba({colour},0.6)"
         return elements.Html(f'<div style="{style}"></div>')
 
-    total = [elements.Html(f"<b>{elements.escape(cell)}</b>") for cell in (*rows[-1], "")]
+    total = elements.bold_row((*rows[-1], ""))
     return elements.table((*_HEADERS, ""), [*((*row, bar(row[2])) for row in rows[:-1]), total], right=(1, 2))
 
 

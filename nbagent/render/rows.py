@@ -79,7 +79,7 @@ def tool_row(record: ToolRecord, *, nested: str = "", room: int = MAX_DISPLAY_CH
 
 
 def running_row(record: ToolRecord, *, progress: str = "", nested: str = "") -> str:
-    """A call in progress, open on its latest news. An update would close what a person had opened."""
+    """A call in progress. It is drawn open when it has news, since each redraw undoes a person's click."""
     news = indented(nested) if nested else ""
     if record.withheld:
         return card(_heading(record), news or remark(_PRIVATE), open=bool(news))
@@ -131,7 +131,9 @@ def argument_list(args: Json, limit: int) -> str:
         text = formats.value(item)
         text = clip(formats.value(item, indent=2) if 80 < len(text) <= MAX_SECTION_CHARS else text, limit)
         short.append(f'<span style="color:rgb({COLOURS["blue"]})">{literal(name)}</span> = {literal(text)}')
-    return (label("Arguments") + code_box("\n".join(short), scroll=True) if short else "") + "".join(long)
+    if short:
+        long.insert(0, label("Arguments") + code_box("\n".join(short), scroll=True))
+    return "".join(long)
 
 
 def _arguments(record: ToolRecord) -> str:

@@ -27,7 +27,7 @@ def transcript(result: RunResult) -> str:
 
     Whatever is cut for length leaves a digest, so that a change in it still shows.
     """
-    return "\n".join(filter(None, [_steps(result), _steady(ending(result))]))
+    return "\n".join(filter(None, [_steps(result), _without_addresses(ending(result))]))
 
 
 def ending(result: RunResult) -> str:
@@ -64,20 +64,18 @@ def result_line(record: ToolRecord) -> str:
 
 
 def _steps(result: RunResult, *, answer: bool = True) -> str:
-    # What varies goes first, so that it cannot move the place where a long trace is folded.
-    items = [item for item in outline(result) if _is_steady(item, answer)]
+    # What varies between runs is dropped before folding, so that it cannot move the fold.
+    items = [item for item in outline(result, answer=answer) if _is_steady(item)]
     head, middle, tail = ([_item(item) for item in part] for part in fold(items))
     if middle:
         head.append(f"… {plural(len(middle), 'more step')}, {digest(''.join(middle))}")
     return "\n".join(head + tail)
 
 
-def _is_steady(item: Item, answer: bool) -> bool:
+def _is_steady(item: Item) -> bool:
     if isinstance(item, Note):
         return item.stable
-    if isinstance(item, Prose):
-        return answer or not item.final
-    return isinstance(item, ToolRecord | Opaque)
+    return isinstance(item, Prose | ToolRecord | Opaque)
 
 
 def _item(item: Item) -> str:
@@ -93,7 +91,7 @@ def _item(item: Item) -> str:
     if isinstance(item, Note):
         return _hang("· ", cut(item.text, MAX_PROSE_CHARS))
     if isinstance(item, Prose) and item.final:
-        return _steady(visible(item.text))
+        return _without_addresses(visible(item.text))
     return visible(cut(item.text, MAX_PROSE_CHARS))
 
 
@@ -101,13 +99,13 @@ def _hang(mark: str, text: str) -> str:
     return mark + visible(text).rstrip().replace("\n", "\n  ")
 
 
-def _steady(text: str) -> str:
+def _without_addresses(text: str) -> str:
     return _ADDRESS.sub("0x…", text) if " at 0x" in text else text
 
 
 def cut(text: str, limit: int) -> str:
     """The start of a long text, with a digest of all of it, so that nbval still sees any change."""
-    text = _steady(text)
+    text = _without_addresses(text)
     if len(text) <= limit:
         return text
     return f"{text[:limit]}… [{plural(len(text), 'character')}, {digest(text)}]"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from nbagent.render import formats
-from nbagent.render.elements import Html, badge, details, escape, label, remark, table
+from nbagent.render.elements import badge, bold_row, details, escape, label, remark, table
 from nbagent.render.formats import duration, number, one_line, text_table
 from nbagent.render.outputs import View
 from nbagent.results import RunResult, Turn
@@ -66,12 +66,12 @@ def _facts(result: RunResult) -> list[str]:
 
 def _marks(result: RunResult) -> list[str]:
     requests = result.requests
-    replayed = sum(turn.replayed for turn in requests)
+    replayed = sum(1 for turn in requests if turn.replayed)
     marks = ["private"] if result.private else []
-    if replayed:
-        marks.append(
-            "replayed" if replayed == len(requests) else f"{replayed:,} of {len(requests):,} replayed"
-        )
+    if 0 < replayed < len(requests):
+        marks.append(f"{replayed:,} of {len(requests):,} replayed")
+    elif replayed:
+        marks.append("replayed")
     return marks
 
 
@@ -100,11 +100,11 @@ def _by_turn(result: RunResult) -> str:
     else:
         rows = list(map(single, range(count)))
     if replayed := [turn for turn in requests if turn.replayed]:
-        rows.append(_bold(line("Replayed", replayed)))
+        rows.append(bold_row(line("Replayed", replayed)))
         if len(replayed) < count:
-            rows.append(_bold(line("Spent", [turn for turn in requests if not turn.replayed])))
+            rows.append(bold_row(line("Spent", [turn for turn in requests if not turn.replayed])))
     elif count > 1:
-        rows.append(_bold(line("Total", requests)))
+        rows.append(bold_row(line("Total", requests)))
     headers = ["Turn", "Model", *counters, "Cost", "Time"]
     return table(headers, rows, right=range(2, len(headers)))
 
@@ -135,12 +135,12 @@ def totals(rows: Iterable[tuple[str, str | None, str | None, Usage, bool, int]])
         headers = [title, "Turns", *counters, *money]
         lines = [_total(name, group, counters, replays) for name, group in named]
         right = range(1, len(headers))
-        # Whether a cache was hit depends on when a notebook is run.
+        # The text leaves out costs and cache counts, which depend on when a notebook is run.
         steady = [headers.index(header) for header in (title, "Turns", *_ALWAYS)]
         picked = [[line[index] for index in steady] for line in (headers, *lines)]
         text.append(text_table(picked[0], picked[1:], right=right))
         terminal.append(text_table(headers, lines, right=right))
-        shown = [*lines[: len(groups)], *map(_bold, lines[len(groups) :])]
+        shown = [*lines[: len(groups)], *map(bold_row, lines[len(groups) :])]
         html.append(label(f"By {title.lower()}") + table(headers, shown, right=right))
     return View("\n\n".join(text), "".join(html), "\n\n".join(terminal))
 
@@ -162,7 +162,3 @@ def _counters(total: Usage) -> list[str]:
 
 def _counts(usage: Usage, counters: list[str]) -> list[str]:
     return [number(getattr(usage, _COUNTERS[header])) for header in counters]
-
-
-def _bold(line: Sequence[str]) -> list[str]:
-    return [Html(f"<b>{escape(cell)}</b>") for cell in line]

@@ -43,7 +43,7 @@ def _compare(
 
 
 def _is_ours(output: Any) -> bool:
-    """Some front ends save an output without its metadata."""
+    """Whether nbagent wrote this output. Some front ends drop the metadata, so the HTML is checked too."""
     html = output.get("data", {}).get("text/html", "")
     return "nbagent" in output.get("metadata", {}) or html.startswith('<div class="nbagent ')
 

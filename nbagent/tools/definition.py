@@ -62,13 +62,12 @@ class Tool:
         if not callable(function):
             raise ToolDefinitionError(f"A tool must be a function, not a {type(function).__name__}.")
         target = innermost(function)[0]
-        carriers = (type(target).__call__, target, function)
-        options = {**{k: v for each in carriers for k, v in getattr(each, _MARK, {}).items()}, **options}
+        for marked in (function, target, type(target).__call__):  # The outermost `@tool` wins.
+            options = {**getattr(marked, _MARK, {}), **options}
         name = options.pop("name", None) or _name_of(function, target)
         signature = FunctionSignature(function, name)
-        return cls(
-            name, options.pop("description", None) or signature.description, function, signature, **options
-        )
+        description = options.pop("description", None) or signature.description
+        return cls(name, description, function, signature, **options)
 
     @classmethod
     def from_schema(
@@ -155,26 +154,27 @@ def built_in(function: Callable[..., Any], **options: Any) -> Tool:
     return made
 
 
-def is_marked(function: Any) -> bool:
+def is_marked(function: object) -> bool:
     """Whether `@tool` was put on it."""
     return hasattr(function, _MARK)
 
 
-def is_async(function: Any) -> bool:
+def is_async(function: object) -> bool:
     target = innermost(function)[0]
     return inspect.iscoroutinefunction(target) or inspect.iscoroutinefunction(type(target).__call__)
 
 
 def _markable(function: Any) -> Any:
-    """A stand-in to carry the options: methods take no attributes, and a marked function keeps its own."""
+    """A wrapper to put the options on, since a method cannot hold them and a marked function has its own."""
     stand_in = functools.partial(function)
-    vars(stand_in).update(
-        getattr(function, "__dict__", {}) if isinstance(function, functools.partial) else {}
-    )
+    if isinstance(function, functools.partial):
+        vars(stand_in).update(vars(function))
     vars(stand_in).update(__name__=_name_of(function, innermost(function)[0]), __doc__=function.__doc__)
     return stand_in
 
 
-def _name_of(function: Any, target: Any) -> str:
+def _name_of(function: object, target: object) -> str:
     name: str = getattr(function, "__name__", None) or getattr(target, "__name__", "__call__")
-    return type(getattr(target, "__self__", target)).__name__ if name == "__call__" else name
+    if name == "__call__":  # A callable object goes by the name of its class.
+        return type(getattr(target, "__self__", target)).__name__
+    return name

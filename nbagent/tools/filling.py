@@ -11,12 +11,14 @@ from typing import Any
 from nbagent.errors import ConfigError, did_you_mean
 from nbagent.messages import Image
 from nbagent.results import Note
+from nbagent.tools.objects import IPYTHON_NAMES
 from nbagent.tools.previews import Presented, kind_of, present, user_variables
 
 _PREVIEW_CHARS = 8000
 
 _NAME = r"[^\W\d]\w*"
 _STEP = rf"""\.{_NAME}|\[(?:-?\d{{1,18}}|'[^'\n]*'|"[^"\n]*"|{_NAME}(?:[ -]\w+)*)\]"""
+_PLACEHOLDER = rf"\{{(?P<name>{_NAME})(?P<steps>(?:{_STEP})*)\}}"
 _GROUP = r"\{[^{}\n]*+\}"
 for _ in range(5):  # `re` cannot recurse, and formulas seldom nest deeper.
     _GROUP = rf"\{{(?:[^{{}}\n]|{_GROUP})*+\}}"
@@ -40,11 +42,8 @@ _AS_TYPED = (
     r"\\\{",
     r"\{\{[^{}\n]*\}\}",
 )
-_TOKEN = re.compile(
-    "|".join([*_AS_TYPED, rf"\{{(?P<name>{_NAME})(?P<steps>(?:{_STEP})*)\}}"]),
-    re.MULTILINE,
-)
-_IPYTHONS_OWN = re.compile(r"In|Out|exit|quit|open|get_ipython|_+|_i+|_i?\d+|_[iod]h|__\w+__")
+_TOKEN = re.compile("|".join([*_AS_TYPED, _PLACEHOLDER]), re.MULTILINE)
+_IPYTHONS_OWN = re.compile("|".join([*IPYTHON_NAMES, r"_+|_i+|_i?\d+|_[iod]h|__\w+__"]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +79,7 @@ def fill(prompt: str, namespace: Mapping[str, Any], *, schemas_only: bool = Fals
             try:
                 value = _look_up(match["name"], match["steps"], namespace)
             except _Unfilled as reason:
-                if not prompt.endswith("$", 0, match.start()):  # ${HOME} is a shell's, not a slip.
+                if not prompt.endswith("$", 0, match.start()):  # ${HOME} is meant for a shell.
                     unfilled[typed] = str(reason)
                 return typed
             shown[typed], kinds[typed] = _shown(value, typed, schemas_only), kind_of(value)
@@ -94,15 +93,15 @@ def fill(prompt: str, namespace: Mapping[str, Any], *, schemas_only: bool = Fals
 
 def value_of(placeholder: str, namespace: Mapping[str, Any]) -> Any:
     """The object that one placeholder names. Other text in braces, such as JSON, is itself."""
-    if not (match := re.fullmatch(rf"\{{({_NAME})((?:{_STEP})*)\}}", placeholder)):
+    if not (match := re.fullmatch(_PLACEHOLDER, placeholder)):
         return placeholder
     try:
-        return _look_up(match[1], match[2], namespace)
+        return _look_up(match["name"], match["steps"], namespace)
     except _Unfilled as reason:
         raise ConfigError(f"{placeholder} cannot be filled in: {reason}") from None
 
 
-def _shown(value: Any, typed: str, schemas_only: bool) -> Presented:
+def _shown(value: object, typed: str, schemas_only: bool) -> Presented:
     if isinstance(value, str):
         return present(value, max_chars=len(value))
     if value is None or isinstance(value, bool):

@@ -16,7 +16,7 @@ from nbagent.messages import Json
 HANDLE = re.compile(r"@result_\d+")
 _MOST_OFFERED = 100
 _SEQUENCES = (list, collections.abc.Sequence, collections.abc.Iterable, collections.abc.Collection)
-_IPYTHON_NAMES = frozenset({"In", "Out", "exit", "quit", "get_ipython", "open"})
+IPYTHON_NAMES = frozenset({"In", "Out", "exit", "quit", "get_ipython", "open"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +28,7 @@ class Scope:
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
         for name, value in list(self.variables.items()):
-            if isinstance(name, str) and not name.startswith("_") and name not in _IPYTHON_NAMES:
+            if isinstance(name, str) and not name.startswith("_") and name not in IPYTHON_NAMES:
                 yield name, value
         yield from self.handles.items()
 
@@ -47,7 +47,7 @@ class LiveType:
 
     @classmethod
     def of(cls, hint: Any) -> LiveType | None:
-        """`None` if no object could be told to be of this type."""
+        """Gives `None` if the hint does not come down to classes that an object can be checked against."""
         members = [member for member in alternatives(hint) if member is not types.NoneType]
         many = len(members) == 1 and typing.get_origin(members[0]) in _SEQUENCES
         if many:
@@ -59,7 +59,7 @@ class LiveType:
     def label(self) -> str:
         return " or ".join(each.__name__ for each in self.classes)
 
-    def accepts(self, value: Any) -> bool:
+    def accepts(self, value: object) -> bool:
         return any(_is_instance(value, each) for each in self.classes)
 
     def offered(self, scope: Scope) -> dict[str, Any]:
@@ -71,10 +71,14 @@ class LiveType:
         if 0 < len(names) <= _MOST_OFFERED:
             one["enum"] = names
         what = "Names of variables or handles" if self.many else "The name of a variable or handle"
-        text = f"{description} {what} of type {self.label}.{'' if names else ' There is none yet.'}".strip()
-        return {**({"type": "array", "items": one} if self.many else one), "description": text}
+        text = f"{description} {what} of type {self.label}.".strip()
+        if not names:
+            text += " There is none yet."
+        if self.many:
+            return {"type": "array", "items": one, "description": text}
+        return {**one, "description": text}
 
-    def resolve(self, given: Any, scope: Scope) -> Any:
+    def resolve(self, given: object, scope: Scope) -> Any:
         """The object or objects that `given` names, uncopied."""
         offered = self.offered(scope)
         if self.many and isinstance(given, list):
@@ -82,11 +86,11 @@ class LiveType:
         found = self._one(given, offered, scope)
         return [found] if self.many else found
 
-    def _one(self, name: Any, offered: dict[str, Any], scope: Scope) -> Any:
+    def _one(self, name: object, offered: dict[str, Any], scope: Scope) -> Any:
         if isinstance(name, str) and name in offered:
             return offered[name]
         if isinstance(name, str) and HANDLE.fullmatch(name):
-            scope.held(name)
+            scope.held(name)  # Raises a more helpful error if the object has been dropped.
         choices = ", ".join(sorted(offered)[:_MOST_OFFERED])
         way_out = f"Pass one of: {choices}" if choices else "No variable or handle holds one yet"
         near = did_you_mean(name, offered) if isinstance(name, str) else ""
@@ -105,7 +109,7 @@ def alternatives(hint: Any) -> list[Any]:
     return alternatives(hint.__supertype__) if isinstance(hint, typing.NewType) else [hint]
 
 
-def _is_instance(value: Any, wanted: type) -> bool:
+def _is_instance(value: object, wanted: type) -> bool:
     # Running a class's cell again makes a new class, which the objects made earlier should still fit.
     label = (wanted.__module__, wanted.__qualname__)
     if any((base.__module__, base.__qualname__) == label for base in type(value).__mro__):

@@ -59,10 +59,12 @@ class OutputType:
 
 def _json_in(text: str) -> Any:
     """The text as JSON; failing that, its fenced block, or what lies between its outer brackets."""
-    fenced = _FENCED.search(text)
+    candidates = [text]
+    if fenced := _FENCED.search(text):
+        candidates.append(fenced[1])
     outer = sorted((text.find(left), text.rfind(right) + 1) for left, right in ("{}", "[]") if left in text)
-    reason = ""
-    for candidate in (text, *([fenced[1]] if fenced else []), *(text[start:end] for start, end in outer[:1])):
+    candidates += [text[start:end] for start, end in outer[:1]]
+    for candidate in candidates:
         try:
             return json.loads(candidate)
         except (ValueError, RecursionError) as error:

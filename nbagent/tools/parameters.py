@@ -21,9 +21,8 @@ _PLAIN = {int: "integer", float: "number", str: "string", bool: "boolean"}
 
 @dataclass(slots=True)
 class Parameter:
-    """`validator` checks JSON, and `live` takes objects by name. A union may have both."""
+    """`validator` checks a JSON argument, and `live` one that names an object. A union may need both."""
 
-    name: str
     hint: Any
     default: Any
     description: str
@@ -31,23 +30,24 @@ class Parameter:
     live: LiveType | None = None
 
     @classmethod
-    def of(cls, name: str, hint: Any, default: Any, description: str) -> Parameter | None:
-        """`None` if the hint fits neither JSON nor any object."""
+    def of(cls, hint: Any, default: Any, description: str) -> Parameter | None:
+        """Gives `None` if the hint fits neither JSON nor any object."""
         if type(default).__name__ == "FieldInfo":
             hint = typing.Annotated[Any if hint is EMPTY else hint, default]
             default = EMPTY if default.is_required() else default.get_default(call_default_factory=True)
         notes = (getattr(note, "description", note) for note in getattr(hint, "__metadata__", ()))
         description = next((note for note in notes if isinstance(note, str)), description)
-        parameter = cls(name, hint, default, description)
-        if hint in (EMPTY, Any, object) or (validator := _validator(hint)) is not None:
-            parameter.validator = None if hint in (EMPTY, Any, object) else validator
-            return parameter
+        if hint in (EMPTY, Any, object):
+            return cls(hint, default, description)
+        if (validator := _validator(hint)) is not None:
+            return cls(hint, default, description, validator)
         plain = [member for member in alternatives(hint) if _validator(member) is not None]
         objects = [member for member in alternatives(hint) if member not in plain]
         if plain and plain != [types.NoneType]:
-            parameter.validator = _validator(typing.Union[tuple(plain)])  # noqa: UP007
-        parameter.live = LiveType.of(typing.Union[tuple(objects)]) if objects else None  # noqa: UP007
-        return parameter if parameter.live else None
+            validator = _validator(typing.Union[tuple(plain)])  # noqa: UP007
+        if objects and (live := LiveType.of(typing.Union[tuple(objects)])):  # noqa: UP007
+            return cls(hint, default, description, validator, live)
+        return None
 
     @property
     def adapter(self) -> Any:
@@ -55,16 +55,16 @@ class Parameter:
         return self.validator if hasattr(self.validator, "json_schema") else None
 
     def schema(self, generated: Json | None, scope: Scope) -> Json:
-        """`generated` is the adapter's schema."""
+        """This parameter's JSON schema. `generated` is what pydantic made from `adapter`, if anything."""
+        if self.live and self.validator is None:
+            return self.live.schema(scope, self.description)
         if generated is not None:
             schema = dict(generated)
         elif self.validator is not None:
-            schema = {"type": _PLAIN[_plain_type(self.validator)]}
+            schema = {"type": next(_PLAIN[kind] for kind in _PLAIN if kind.__name__ == self.validator.title)}
         else:
             guess = _PLAIN.get(float if type(self.default) is int else type(self.default))
             schema = {"type": guess} if guess and self.hint is EMPTY else {}
-        if self.live and self.validator is None:
-            return self.live.schema(scope, self.description)
         if self.live:
             schema = {"anyOf": [self.live.schema(scope, ""), schema]}
         if self.description:
@@ -109,10 +109,6 @@ def explain(error: ValueError) -> str:
         return str(error)
     found = error.errors(include_url=False, include_input=False)[:10]
     return "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}".removeprefix(": ") for each in found)
-
-
-def _plain_type(validator: Any) -> type:
-    return next(kind for kind in _PLAIN if kind.__name__ == validator.title)
 
 
 def _validator(hint: Any) -> Any:

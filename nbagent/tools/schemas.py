@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 import importlib.util
 import sys
 import types
 import typing
-from collections.abc import Iterator
 from typing import Any
 
 from nbagent.messages import Json
@@ -78,32 +76,29 @@ def portable_hint(hint: Any, inside: tuple[Any, ...] = ()) -> Any:
 
 def validator_of(schema: Json) -> Any:
     """A jsonschema validator that never fetches a `$ref`."""
-    with _grammar_put_off():
-        from jsonschema import Draft202012Validator, validators
+    if "jsonschema" not in sys.modules and _IRI_GRAMMAR not in sys.modules:
+        _import_jsonschema_quickly()
+    from jsonschema import Draft202012Validator, validators
     from referencing import Registry
 
     return validators.validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
 
 
-@contextlib.contextmanager
-def _grammar_put_off() -> Iterator[None]:
+def _import_jsonschema_quickly() -> None:
     """jsonschema imports a package, installed with Jupyter, that spends seconds compiling a grammar.
 
     It gets a stand-in, which imports the real one if some other program ever checks an IRI's format.
     """
-    if (
-        "jsonschema" in sys.modules
-        or _IRI_GRAMMAR in sys.modules
-        or not importlib.util.find_spec(_IRI_GRAMMAR)
-    ):
-        yield
+    if not importlib.util.find_spec(_IRI_GRAMMAR):
         return
+
+    def is_valid_syntax(*args: object) -> object:
+        return importlib.import_module(_IRI_GRAMMAR).is_valid_syntax(*args)
+
     stand_in = types.ModuleType(_IRI_GRAMMAR)
-    vars(stand_in)["is_valid_syntax"] = lambda *args: importlib.import_module(_IRI_GRAMMAR).is_valid_syntax(
-        *args
-    )
+    vars(stand_in)["is_valid_syntax"] = is_valid_syntax
     try:
         sys.modules[_IRI_GRAMMAR] = stand_in
-        yield
+        importlib.import_module("jsonschema")
     finally:
         sys.modules.pop(_IRI_GRAMMAR, None)

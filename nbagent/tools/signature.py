@@ -18,7 +18,7 @@ from nbagent.tools.schemas import portable_hint, untitled, validator_of
 
 
 class FunctionSignature:
-    """Read from type hints and a Google, NumPy or Sphinx docstring."""
+    """A function's parameters, read from its type hints and its Google, NumPy or Sphinx docstring."""
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self._source = (function, name)
@@ -55,7 +55,7 @@ class FunctionSignature:
             if ToolContext in alternatives(hint):
                 self._contexts.append(name)
                 return
-            parameter = Parameter.of(name, portable_hint(hint), declared.default, description)
+            parameter = Parameter.of(portable_hint(hint), declared.default, description)
         except Exception as error:
             reason = str(error).partition("\n")[0].rstrip(".")
             raise ToolDefinitionError(
@@ -100,7 +100,7 @@ class FunctionSignature:
 
 
 class SchemaSignature:
-    """Given as a raw JSON schema. The function gets the arguments as keywords."""
+    """Parameters that are given as a raw JSON schema. The function gets the arguments as keywords."""
 
     live = False
 
@@ -177,10 +177,10 @@ def _read_docstring(text: str) -> tuple[str, dict[str, str]]:
         for each in parsed.params
         for name in each.arg_name.split(",")
     }
-    returns = (
-        f"\n\nReturns: {parsed.returns.description}" if parsed.returns and parsed.returns.description else ""
-    )
-    return ((parsed.description or "").strip() + returns).strip(), described
+    description = (parsed.description or "").strip()
+    if parsed.returns and parsed.returns.description:
+        description += f"\n\nReturns: {parsed.returns.description}"
+    return description.strip(), described
 
 
 def _generate(parameters: dict[str, Parameter]) -> tuple[dict[str, Json], Json]:

@@ -89,10 +89,8 @@ class Skills(Toolkit):
 
     def _known(self, name: str, error: type[Exception] = ConfigError) -> str:
         if name not in self._skills:
-            hint = (
-                did_you_mean(name, self._skills) or f" The skills are: {', '.join(self._skills) or 'none'}."
-            )
-            raise error(f"No skill named {name!r:.80}.{hint}")
+            choices = f" The skills are: {', '.join(self._skills) or 'none'}."
+            raise error(f"No skill named {name!r:.80}.{did_you_mean(name, self._skills) or choices}")
         return name
 
     def _skill(self, name: str, file: str = "", start_line: int = 1) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 from nbagent.errors import ConfigError, did_you_mean
@@ -18,7 +18,7 @@ class Toolkit:
     Where a tool of an inner toolkit clashes with another, it is offered as `<toolkit>_<tool>`.
     """
 
-    # A subclass that does nothing but keep its members current says so, and is exported as their list.
+    # True of a subclass that only keeps its members up to date. An export writes it as a list of them.
     stands_for_its_members = False
 
     def __init__(self, tools: Iterable[Any] = (), *, name: str = "", prompt: str = "") -> None:
@@ -73,7 +73,7 @@ class Toolkit:
         for kit in self._kits:
             for each in kit:
                 if tools.get(each.name, each) is not each:
-                    each = self._apart(each, kit, tools)
+                    each = self._prefixed(each, kit, tools)
                 tools[each.name] = each
         return tools
 
@@ -82,12 +82,9 @@ class Toolkit:
         inner = [prompt for kit in self._kits for prompt in kit.prompts()]
         return [self.prompt, *inner] if self.prompt else inner
 
-    def _apart(self, clashing: Tool, kit: Toolkit, taken: dict[str, Tool]) -> Tool:
+    def _prefixed(self, clashing: Tool, kit: Toolkit, taken: dict[str, Tool]) -> Tool:
         prefix = re.sub(r"^(?=\d)|[^A-Za-z0-9_]", "_", kit.name or "kit")
-        name, count = f"{prefix}_{clashing.name}"[:64], 1
-        while name in taken:
-            count += 1
-            name = f"{prefix}_{clashing.name}"[:58] + f"_{count}"
+        name = unused_name(f"{prefix}_{clashing.name}", taken)
         if (clashing, name) not in self._renamed:
             self._renamed[clashing, name] = clashing.renamed(name)
         return self._renamed[clashing, name]
@@ -110,6 +107,15 @@ class Toolkit:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({list(self.by_name())})"
+
+
+def unused_name(wanted: str, taken: Container[str]) -> str:
+    """The wanted name, cut to the length that providers take, and numbered if it is taken."""
+    name, count = wanted[:64], 1
+    while name in taken:
+        count += 1
+        name = f"{wanted[:58]}_{count}"
+    return name
 
 
 def _member(item: Any) -> Tool | Toolkit:

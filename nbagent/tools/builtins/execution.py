@@ -13,7 +13,7 @@ import linecache
 import sys
 import tokenize
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nbagent.errors import ToolError
@@ -61,9 +61,10 @@ def python(*, max_chars: int = PAGE_CHARS, approve: Guard = True) -> Tool:
             report = _traceback(error, context.schemas_only)
             raise ToolError(_joined(_shown(output, context), cap(report, max_chars // 2))) from None
         printed = _shown(output, context)
-        if value is None or not printed:
-            # The object itself, so that a table gets its preview and its handle.
-            return (printed or "(no output)") if value is None else value
+        if value is None:
+            return printed or "(no output)"
+        if not printed:
+            return value  # The object itself, so that a table gets its preview and its handle.
         last = present(value, max_chars=max_chars // 2, schemas_only=context.schemas_only)
         text = _joined(printed, last.text)
         return [text, *last.images] if last.images else text
@@ -123,14 +124,11 @@ def _execute(source: str, filename: str, namespace: dict[str, Any]) -> Any:
 def _keep_alive(tree: ast.Module, namespace: dict[str, Any]) -> None:
     """Models end scripts with `exit()`, which would shut the kernel down. Make it `sys.exit()`."""
     for node in ast.walk(tree):
-        if (
-            isinstance(node, ast.Call)
-            and isinstance(node.func, ast.Name)
-            and node.func.id in ("exit", "quit")
-        ):
-            function = namespace.get(node.func.id, getattr(builtins, node.func.id, None))
-            if type(function).__name__.endswith(("ExitAutocall", "Quitter")):
-                node.func = ast.parse("__import__('sys').exit", mode="eval").body
+        match node:
+            case ast.Call(func=ast.Name(id="exit" | "quit" as name)):
+                function = namespace.get(name, getattr(builtins, name, None))
+                if type(function).__name__.endswith(("ExitAutocall", "Quitter")):
+                    node.func = ast.parse("__import__('sys').exit", mode="eval").body
 
 
 def _wait(coroutine: Any) -> Any:
@@ -151,7 +149,7 @@ def _wait(coroutine: Any) -> Any:
 
 
 def _traceback(error: BaseException, schemas_only: bool) -> str:
-    """The traceback from the code's own first frame on. A message often quotes a cell's value."""
+    """The traceback from the code's own first frame. `schemas_only` hides a message that may quote data."""
     trace = error.__traceback__
     while trace and trace.tb_frame.f_code.co_name != "<module>":
         trace = trace.tb_next
@@ -187,7 +185,7 @@ class _Tee:
             self.stream.write(text)
         return len(text)
 
-    def writelines(self, lines: Any) -> None:
+    def writelines(self, lines: Iterable[str]) -> None:
         self.write("".join(lines))
 
     def __getattr__(self, name: str) -> Any:

@@ -109,9 +109,7 @@ class _FileTools:
     def _matching(self, start: Path, pattern: str) -> Iterator[Path]:
         pattern = pattern.replace("**/", "*") if "/**/" in pattern else pattern.removeprefix("**/")
         for file in self.folder.walk(start):
-            if any(
-                fnmatch.fnmatch(name, pattern) for name in (file.name, file.relative_to(start).as_posix())
-            ):
+            if fnmatch.filter([file.name, file.relative_to(start).as_posix()], pattern):
                 yield file
 
     def _entry(self, path: Path) -> str:

@@ -114,12 +114,8 @@ class Folder:
                     decoding.announce(real, encoding)
                 return _page(lines_of(real, encoding), start_line)
             with real.open("rb") as file:
-                head = file.read(_SNIFF_BYTES)
-            if (
-                media_type(head)
-                and size <= _MAX_PICTURE_BYTES
-                and (image := image_from_bytes(real.read_bytes()))
-            ):
+                is_picture = media_type(file.read(_SNIFF_BYTES)) is not None
+            if is_picture and size <= _MAX_PICTURE_BYTES and (image := image_from_bytes(real.read_bytes())):
                 return image
             raise ToolError(f"{path!r} is not text or a picture small enough to send ({size:,} bytes).")
 

@@ -25,7 +25,7 @@ _MAX_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _GLOBAL_UNICAST = ipaddress.ip_network("2000::/3")
-# Not every Python knows the first as special. The second is a cloud's platform service.
+# Some versions of Python take the first for public. The second is Azure's service for its own machines.
 _ALSO_PRIVATE = (ipaddress.ip_network("192.0.0.0/24"), ipaddress.ip_network("168.63.129.16/32"))
 _META_CHARSET = re.compile(rb"""<meta[^>]+charset=["']?([\w-]+)""", re.IGNORECASE)
 
@@ -68,10 +68,11 @@ def is_public(address: str) -> bool:
     """Whether an IP address is on the public internet. One that wraps an IPv4 address is judged by that."""
     ip = ipaddress.ip_address(address)
     if isinstance(ip, ipaddress.IPv6Address):
-        inner = (
-            ipaddress.IPv4Address(int(ip) & 0xFFFFFFFF) if ip in _NAT64 else ip.ipv4_mapped or ip.sixtofour
-        )
-        return is_public(str(inner)) if inner else ip.is_global and ip in _GLOBAL_UNICAST
+        if ip in _NAT64:
+            return is_public(str(ipaddress.IPv4Address(int(ip) & 0xFFFFFFFF)))
+        if inner := ip.ipv4_mapped or ip.sixtofour:
+            return is_public(str(inner))
+        return ip.is_global and ip in _GLOBAL_UNICAST
     return ip.is_global and not ip.is_multicast and not any(ip in network for network in _ALSO_PRIVATE)
 
 
@@ -177,7 +178,8 @@ def _read(response: httpx.Response, body: bytes, max_bytes: int, start: int) -> 
     end = start + PAGE_CHARS
     if len(text) > end:
         return f"{text[start:end]}\n… [The page goes on. Read on with start={end}.]"
-    return (text[start:] or "(no text)") + (f"\n… [cut at the limit of {max_bytes:,} bytes]" if cut else "")
+    text = text[start:] or "(no text)"
+    return f"{text}\n… [cut at the limit of {max_bytes:,} bytes]" if cut else text
 
 
 def _decode(body: bytes, declared: str | None) -> str:

@@ -99,11 +99,11 @@ def _load(path: Path) -> Any:
         raise FileError(f"{path} cannot be read: {getattr(error, 'strerror', error)}.") from None
 
 
-def _disabled(entry: Any) -> bool:
+def _disabled(entry: object) -> bool:
     return isinstance(entry, Mapping) and (bool(entry.get("disabled")) or entry.get("enabled") is False)
 
 
-def _target(entry: Any) -> Stdio | Http:
+def _target(entry: object) -> Stdio | Http:
     if not isinstance(entry, Mapping):
         raise ConfigError('expected an object with "command" or "url".')
     if "sse" in (entry.get("type"), entry.get("transport")):
@@ -127,18 +127,18 @@ def _field(entry: Mapping[str, Any], key: str, kind: type) -> Any:
         raise ConfigError(f'"{key}" must be {expected}.')
     if isinstance(value, Mapping):
         return {name: _text(item) for name, item in value.items() if item is not None}
-    return [_text(item) for item in value] if isinstance(value, list) else value and _text(value)
+    if isinstance(value, list):
+        return [_text(item) for item in value]
+    return None if value is None else _text(value)
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     def variable(match: re.Match[str]) -> str:
         found = os.environ.get(match[1], match[2])
         if found is None:
             raise ConfigError(f"it uses {match[0]}, and no such environment variable is set.")
         return found or match[2] or ""
 
-    return (
-        _VARIABLE.sub(variable, value)
-        if isinstance(value, str)
-        else json.dumps(value, default=str).strip('"')
-    )
+    if isinstance(value, str):
+        return _VARIABLE.sub(variable, value)
+    return json.dumps(value, default=str).strip('"')

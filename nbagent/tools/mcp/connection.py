@@ -52,9 +52,7 @@ class Connection:
             self.close()
             if not isinstance(error, Exception) or (self._ready.done() and isinstance(error, ConfigError)):
                 raise
-            raise ConfigError(
-                f"The MCP server {self.name!r} did not answer within {self.timeout:g} s."
-            ) from None
+            raise ConfigError(self._too_slow()) from None
 
     def close(self) -> None:
         with contextlib.suppress(concurrent.futures.InvalidStateError):
@@ -74,9 +72,7 @@ class Connection:
             async with asyncio.timeout(self.timeout):
                 result = await client.call_tool(tool, arguments, progress_callback=report)
         except TimeoutError:
-            raise ToolError(
-                f"The MCP server {self.name!r} did not answer within {self.timeout:g} s."
-            ) from None
+            raise ToolError(self._too_slow()) from None
         except (ConnectionClosedError, SessionNotFoundError) as error:
             raise ToolError(f"The MCP server {self.name!r} is gone: {self._explain(error)}") from None
         except MCPError as error:
@@ -143,8 +139,9 @@ class Connection:
         await stack.enter_async_context(http)
         return streamable_http_client(self.target.url, http_client=http, keep_open_on_network_error=True)
 
-    async def _notified(self, message: Any) -> None:
-        self._stale |= getattr(message, "method", "") == "notifications/tools/list_changed"
+    async def _notified(self, message: object) -> None:
+        if getattr(message, "method", "") == "notifications/tools/list_changed":
+            self._stale = True
 
     async def _list(self, client: Client) -> None:
         self._stale = False
@@ -157,6 +154,9 @@ class Connection:
                 break
             cursors.append(page.next_cursor)
         self.offer(tools)
+
+    def _too_slow(self) -> str:
+        return f"The MCP server {self.name!r} did not answer within {self.timeout:g} s."
 
     def _explain(self, error: BaseException) -> str:
         """The cause, with the HTTP status or the last that the server wrote to stderr."""

@@ -16,7 +16,7 @@ from nbagent.tools.context import ToolContext
 from nbagent.tools.definition import Tool
 from nbagent.tools.mcp.config import Http, Stdio, read_config
 from nbagent.tools.previews.images import image_from_bytes
-from nbagent.tools.toolkit import Toolkit
+from nbagent.tools.toolkit import Toolkit, unused_name
 
 Approve = bool | Collection[str] | Callable[..., Any]
 
@@ -128,7 +128,7 @@ class MCPServer(Toolkit):
         return Tool.from_schema(name, description, listed.input_schema, call, approve=guard)
 
     def _check_guarded_names(self) -> None:
-        """A misspelt name would leave the tool that was meant unguarded."""
+        """Refuse a misspelt name in `approve`, which would let the intended tool run without asking."""
         known = [*self._names, *self._names.values()]
         for name in self._approve if isinstance(self._approve, Collection) else ():
             if name not in known:
@@ -139,16 +139,10 @@ class MCPServer(Toolkit):
 
 def _portable_names(names: list[str]) -> dict[str, str]:
     """A distinct name that every provider takes, for each. One that is already fine is kept."""
-    wanted = {
-        name: re.sub(r"^(?![A-Za-z_])", "_", re.sub(r"[^A-Za-z0-9_-]", "_", name))[:64] for name in names
-    }
-    chosen = {name: name for name in names if wanted[name] == name}
+    wanted = {name: re.sub(r"^(?![A-Za-z_])", "_", re.sub(r"[^A-Za-z0-9_-]", "_", name)) for name in names}
+    chosen = {name: name for name in names if wanted[name][:64] == name}
     for name in sorted(wanted.keys() - chosen.keys()):
-        candidate, count = wanted[name], 1
-        while candidate in chosen.values():
-            count += 1
-            candidate = f"{wanted[name][:58]}_{count}"
-        chosen[name] = candidate
+        chosen[name] = unused_name(wanted[name], chosen.values())
     return chosen
 
 
@@ -159,7 +153,9 @@ def _value(result: Any) -> str | list[str | Image]:
     text = "\n".join(part for part in parts if isinstance(part, str))
     if result.is_error:
         raise ToolError(text or "The tool failed, and gave no reason.")
-    return parts if any(isinstance(part, Image) for part in parts) else text or "(no output)"
+    if any(isinstance(part, Image) for part in parts):
+        return parts
+    return text or "(no output)"
 
 
 def _part(block: Any) -> str | Image:
@@ -168,10 +164,9 @@ def _part(block: Any) -> str | Image:
     content = block.resource if block.type == "resource" else block
     if isinstance(text := getattr(content, "text", None), str):
         return text
+    encoded: str = getattr(content, "data", None) or getattr(content, "blob", "")
     try:
-        image = image_from_bytes(
-            base64.b64decode(getattr(content, "data", None) or getattr(content, "blob", ""))
-        )
+        image = image_from_bytes(base64.b64decode(encoded))
     except (ValueError, OSError):
         image = None
     return image or f"[{getattr(content, 'mime_type', None) or block.type} content that cannot be shown]"

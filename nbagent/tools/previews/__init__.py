@@ -8,56 +8,38 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from nbagent.errors import did_you_mean
 from nbagent.messages import Image
+from nbagent.tools.objects import IPYTHON_NAMES
 from nbagent.tools.previews.data import as_json, outline
 from nbagent.tools.previews.images import as_image, is_picture
-from nbagent.tools.previews.kinds import NOT_DATA, cap, kind_of
+from nbagent.tools.previews.kinds import NOT_DATA, Presented, cap, described, kind_of
 from nbagent.tools.previews.sizes import size_of
 from nbagent.tools.previews.tables import preview
 
 __all__ = ["Presented", "cap", "describe_variables", "kind_of", "present", "size_of", "user_variables"]
 
-_IPYTHON_NAMES = frozenset({"In", "Out", "exit", "quit", "get_ipython"})
 _MAX_LISTED = 200
 _DESCRIPTION_CHARS = 2000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-@dataclass(frozen=True, slots=True)
-class Presented:
-    """`whole` means that the text can stand in for the value, so the value needs no handle.
-
-    `partial` means that some of the content was left out. A small table is neither: every cell is
-    shown, but a tool that wants the table needs the object. With `only_names_image`, the text is
-    no more than a label for the picture.
-    """
-
-    text: str
-    images: tuple[Image, ...] = ()
-    whole: bool = True
-    partial: bool = False
-    only_names_image: bool = False
-
-
-def present(value: Any, *, max_chars: int, schemas_only: bool = False) -> Presented:
+def present(value: object, *, max_chars: int, schemas_only: bool = False) -> Presented:
     """A value as the model gets it, in at most `max_chars` characters. Never raises.
 
     With `schemas_only`, tables, arrays, collections, figures and other objects give their shape and
     types alone. Strings, single values and ready-made pictures are sent as usual.
     """
-    if type(value) is str:
-        return _fitted(value, max_chars)
-    if type(value) is int and value.bit_length() < 64:
-        return _fitted(str(value), max_chars)
+    if type(value) is str or (type(value) is int and value.bit_length() < 64):
+        return _fitted(Presented(str(value)), max_chars)
     try:
-        return _present(value, max_chars, schemas_only)
+        return _fitted(_present(value, max_chars, schemas_only), max_chars)
     except Exception as error:
         text = f"<{type(value).__name__} that could not be shown: {type(error).__name__}>"
-        return _fitted(text, max_chars, whole=False, partial=True)
+        return _fitted(described(text), max_chars)
 
 
 def _present(value: Any, max_chars: int, schemas_only: bool) -> Presented:
@@ -66,19 +48,18 @@ def _present(value: Any, max_chars: int, schemas_only: bool) -> Presented:
     if _is_text_and_images(value):
         text = "\n".join(part for part in value if isinstance(part, str))
         images = tuple(part for part in value if isinstance(part, Image))
-        return replace(_fitted(text or "[image]", max_chars, images), only_names_image=not text)
+        return Presented(text or "[image]", images, only_names_image=not text)
     if (not schemas_only or is_picture(value)) and (image := as_image(value)):
         label = cap(f"[image: {type(value).__name__}]", max_chars)
         return Presented(label, (image,), whole=False, only_names_image=True)
     if shown := preview(value, max_chars, schemas_only):
-        return _fitted(shown.text, max_chars, whole=False, partial=shown.partial)
+        return shown
     if schemas_only and (shape := outline(value)):
-        return _fitted(shape, max_chars, whole=False, partial=True)
-    text, whole, partial = as_json(value, max_chars)
-    return _fitted(text, max_chars, whole=whole, partial=partial)
+        return described(shape)
+    return as_json(value, max_chars)
 
 
-def _is_text_and_images(value: Any) -> bool:
+def _is_text_and_images(value: object) -> bool:
     return (
         isinstance(value, list | tuple)
         and len(value) <= _MAX_LISTED
@@ -87,20 +68,19 @@ def _is_text_and_images(value: Any) -> bool:
     )
 
 
-def _fitted(
-    text: str, max_chars: int, images: tuple[Image, ...] = (), *, whole: bool = True, partial: bool = False
-) -> Presented:
-    if len(text) > max_chars:
-        text, whole, partial = cap(text, max_chars), False, True
-    if not text.isascii():
+def _fitted(shown: Presented, max_chars: int) -> Presented:
+    if len(shown.text) > max_chars:
+        shown = replace(shown, text=cap(shown.text, max_chars), whole=False, partial=True)
+    if not shown.text.isascii():
         # File names that are not UTF-8 hold lone surrogates, which no request could encode.
-        text = _SURROGATE.sub("\ufffd", text)
-    return Presented(text, images, whole, partial)
+        shown = replace(shown, text=_SURROGATE.sub("\ufffd", shown.text))
+    return shown
 
 
-def user_variables(namespace: Mapping[str, Any]) -> dict[str, Any]:
+def user_variables(namespace: Mapping[str, object]) -> dict[str, Any]:
     """The user's data: no modules, functions, classes, underscore names or names of IPython's own."""
-    own = _IPYTHON_NAMES if "get_ipython" in namespace else ()
+    # IPython's `open` is a function, so data of that name is the user's.
+    own = IPYTHON_NAMES - {"open"} if "get_ipython" in namespace else ()
     return {
         name: value
         for name, value in list(namespace.items())
@@ -113,7 +93,7 @@ def user_variables(namespace: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def describe_variables(
-    namespace: Mapping[str, Any], names: Iterable[str] | None = None, *, schemas_only: bool = False
+    namespace: Mapping[str, object], names: Iterable[str] | None = None, *, schemas_only: bool = False
 ) -> str:
     """A preview of each named variable. Without names, a line for every variable, with no values."""
     if names is not None:
@@ -125,7 +105,7 @@ def describe_variables(
     return "\n".join(lines) or "There are no variables."
 
 
-def _describe(namespace: Mapping[str, Any], name: str, schemas_only: bool) -> str:
+def _describe(namespace: Mapping[str, object], name: str, schemas_only: bool) -> str:
     if name not in namespace:
         return f"{name} is not defined.{did_you_mean(name, user_variables(namespace))}"
     value = namespace[name]

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping, MappingView
 from typing import Any
 
 from nbagent.optional import is_a
-from nbagent.tools.previews.kinds import cap, kind_of, safe_repr
+from nbagent.tools.previews.kinds import Presented, cap, described, kind_of, safe_repr
 from nbagent.tools.previews.tables import preview
 
 _LISTS = (list, tuple, set, frozenset, deque, range, MappingView)
@@ -28,46 +28,46 @@ _MAX_DEPTH = 40
 _SORTED_SET = 10_000
 _SMALL_ARRAY = 200
 _SAMPLE = 20
-_NOT_SCALAR: Any = object()
+_NOT_SCALAR = object()
 
 
 class _Overflow(Exception):
     """The value does not fit."""
 
 
-def as_json(value: Any, max_chars: int) -> tuple[str, bool, bool]:
-    """The text, whether it can stand in for the value, and whether content was left out.
+def as_json(value: object, max_chars: int) -> Presented:
+    """The value as JSON text. A single value, such as a date, is not quoted.
 
-    A single value, such as a date, is not quoted. What does not fit is abridged ever harder, all
-    over, so that a total that follows a long list still shows.
+    If it does not fit, every list and string in it is cut shorter and shorter until it does. That way
+    a total that follows a long list still shows.
     """
     single = _scalar(value)
     if single is not _NOT_SCALAR:
-        return single if isinstance(single, str) else json.dumps(single), True, False
+        return Presented(single if isinstance(single, str) else json.dumps(single))
     if not isinstance(value, _LISTS) and _fields(value) is None:
-        return safe_repr(value, max_chars), False, True
+        return described(safe_repr(value, max_chars))
     heading = ""
     for items, chars in ((max_chars, max_chars), (50, max_chars // 2), (20, 500), (8, 200), (3, 80), (1, 40)):
         walk = _Walk(max_chars, items, chars)
         try:
             text = heading + json.dumps(walk.plain(value), ensure_ascii=False)
             if len(text) <= max_chars:
-                return text, walk.whole, walk.partial
+                return Presented(text, whole=walk.whole, partial=walk.partial)
         except _Overflow:
             pass
         heading = f"{kind_of(value)}, cut to fit:\n"
-    return f"{kind_of(value)}, too large to show", False, True
+    return described(f"{kind_of(value)}, too large to show")
 
 
 class _Walk:
-    """One try at plain data, with at most `items` to a collection and `chars` to a string."""
+    """One try at making JSON data, keeping `items` of each collection and `chars` of each string."""
 
     def __init__(self, room: int, items: int, chars: int) -> None:
         self.room, self.items, self.chars = room, items, chars
         self.whole, self.partial = True, False
         self.inside: set[int] = set()
 
-    def plain(self, value: Any) -> Any:
+    def plain(self, value: object) -> object:
         self._spend(2)
         single = _scalar(value)
         if single is not _NOT_SCALAR:
@@ -82,7 +82,7 @@ class _Walk:
         finally:
             self.inside.remove(id(value))
 
-    def _compound(self, value: Any) -> Any:
+    def _compound(self, value: Any) -> object:
         if (fields := _fields(value)) is not None:
             return self._mapping(fields)
         if isinstance(value, _LISTS):
@@ -127,17 +127,17 @@ class _Walk:
             raise _Overflow
 
 
-def _ordered(items: Any) -> Iterable[Any]:
-    """A set's own order differs between runs, which would make every request differ."""
+def _ordered(items: Any) -> Any:
+    """Sort a set, since its own order differs between runs and would make every request differ."""
     if isinstance(items, set | frozenset) and len(items) <= _SORTED_SET:
         try:
             return sorted(items)
         except TypeError:
             return sorted(items, key=lambda item: safe_repr(item, 200))
-    return items  # type: ignore[no-any-return]
+    return items
 
 
-def _scalar(value: Any) -> Any:
+def _scalar(value: Any) -> object:
     """A single value as JSON holds it, or `_NOT_SCALAR`."""
     if isinstance(value, enum.Enum):
         return value.name if (inner := _scalar(value.value)) is _NOT_SCALAR else inner
@@ -163,7 +163,7 @@ def _scalar(value: Any) -> Any:
     return None if is_a(value, "pandas.api.typing", "NAType") else _NOT_SCALAR
 
 
-def _fields(value: Any) -> Mapping[Any, Any] | None:
+def _fields(value: object) -> Mapping[Any, Any] | None:
     """A mapping, or the named parts of a record, without those that its class hides."""
     return value if isinstance(value, Mapping) else _record(value)
 
@@ -190,7 +190,7 @@ def _record(value: Any) -> Mapping[str, Any] | None:
     return None
 
 
-def outline(value: Any) -> str | None:
+def outline(value: object) -> str | None:
     """A value's structure and types, with none of its content; `None` for a single value."""
     if _scalar(value) is not _NOT_SCALAR:
         return None
@@ -198,7 +198,7 @@ def outline(value: Any) -> str | None:
     return f"{kind_of(value)}{' of ' + inner if inner else ''} (values withheld)"
 
 
-def _inner_types(value: Any, depth: int, *, row: bool = False) -> str:
+def _inner_types(value: object, depth: int, *, row: bool = False) -> str:
     """A dict's keys are often data, so they are named only where the dict is a row in a list."""
     fields = value if row and isinstance(value, Mapping) else _record(value)
     if fields is not None:
@@ -227,9 +227,11 @@ def _union(items: Iterable[Any], depth: int, *, rows: bool = False) -> str:
     return " | ".join(dict.fromkeys(kinds))
 
 
-def _type(value: Any, depth: int, *, row: bool = False) -> str:
+def _type(value: object, depth: int, *, row: bool = False) -> str:
     if shown := preview(value, 2000, True):
         return f"<{'; '.join(shown.text.splitlines())}>"
     inner = _inner_types(value, depth - 1, row=row) if depth > 1 else ""
     name = "None" if value is None else type(value).__name__
-    return f"{name} {inner}" if inner.startswith("{") else f"{name}[{inner}]" if inner else name
+    if not inner:
+        return name
+    return f"{name} {inner}" if inner.startswith("{") else f"{name}[{inner}]"

@@ -15,7 +15,7 @@ _MAX_SIDE = 1568
 MAX_IMAGE_BYTES = 3_750_000
 
 
-def as_image(value: Any) -> Image | None:
+def as_image(value: object) -> Image | None:
     """The picture that a value stands for, or `None` if it is not one or cannot be drawn."""
     try:
         data = _picture(value)
@@ -24,7 +24,7 @@ def as_image(value: Any) -> Image | None:
         return None
 
 
-def is_picture(value: Any) -> bool:
+def is_picture(value: object) -> bool:
     """Whether a value is a ready-made picture, and not a drawing of data such as a figure."""
     return is_a(value, "PIL.Image", "Image") or is_a(value, "IPython.core.display", "Image")
 

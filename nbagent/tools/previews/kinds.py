@@ -1,4 +1,4 @@
-"""The wording that every preview shares: cuts, counts, kinds and safe reprs."""
+"""What every preview shares: the form of its result, and its wording for cuts, kinds and reprs."""
 
 from __future__ import annotations
 
@@ -6,13 +6,36 @@ import re
 import types
 from collections import deque
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
+from nbagent.messages import Image
 from nbagent.optional import is_a
 from nbagent.wording import plural, shorten
 
 NOT_DATA = (types.ModuleType, type, types.FunctionType, types.BuiltinFunctionType, types.MethodType)
 _ADDRESS = re.compile(r",? at 0x[0-9a-fA-F]{4,}")
+
+
+@dataclass(frozen=True, slots=True)
+class Presented:
+    """A value as the model gets it.
+
+    `whole` means that the text can replace the value, so the value needs no handle. `partial` means
+    that some content was left out. A small table is neither: every cell is shown, but a tool that wants
+    the table needs the object. With `only_names_image`, the text is only a label for the picture.
+    """
+
+    text: str
+    images: tuple[Image, ...] = ()
+    whole: bool = True
+    partial: bool = False
+    only_names_image: bool = False
+
+
+def described(text: str, *, partial: bool = True) -> Presented:
+    """A text that tells about a value, and cannot replace it."""
+    return Presented(text, whole=False, partial=partial)
 
 
 def cap(text: str, max_chars: int) -> str:
@@ -60,12 +83,12 @@ def kind_of(value: Any) -> str:
     return name
 
 
-def defines(value: Any, method: str) -> bool:
+def defines(value: object, method: str) -> bool:
     """Whether the value's class has its own version of one of `object`'s methods."""
     return getattr(type(value), method) is not getattr(object, method)
 
 
-def safe_repr(value: Any, max_chars: int) -> str:
+def safe_repr(value: object, max_chars: int) -> str:
     """A bounded repr without memory addresses, which would make every request differ."""
     name = type(value).__name__
     try:

@@ -14,12 +14,8 @@ from nbagent.tools.previews.kinds import NOT_DATA
 _SAMPLE = 8
 
 
-def size_of(value: Any) -> int:
-    """Roughly the bytes that a value holds on to, scaled up from a sample of its items."""
-    return _size(value, depth=4)
-
-
-def _size(value: Any, depth: int) -> int:
+def size_of(value: object, depth: int = 4) -> int:
+    """Roughly the bytes that a value holds on to, scaled up from a sample of its items, `depth` deep."""
     try:
         return int(_estimate(value, depth))
     except Exception:
@@ -51,7 +47,7 @@ def _estimate(value: Any, depth: int) -> float:
 
 
 def _pandas_size(value: Any, depth: int) -> float:
-    """pandas' own deep count visits every object, and on a few rows would still count every category."""
+    """pandas' own deep count is too slow: it visits every object, and every category even of a few rows."""
     if is_a(value, "pandas", "MultiIndex"):
         return float(sum(part.nbytes for part in (*value.codes, *value.levels)))
     index = _pandas_size(value.index, depth) if hasattr(value, "index") else 0
@@ -67,12 +63,12 @@ def _column_size(column: Any, depth: int) -> float:
     return float(column.nbytes + (_scaled(column.array[:_SAMPLE], len(column), depth) if boxed else 0))
 
 
-def _attribute_values(value: Any) -> list[Any]:
+def _attribute_values(value: object) -> list[Any]:
     slots = [getattr(value, name, None) for name in getattr(type(value), "__slots__", ())]
     return [*getattr(value, "__dict__", {}).values(), *slots]
 
 
 def _scaled(items: Iterable[Any], count: int, depth: int, sample: int = _SAMPLE) -> float:
     # Deeper levels get smaller samples, so that the whole walk stays within a few thousand steps.
-    sizes = [_size(item, depth - 1) for item in itertools.islice(items, sample * depth // 4)]
+    sizes = [size_of(item, depth - 1) for item in itertools.islice(items, sample * depth // 4)]
     return sum(sizes) * count / len(sizes) if sizes else 0

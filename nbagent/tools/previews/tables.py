@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import AsyncIterator, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from nbagent.optional import is_a
-from nbagent.tools.previews.kinds import defines, kind_of, safe_repr
+from nbagent.tools.previews.kinds import Presented, defines, described, kind_of, safe_repr
 from nbagent.wording import plural, shorten
 
 _WHOLE_ROWS = 60
@@ -20,12 +19,7 @@ _WHOLE_ARRAY = 200
 _FIRST_BYTES = 200
 
 
-class Preview(NamedTuple):
-    text: str
-    partial: bool = True
-
-
-def preview(value: Any, max_chars: int, schemas_only: bool) -> Preview | None:
+def preview(value: Any, max_chars: int, schemas_only: bool) -> Presented | None:
     """The preview of a value of one of these kinds; `None` for any other."""
     if type(value) in (dict, list, tuple):
         return None
@@ -34,25 +28,25 @@ def preview(value: Any, max_chars: int, schemas_only: bool) -> Preview | None:
     if is_a(value, "polars", "DataFrame", "Series"):
         return _polars(value, max_chars, schemas_only)
     if is_a(value, "numpy", "ndarray") and value.ndim:
-        return Preview(kind_of(value)) if schemas_only else _array(value)
+        return described(kind_of(value)) if schemas_only else _array(value)
     if is_a(value, "polars", "LazyFrame"):
         return _lazy(value, [(name, _polars_type(dtype)) for name, dtype in value.collect_schema().items()])
     if is_a(value, "dask.dataframe", "DataFrame", "Series"):
         dtypes = value.dtypes.items() if value.ndim == 2 else [(value.name, value.dtype)]
         return _lazy(value, [(str(name), str(dtype)) for name, dtype in dtypes])
     if is_a(value, "sqlite3", "Connection"):
-        return Preview(_database(value))
+        return described(_database(value))
     if is_a(value, "sqlite3", "Cursor"):
         names = ", ".join(column[0] for column in value.description or ())
-        return Preview(f"{kind_of(value)}, not fetched\ncolumns: {names or 'none'}")
+        return described(f"{kind_of(value)}, not fetched\ncolumns: {names or 'none'}")
     if isinstance(value, bytes | bytearray):
-        return Preview(kind_of(value)) if schemas_only else _bytes(value)
+        return described(kind_of(value)) if schemas_only else _bytes(value)
     if isinstance(value, Iterator | AsyncIterator):
-        return Preview(f"{kind_of(value)}: an iterator, left unread")
+        return described(f"{kind_of(value)}: an iterator, left unread")
     return None
 
 
-def _pandas(value: Any, max_chars: int, schemas_only: bool) -> Preview:
+def _pandas(value: Any, max_chars: int, schemas_only: bool) -> Presented:
     count = _rows_to_show(len(value), schemas_only)
     if is_a(value, "pandas", "Index"):
         head = value[:count].to_frame(index=False)
@@ -70,14 +64,14 @@ def _pandas(value: Any, max_chars: int, schemas_only: bool) -> Preview:
     return _table(value, columns, rows, max_chars)
 
 
-def _polars(value: Any, max_chars: int, schemas_only: bool) -> Preview:
+def _polars(value: Any, max_chars: int, schemas_only: bool) -> Presented:
     head = value.head(_rows_to_show(len(value), schemas_only))
     head = head.to_frame(head.name or "value") if len(value.shape) == 1 else head[:, :_MAX_COLUMNS]
     columns = [(name, _polars_type(dtype)) for name, dtype in head.schema.items()]
     return _table(value, columns, head.rows(), max_chars)
 
 
-def _polars_type(dtype: Any) -> str:
+def _polars_type(dtype: object) -> str:
     # An Enum's own text lists its categories, which are cell values.
     return type(dtype).__name__ if "Enum(" in str(dtype) else str(dtype)
 
@@ -88,7 +82,7 @@ def _rows_to_show(count: int, schemas_only: bool) -> int:
     return count if count <= _WHOLE_ROWS else _FIRST_ROWS
 
 
-def _table(value: Any, columns: list[tuple[str, str]], rows: Sequence[Any], max_chars: int) -> Preview:
+def _table(value: Any, columns: list[tuple[str, str]], rows: Sequence[Any], max_chars: int) -> Presented:
     unlisted = max(value.shape[1] - _MAX_COLUMNS, 0) if len(value.shape) == 2 else 0
     top = f"{kind_of(value)}\n{_columns(columns, unlisted)}"
     header = ",".join(_cell(name) for name, _ in columns)
@@ -101,10 +95,10 @@ def _table(value: Any, columns: list[tuple[str, str]], rows: Sequence[Any], max_
             break
         lines.append(line)
     if not lines:
-        return Preview(top, len(value) > 0)
+        return described(top, partial=len(value) > 0)
     title = "rows:" if len(lines) == len(value) else f"first {plural(len(lines), 'row')}:"
     partial = len(lines) < len(value) or unlisted > 0 or any("…" in line for line in lines)
-    return Preview("\n".join([top, title, header, *lines]), partial)
+    return described("\n".join([top, title, header, *lines]), partial=partial)
 
 
 def _columns(columns: list[tuple[str, str]], unlisted: int) -> str:
@@ -112,7 +106,7 @@ def _columns(columns: list[tuple[str, str]], unlisted: int) -> str:
     return f"columns: {listed or 'none'}" + (f", … and {unlisted:,} more" if unlisted else "")
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     """One CSV field."""
     if value is None:
         return ""
@@ -122,27 +116,27 @@ def _cell(value: Any) -> str:
         text = shorten(str(value), _CELL_CHARS)
     else:
         text = shorten(safe_repr(value, 10 * _CELL_CHARS), _CELL_CHARS)
-    return '"' + text.replace('"', '""') + '"' if any(mark in text for mark in ',"\n\r') else text
+    if any(mark in text for mark in ',"\n\r'):
+        return '"' + text.replace('"', '""') + '"'
+    return text
 
 
-def _lazy(value: Any, columns: list[tuple[str, str]]) -> Preview:
+def _lazy(value: object, columns: list[tuple[str, str]]) -> Presented:
     unlisted = max(len(columns) - _MAX_COLUMNS, 0)
-    return Preview(f"{kind_of(value)}, not computed\n{_columns(columns[:_MAX_COLUMNS], unlisted)}")
+    return described(f"{kind_of(value)}, not computed\n{_columns(columns[:_MAX_COLUMNS], unlisted)}")
 
 
-def _array(value: Any) -> Preview:
-    if 0 < value.size <= _WHOLE_ARRAY:
-        return Preview(f"{kind_of(value)}\n{_nested(value.A if _is_matrix(value) else value)}", False)
+def _array(value: Any) -> Presented:
+    kind = kind_of(value)
     if not value.size:
-        return Preview(kind_of(value), False)
+        return described(kind, partial=False)
+    if is_a(value, "numpy", "matrix"):
+        value = value.A  # A row of a matrix is a matrix again, so it cannot be walked.
+    if value.size <= _WHOLE_ARRAY:
+        return described(f"{kind}\n{_nested(value)}", partial=False)
     ends = [10] if value.ndim == 1 else [1] * (value.ndim - 2) + [_FIRST_ROWS, 8]
-    corner = (value.A if _is_matrix(value) else value)[tuple(slice(end) for end in ends)]
-    return Preview(f"{kind_of(value)}\n[{', '.join(f':{end}' for end in ends)}] is {_nested(corner)}")
-
-
-def _is_matrix(value: Any) -> bool:
-    """A row of a matrix is a matrix again, so it cannot be walked."""
-    return is_a(value, "numpy", "matrix")
+    corner = value[tuple(slice(end) for end in ends)]
+    return described(f"{kind}\n[{', '.join(f':{end}' for end in ends)}] is {_nested(corner)}")
 
 
 def _nested(array: Any) -> str:
@@ -172,16 +166,14 @@ def _sql_columns(cursor: Any, table: str) -> str:
         columns = cursor.execute("SELECT name, type FROM pragma_table_info(?)", (table,)).fetchall()
     except cursor.connection.OperationalError:
         return "unreadable"  # Such as a view of a table that was dropped.
-    described = (f"{_decoded(name)} {_decoded(kind)}".strip() for name, kind in columns)
-    return ", ".join(itertools.islice(described, _MAX_COLUMNS))
+    return ", ".join(f"{_decoded(name)} {_decoded(kind)}".strip() for name, kind in columns[:_MAX_COLUMNS])
 
 
-def _decoded(text: Any) -> str:
+def _decoded(text: object) -> str:
     return text.decode(errors="replace") if isinstance(text, bytes | bytearray) else str(text)
 
 
-def _bytes(value: bytes | bytearray) -> Preview:
-    partial = len(value) > _FIRST_BYTES
-    return Preview(
-        f"{kind_of(value)}{', starting' if partial else ':'} {bytes(value[:_FIRST_BYTES])!r}", partial
-    )
+def _bytes(value: bytes | bytearray) -> Presented:
+    if len(value) > _FIRST_BYTES:
+        return described(f"{kind_of(value)}, starting {bytes(value[:_FIRST_BYTES])!r}")
+    return described(f"{kind_of(value)}: {bytes(value)!r}", partial=False)
