@@ -28,13 +28,18 @@ class Outline:
     lists: tuple[list[RequestPiece], ...]
     built_ins: frozenset[str]
 
+    def reworded(self, recorded: Sequence[RequestPiece]) -> list[RequestPiece]:
+        """These recorded tools, with each built-in as this request words it."""
+        ours = {_name(each): each for each in self.lists[1] if _name(each) in self.built_ins}
+        return [ours.get(_name(each), each) for each in recorded]
+
     def fits_tools(self, recorded: Sequence[RequestPiece]) -> bool:
         """Whether these are the request's tools, however the built-ins among them were worded then."""
-        ours, theirs = ([each.content or {} for each in pieces] for pieces in (self.lists[1], recorded))
-        return len(ours) == len(theirs) and all(
-            new == old or (new["tool"] in self.built_ins and new["tool"] == old.get("tool"))
-            for new, old in zip(ours, theirs, strict=True)
-        )
+        return [each.content for each in self.reworded(recorded)] == [each.content for each in self.lists[1]]
+
+
+def _name(tool: RequestPiece) -> object:
+    return (tool.content or {}).get("tool")
 
 
 class Matcher:

@@ -35,8 +35,7 @@ def of_request(recording: Tape, model: str, request: Request, outline: Outline) 
     entries = recording.all_entries()
     if nearest := _nearest(entries, model, outline):
         recorded = [pieces_of(entries, id) for id in nearest.request.ids]
-        if outline.fits_tools(recorded[1]):  # A built-in's wording is not why it missed.
-            recorded[1] = outline.lists[1]
+        recorded[1] = outline.reworded(recorded[1])  # A built-in's wording is not why it missed.
         # Under its other name, the model is the same.
         old_model = model if model == nearest.asked else nearest.model
         old = _lines(old_model, nearest.request.sample, recorded)
