@@ -16,9 +16,9 @@ _LABEL_CHARS = 40
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """The prompts of the current branch: those that stay `above` a new one, and those that are `set_aside`.
+    """Where a new prompt goes. The branch's prompts either stay `above` it or are `set_aside`.
 
-    With `replaces`, the first of the latter is the cell's own, from an earlier run.
+    If it `replaces` one, then the first that is set aside is the cell's own, from an earlier run.
     """
 
     conversation: Conversation

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
+import linecache
 import re
 import sys
 import traceback
 from collections import deque
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from IPython.core.error import UsageError
+from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
 from nbagent.errors import ConfigError
 from nbagent.messages import Json
 from nbagent.notebook.display.static import has_front_end
 from nbagent.wording import fenced
-
-if TYPE_CHECKING:
-    from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
 _REMEMBERED = 200
 _TRACEBACK_CHARS = 8000
@@ -69,7 +67,7 @@ class Cells:
         self._asked_in: object = None
         earlier = shell.history_manager.input_hist_raw if shell.history_manager else []
         self._sources: deque[tuple[str | None, str]] = deque(
-            ((None, each) for each in earlier if _is_theirs(each)), maxlen=_REMEMBERED
+            ((None, each) for each in earlier if _is_users_code(each)), maxlen=_REMEMBERED
         )
         self._error: tuple[str, str] | None = None
         # An error from before the extension was loaded is still worth fixing.
@@ -82,13 +80,12 @@ class Cells:
 
     def finished(self, result: ExecutionResult | None) -> None:
         self._info = None
-        source = result.info.raw_cell if result and result.info else None
-        if not (result and result.info and source and _is_theirs(source)):
+        if not (result and result.info and (source := result.info.raw_cell) and _is_users_code(source)):
             return
-        entry = (result.info.cell_id, source)
-        for stale in [each for each in self._sources if each[0] and each[0] == entry[0]]:
+        id = result.info.cell_id
+        for stale in [each for each in self._sources if id and each[0] == id]:
             self._sources.remove(stale)
-        self._sources.append(entry)
+        self._sources.append((id, source))
         if error := result.error_before_exec or result.error_in_exec:
             self._keep_error(error, source)
 
@@ -107,7 +104,7 @@ class Cells:
 
     @property
     def has_asked(self) -> bool:
-        """Whether this run of the cell has sent a prompt. Only its first goes back in history."""
+        """Whether this run of the cell has sent a prompt. Only its first replaces an earlier exchange."""
         return self.running.execution == self._asked_in
 
     def note_asking(self) -> None:
@@ -127,9 +124,9 @@ class Cells:
         return f"{cell}failed with this error:\n\n{fenced(text.strip())}"
 
     def last_run(self, count: int) -> list[str]:
-        return (
-            [fenced(source.strip(), "python") for _, source in list(self._sources)[-count:]] if count else []
-        )
+        """The last `count` cells that ran, as code blocks, oldest first."""
+        latest = list(self._sources)[-count:] if count else []
+        return [fenced(source.strip(), "python") for _, source in latest]
 
     def _own_source(self) -> str:
         return without_leading_comments((self._info.raw_cell if self._info else None) or "")
@@ -151,14 +148,12 @@ def without_leading_comments(source: str) -> str:
     return _LEADING.sub("", source, count=1)
 
 
-def _is_theirs(source: str) -> bool:
+def _is_users_code(source: str) -> bool:
     return bool(source.strip()) and not _OURS.match(source)
 
 
 def _source_of(error: BaseException) -> str:
-    import linecache
-
+    """The source of the first cell in the error's traceback, or nothing."""
     files = (frame.filename for frame in traceback.extract_tb(error.__traceback__))
-    return "".join(
-        linecache.getlines(next((name for name in files if _CELL_FILE.match(f'File "{name}"')), ""))
-    )
+    cell = next((name for name in files if _CELL_FILE.match(f'File "{name}"')), "")
+    return "".join(linecache.getlines(cell))

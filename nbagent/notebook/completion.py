@@ -7,14 +7,18 @@ from typing import Any
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
 
+from nbagent.models.base import TOOL_CHOICES
+from nbagent.models.catalog import model_names, provider_names
 from nbagent.notebook.commands import COMMANDS
 from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.options import ASK, CONVERSATION, Option
+from nbagent.tools.previews import user_variables
 
 _LINE = re.compile(r"\s*(%%agent|%%agent_system|%agent)\s(.*)")
+_CELL_OPTIONS = {"%%agent": ASK, "%%agent_system": (CONVERSATION,)}
 
 
-def matcher(state: KernelState) -> Any:
+def matcher(state: KernelState) -> object:
     def complete(context: CompletionContext) -> Any:
         match = _LINE.fullmatch(context.text_until_cursor)
         if match is None:
@@ -24,11 +28,8 @@ def matcher(state: KernelState) -> Any:
         if equals and flag.startswith("--"):
             words, partial = [*words, flag], value
         partial = partial.rpartition(",")[2]
-        found = [
-            each
-            for each in dict.fromkeys(_choices(state, match[1], words, partial))
-            if each.startswith(partial)
-        ]
+        choices = dict.fromkeys(_choices(state, match[1], words, partial))
+        found = [each for each in choices if each.startswith(partial)]
         # IPython replaces only its own idea of the last word, which ends at a dash or a colon.
         known = len(partial) - len(context.token)
         before = context.token[: max(0, -known)]
@@ -41,23 +42,18 @@ def matcher(state: KernelState) -> Any:
 def _choices(state: KernelState, magic: str, words: list[str], partial: str) -> list[str]:
     if magic == "%agent" and not words:
         return list(COMMANDS)
-    command = COMMANDS.get(words[0]) if magic == "%agent" else None
-    options = (
-        command.options if command else {"%%agent": ASK, "%%agent_system": (CONVERSATION,)}.get(magic, ())
-    )
-    if option := next(
-        (each for each in options if each.value and words[-1:] and words[-1] in each.flags), None
-    ):
-        return _values(state, option)
+    options = _CELL_OPTIONS.get(magic, ())
+    if magic == "%agent" and words[0] in COMMANDS:
+        options = COMMANDS[words[0]].options
+    for option in options:
+        if option.value and words and words[-1] in option.flags:
+            return _values(state, option)
     if partial.startswith("-") or magic != "%agent":
         return [flag for each in options for flag in reversed(each.flags)]
     return _arguments(state, words, partial)
 
 
 def _values(state: KernelState, option: Option) -> list[str]:
-    from nbagent.models.base import TOOL_CHOICES
-    from nbagent.tools.previews import user_variables
-
     namespace = state.shell.user_ns
     match option.name:
         case "model" | "summarizer":
@@ -80,7 +76,6 @@ def _values(state: KernelState, option: Option) -> list[str]:
 
 
 def _arguments(state: KernelState, words: list[str], partial: str) -> list[str]:
-    from nbagent.models.catalog import provider_names
     from nbagent.notebook.commands.setup import TOOL_ACTIONS
 
     match words:
@@ -104,6 +99,4 @@ def _arguments(state: KernelState, words: list[str], partial: str) -> list[str]:
 
 
 def _models(state: KernelState) -> list[str]:
-    from nbagent.models.catalog import model_names, provider_names
-
     return [*state.model_variables(), "local", *model_names(), *(f"{name}:" for name in provider_names())]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import typing
+from collections.abc import Iterable
+from typing import Any
 
 import traitlets
-from traitlets import Bool, Dict, Float, Int, TraitError, TraitType, Unicode
+from traitlets import Bool, Dict, Float, Int, TraitError, Unicode
 from traitlets.config import Configurable
 
 from nbagent.errors import ConfigError
@@ -18,32 +19,25 @@ _WORKED_OUT = ("model", "base_url", "summarizer")
 # The traits that become the magics' settings as they are.
 PLAIN = [name for name in TRAITS if name not in (*_WORKED_OUT, *KERNEL_WIDE)]
 
-_BY_TYPE: dict[type | None, typing.Any] = {
-    int: Int,
-    float: Float,
-    str: Unicode,
-    bool: Bool,
-    None: traitlets.Any,
-}
+_BY_TYPE: dict[type | None, Any] = {int: Int, float: Float, str: Unicode, bool: Bool, None: traitlets.Any}
 
 
 class _Policy(Dict):
-    """One verdict stands for all tools."""
+    """A verdict for each tool. A single verdict, such as "ask", is taken to be for all of them."""
 
-    def validate(self, obj: typing.Any, value: typing.Any) -> typing.Any:
+    def validate(self, obj: object, value: object) -> dict[str, object] | None:
         return super().validate(obj, {"*": value} if isinstance(value, str) else value)
 
 
-def _trait(kind: type | None, default: object, help: str) -> typing.Any:
+def _trait(kind: type | None, default: object, help: str) -> Any:
     return _BY_TYPE[kind](default, allow_none=default is None, help=help).tag(config=True)
 
 
-def _trait_of(name: str) -> TraitType[typing.Any, typing.Any]:
+def _trait_of(name: str) -> object:
     setting = DECLARED[name]
     if name == "approve":
         return _Policy(help=setting.help).tag(config=True)
-    made: TraitType[typing.Any, typing.Any] = _trait(setting.kind.plain, setting.default, setting.help)
-    return made
+    return _trait(setting.kind.plain, setting.default, setting.help)
 
 
 class NBAgent(Configurable):
@@ -56,16 +50,16 @@ class NBAgent(Configurable):
     wait = _trait(bool, True, "Ask for approvals with input(). If False, the run is left pending.")
 
     # Those of the declared traits that the notebook's code uses by name.
-    model: typing.Any
+    model: Any
     base_url: str | None
     system: str | None
-    summarizer: typing.Any
+    summarizer: Any
     approve: dict[str, str]
     private: bool
     schemas_only: bool
 
     @traitlets.validate(*PLAIN)
-    def _check(self, proposal: typing.Any) -> typing.Any:
+    def _check(self, proposal: traitlets.Bunch) -> object:
         name = proposal["trait"].name
         try:
             DECLARED[name].check(name, proposal["value"])
@@ -73,5 +67,5 @@ class NBAgent(Configurable):
             raise TraitError(str(error)) from None
         return proposal["value"]
 
-    def values_of(self, names: typing.Iterable[str]) -> dict[str, typing.Any]:
+    def values_of(self, names: Iterable[str]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}

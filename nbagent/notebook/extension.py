@@ -32,13 +32,9 @@ def unload(shell: Any) -> None:
     if not state.loaded:
         return
     state.loaded = False
-    for kind, name in (
-        ("line", "agent"),
-        ("cell", "agent"),
-        ("cell", "agent_system"),
-        ("cell", "agent_tools"),
-    ):
-        shell.magics_manager.magics[kind].pop(name, None)
+    for kind, names in AgentMagics.magics.items():
+        for name in names:
+            shell.magics_manager.magics[kind].pop(name, None)
     shell.configurables[:] = [
         each for each in shell.configurables if each is not state.config and not isinstance(each, AgentMagics)
     ]
@@ -58,10 +54,11 @@ def _protect(lines: list[str]) -> list[str]:
     protected, quotes = [], 0
     for line in lines:
         match = None if quotes % 2 else _QUESTION.fullmatch(line)
-        protected.append(
-            f"{match[1]}get_ipython().run_line_magic('agent', {match[2]!r})\n" if match else line
-        )
-        quotes += 0 if match else line.count('"""') + line.count("'''")
+        if match:
+            protected.append(f"{match[1]}get_ipython().run_line_magic('agent', {match[2]!r})\n")
+        else:
+            protected.append(line)
+            quotes += line.count('"""') + line.count("'''")
     return protected
 
 

@@ -63,7 +63,7 @@ class KernelHost(Host, Watcher):
     def capture(self, record: ToolRecord) -> AbstractContextManager[None]:
         return capture.capture(self._shell, record)
 
-    def ask(self, pending: Pending) -> Any:
+    def ask(self, pending: Pending) -> policy.Answer | None:
         if not self._state.cells.running.can_ask:
             return None
         question = plain(pending.question)
@@ -123,7 +123,7 @@ class KernelHost(Host, Watcher):
             self._state.tools.expect(written.__qualname__)
 
 
-def standing(state: KernelState, conversation: Conversation) -> dict[str, Any]:
+def standing(state: KernelState, conversation: Conversation) -> dict[str, object]:
     """The kernel's lasting settings, so that an export can tell them from a cell's options."""
     config = state.config
     held = state.shell.user_ns.get(config.model.strip("{}")) if isinstance(config.model, str) else None

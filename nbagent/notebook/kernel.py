@@ -7,6 +7,8 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
+from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
+
 from nbagent.agent import Agent
 from nbagent.budget import Budget
 from nbagent.errors import ConfigError, did_you_mean
@@ -26,15 +28,13 @@ from nbagent.results import Note, RunResult
 from nbagent.settings import WEB_SEARCH, HasSettings, Settings
 
 if TYPE_CHECKING:
-    from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
-
     from nbagent.recording.recording import Recording
 
 DEFAULT = "default"
 
 
 class KernelState:
-    """It hangs on the shell, so it outlives `%reload_ext`. `listeners` are called after any change."""
+    """The shell holds it, so it outlives `%reload_ext`. `listeners` are called after any change."""
 
     def __init__(self, shell: InteractiveShell) -> None:
         self.shell = shell
@@ -45,6 +45,8 @@ class KernelState:
         self.conversations = Conversations()
         self.ledger = Ledger()
         self.recording: Recording | None = None
+        # Running `%agent recording` again must keep what was recorded and used since, so each is kept.
+        self.opened_recordings: dict[object, Recording] = {}
         self.listeners: list[Callable[[], object]] = []
         # These see the events of every run that a magic or a widget starts.
         self.observers: list[Observer] = []
@@ -68,7 +70,7 @@ class KernelState:
         self._budget.max_total_tokens = self.config.kernel_max_total_tokens
         return self._budget
 
-    def settings(self, model: Any = None, base_url: str | None = None) -> Settings:
+    def settings(self, model: object = None, base_url: str | None = None) -> Settings:
         """The kernel's settings, with its model or the given one. An `Agent` brings its own."""
         config = self.config
         chosen = self.find_model(config.model if model is None else model)
@@ -102,18 +104,15 @@ class KernelState:
 
         return str(value_of(word, self.shell.user_ns))
 
-    def summarizer(self, given: Any) -> Any:
-        """A summarizer from one, a variable that holds one, or a model."""
+    def summarizer(self, given: object) -> Any:
+        """The summarizer that `given` is or names, or else one that uses the model that it is or names."""
         found = self.shell.user_ns.get(given) if isinstance(given, str) else given
         if given is None or hasattr(found, "summarize"):
             return found
-        return LLMSummarizer(self.agent_model(given))
-
-    def agent_model(self, given: Any) -> Any:
-        """The model object for a name or a variable."""
         chosen = self.find_model(given)
         base_url = self.config.base_url if isinstance(chosen, str) and self.shares_server(chosen) else None
-        return (chosen if isinstance(chosen, Agent) else Agent(chosen, base_url=base_url)).model
+        agent = chosen if isinstance(chosen, Agent) else Agent(chosen, base_url=base_url)
+        return LLMSummarizer(agent.model)
 
     def conversation(self, id: str | None, *, create: bool = True) -> Conversation:
         if not create and id not in (None, DEFAULT, *self.conversations):
@@ -163,7 +162,7 @@ class KernelState:
         self.tools.follow()
         self.changed()
 
-    def find_model(self, given: Any) -> Any:
+    def find_model(self, given: object) -> Any:
         """What a name stands for: the model, agent or model name in that variable, else itself."""
         if not isinstance(given, str) or not (name := given.strip("{}")).isidentifier():
             return given

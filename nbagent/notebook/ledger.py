@@ -15,7 +15,7 @@ _TURNS = 1000
 
 
 class Ledger:
-    """Requests and `turns` are the latest only; `rows` counts everything."""
+    """It keeps only the latest requests and `turns`, but its `rows` count every turn."""
 
     def __init__(self) -> None:
         self._sent: deque[tuple[str, SentRequest]] = deque(maxlen=_REQUESTS)

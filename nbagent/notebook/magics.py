@@ -1,4 +1,4 @@
-"""The magics. Each reads its line and hands over; errors of ours come out as one line."""
+"""The magics. Each reads its line and calls a command. Our own errors come out as one line."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class AgentMagics(Magics):
     @line_cell_magic
     def agent(self, line: str, cell: str | None = None) -> None:
         """Ask a model, with the notebook's functions as its tools. `%agent help` lists everything."""
-        with _briefly():
+        with _short_errors():
             if cell is None or line.strip() in ("-h", "--help"):
                 return commands.dispatch(self._state, line)
             from nbagent.notebook.commands.conversing import ask_in_cell
@@ -46,17 +46,15 @@ class AgentMagics(Magics):
     @cell_magic
     def agent_system(self, line: str, cell: str) -> None:
         """The body becomes the system prompt; with `-c NAME`, of that conversation. Blank clears it."""
-        with _briefly():
+        with _short_errors():
             state, options = self._state, parse(line, [CONVERSATION])
             if options.words:
                 raise ConfigError("The system prompt goes on the lines below %%agent_system.")
             text = state.cells.body("agent_system", cell)[0].strip() or None
             name = options.get("conversation")
             (state.conversation(name) if name else state.config).system = text
-            show(
-                state.shell,
-                f"System prompt {'set' if text else 'cleared'}{f' for {name!r}' if name else ''}.",
-            )
+            where = f" for {name!r}" if name else ""
+            show(state.shell, f"System prompt {'set' if text else 'cleared'}{where}.")
 
     @no_var_expand
     @cell_magic
@@ -65,9 +63,8 @@ class AgentMagics(Magics):
         from nbagent.notebook.commands.setup import announce_tools
 
         state, shell = self._state, self._state.shell
-        with _briefly():
-            if line.strip():
-                raise ConfigError("%%agent_tools takes no options. The code goes on the lines below it.")
+        if line.strip():
+            raise UsageError("%%agent_tools takes no options. The code goes on the lines below it.")
         source: str = shell.transform_cell(cell)
         file = shell.compile.cache(source, shell.execution_count, raw_code=source)
         tree: Any = shell.compile.ast_parse(source, file)
@@ -75,14 +72,14 @@ class AgentMagics(Magics):
         defined = [
             each.name for each in tree.body if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)
         ]
-        with _briefly():
+        with _short_errors():
             state.tools.add(*(name for name in defined if not name.startswith("_")))
             announce_tools(state)
 
 
 @contextlib.contextmanager
-def _briefly() -> Iterator[None]:
-    """Our own frames tell a person nothing. The cell still fails, so that Run All stops."""
+def _short_errors() -> Iterator[None]:
+    """Show our errors without their traceback. The cell still fails, so that Run All stops."""
     try:
         yield
     except (AgentError, KeyboardInterrupt) as error:

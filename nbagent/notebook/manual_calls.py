@@ -54,10 +54,9 @@ def again(state: KernelState, conversation: Conversation, old: PastCall) -> RunR
 
 def resume(result: RunResult, answer: policy.Answer) -> RunResult:
     """Answer what such a call waits for."""
-    left = Continuation.of(result)
-    return _drive(
-        left.settings, left.conversation, resumption(left.settings, left.conversation, answer, result)
-    )
+    stopped = Continuation.of(result)
+    opening = resumption(stopped.settings, stopped.conversation, answer, result)
+    return _drive(stopped.settings, stopped.conversation, opening)
 
 
 def _settings(state: KernelState, name: str) -> Settings:

@@ -36,7 +36,7 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-_KINDS: dict[Callable[[str], Any], str] = {
+_KINDS: dict[Callable[[str], object], str] = {
     _number: "a number, 0 or more",
     _count: "a whole number, 0 or more",
     _variable: "a variable's name",
@@ -51,7 +51,7 @@ class Option:
     short: str
     value: str
     help: str
-    kind: Callable[[str], Any] = str
+    kind: Callable[[str], object] = str
     many: bool = False
 
     @property
@@ -69,7 +69,7 @@ BASE_URL = Option("base-url", "", "URL", "The model's server.")
 MODEL = Option("model", "m", "MODEL", "provider:model, or a variable. Give several to compare.", many=True)
 NO_WAIT = Option("no-wait", "", "", "Leave approvals pending in place of asking.")
 
-_READERS: dict[type | None, Callable[[str], Any]] = {int: _count, float: _number}
+_READERS: dict[type | None, Callable[[str], object]] = {int: _count, float: _number}
 
 
 def _flag_of(name: str) -> Option:

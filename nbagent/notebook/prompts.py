@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import itertools
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from nbagent.notebook.options import SETTINGS, Parsed
 from nbagent.notebook.registry import Offered
 from nbagent.results import Note
 from nbagent.settings import WEB_SEARCH, Settings
+from nbagent.tools.filling import Filled, fill
 from nbagent.tools.previews import describe_variables, user_variables
 from nbagent.wording import plural
 
@@ -63,22 +65,24 @@ def prepare(state: KernelState, conversation: Conversation, options: Parsed, tex
     return Prompt(message, notes, conversation, variants, options)
 
 
+def replacing_cell(state: KernelState, options: Parsed) -> str | None:
+    """The id of the running cell, if this prompt takes the place of the one that the cell sent before."""
+    return None if state.cells.has_asked or options.get("append") else state.cells.running.id
+
+
 def place(state: KernelState, prompt: Prompt) -> Place:
     """Where the running cell's prompt goes in its conversation."""
-    cells, options = state.cells, prompt.options
-    goes_back = not cells.has_asked and not options.get("append")
-    cell = cells.running.id if goes_back else None
-    return cell_history.place(prompt.conversation, cell, afresh=bool(options.get("new")))
+    cell = replacing_cell(state, prompt.options)
+    return cell_history.place(prompt.conversation, cell, afresh=bool(prompt.options.get("new")))
 
 
 def _prompt(state: KernelState, options: Parsed, text: str, schemas_only: bool) -> tuple[Message, list[Note]]:
-    from nbagent.tools.filling import Filled, fill
-
     if not text and not options.get("error"):
         raise ConfigError("The prompt is empty. Write it on the lines below %%agent, or use %agent ask TEXT.")
-    filled = (
-        Filled(text) if options.get("raw") else fill(text, state.shell.user_ns, schemas_only=schemas_only)
-    )
+    if options.get("raw"):
+        filled = Filled(text)
+    else:
+        filled = fill(text, state.shell.user_ns, schemas_only=schemas_only)
     sections = [filled.text or "Explain this error briefly, and give the corrected cell."]
     notes = list(filled.notes)
     if cells := state.cells.last_run(options.get("cells") or 0):
@@ -109,17 +113,15 @@ def _overrides(state: KernelState, options: Parsed) -> dict[str, Any]:
     if variables := options.names("vars"):
         namespace, bare = state.shell.user_ns, state.config.schemas_only or bool(options.get("schemas_only"))
         for name in variables:
-            _variable(state, name)
+            if name not in namespace:
+                raise _not_defined("variable", name, user_variables(namespace))
         overrides["state"] = lambda: describe_variables(namespace, variables, schemas_only=bare)
     return overrides
 
 
-def _variable(state: KernelState, name: str) -> Any:
-    namespace = state.shell.user_ns
-    if name not in namespace:
-        near = did_you_mean(name, user_variables(namespace))
-        raise ConfigError(f"No variable named {name!r}.{near or ' Run the cell that defines it.'}")
-    return namespace[name]
+def _not_defined(kind: str, name: str | None, known: Iterable[str]) -> ConfigError:
+    advice = did_you_mean(str(name), known) or " Run the cell that defines it."
+    return ConfigError(f"No {kind} named {name!r}.{advice}")
 
 
 def _system(state: KernelState, given: str) -> str:
@@ -132,21 +134,15 @@ def _system(state: KernelState, given: str) -> str:
     return state.filled(given)
 
 
-def _type(state: KernelState, text: str) -> Any:
+def _type(state: KernelState, text: str) -> object:
     """A type as Python would read it, such as `list[Action]`. With no round brackets, it calls nothing."""
     if not _TYPE.fullmatch(text):
         raise ConfigError(f"--type takes a type, such as Invoice or list[Invoice], not {text!r:.60}.")
     try:
         return eval(text, dict(state.shell.user_ns))
     except NameError as error:
-        types = [
-            name
-            for name, value in {**vars(builtins), **state.shell.user_ns}.items()
-            if isinstance(value, type)
-        ]
-        near = did_you_mean(str(error.name), types)
-        raise ConfigError(
-            f"No type named {error.name!r}.{near or ' Run the cell that defines it.'}"
-        ) from None
+        variables = {**vars(builtins), **state.shell.user_ns}
+        types = [name for name, value in variables.items() if isinstance(value, type)]
+        raise _not_defined("type", error.name, types) from None
     except Exception as error:
         raise ConfigError(f"--type cannot read {text!r:.60}: {error}.") from None

@@ -22,7 +22,7 @@ class Registry:
         self.attached: dict[str, Toolkit] = {}
         self._namespace = namespace
         self._variables: set[str] = set()
-        self._made: dict[str, tuple[Any, Tool | Toolkit]] = {}
+        self._made: dict[str, tuple[object, Tool | Toolkit]] = {}
 
     def add(self, *names: str) -> None:
         """Register all of these, or none if one cannot be a tool."""
@@ -45,13 +45,11 @@ class Registry:
     def remove(self, *names: str) -> None:
         """Removing a function that is not registered does nothing, so the cell can be run twice."""
         names = tuple(map(self.registered_as, names))
+        known = (*self.names, *self._made, *built_ins.NAMES, WEB_SEARCH)
         for name in names:
-            if name not in (*self.names, *self._made, *built_ins.NAMES, WEB_SEARCH) and not self._holds_tool(
-                name
-            ):
-                raise ConfigError(
-                    f"No tool named {name!r}.{did_you_mean(name, self.names)} See %agent tools."
-                )
+            if name not in known and not self._holds_tool(name):
+                near = did_you_mean(name, self.names)
+                raise ConfigError(f"No tool named {name!r}.{near} See %agent tools.")
         for name in names:
             self._detach(name)
             self._variables.discard(name)
@@ -70,7 +68,7 @@ class Registry:
         for name in [name for name in self._variables if not self._holds_tool(name)]:
             self.remove(name)
             self._made.pop(name, None)
-        for name in self._variables:  # Seeing each definition is what lets a guard outlive it.
+        for name in self._variables:  # Each is made now, so that the next definition inherits its guard.
             with contextlib.suppress(ToolDefinitionError):
                 self.member(name)
 
@@ -81,10 +79,8 @@ class Registry:
             raise ConfigError(
                 f"{name!r} is a {type(self._namespace[name]).__name__}, not a function or a toolkit."
             )
-        near = did_you_mean(name, self.candidates())
-        raise ConfigError(
-            f"No tool named {name!r}.{near or ' Run the cell that defines it.'} See %agent tools."
-        )
+        advice = did_you_mean(name, self.candidates()) or " Run the cell that defines it."
+        raise ConfigError(f"No tool named {name!r}.{advice} See %agent tools.")
 
     def candidates(self) -> list[str]:
         """Every name that `add` could take."""
@@ -161,7 +157,7 @@ class Offered(Toolkit):
         self._tools, self._kits = {}, []
         self.add(*filter(None, map(self._registry.member, names)))
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         # A worker process gets the tools as they are now, and not the kernel's whole namespace.
         return _toolkit, (list(self), "\n\n".join(self.prompts()))
 
@@ -170,11 +166,11 @@ def _toolkit(tools: list[Tool], prompt: str) -> Toolkit:
     return Toolkit(tools, prompt=prompt)
 
 
-def _is_ours(value: Any) -> bool:
+def _is_ours(value: object) -> bool:
     return issubclass(type(value), Tool | Toolkit) or hasattr(type(value), "as_tool")
 
 
-def _module_of(value: Any) -> str | None:
+def _module_of(value: object) -> str | None:
     try:
         return str(value.__module__)
     except Exception:
@@ -194,6 +190,6 @@ def _make(name: str, value: Any, earlier: Tool | Toolkit | None) -> Tool | Toolk
         hint = f" Or drop it with %agent tools remove {name}." if earlier else ""
         raise ToolDefinitionError(f"{error}{hint}") from None
     # A guard is taken off by writing @tool without it, never by a definition that just lacks the decorator.
-    return (
-        dataclasses.replace(made, approve=earlier.approve) if options and isinstance(earlier, Tool) else made
-    )
+    if options and isinstance(earlier, Tool):
+        return dataclasses.replace(made, approve=earlier.approve)
+    return made

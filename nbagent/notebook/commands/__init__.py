@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import importlib
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from nbagent.errors import ConfigError, did_you_mean
+from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.options import ASK, BASE_URL, CONVERSATION, MODEL, NO_WAIT, OUTPUT, Option, parse
-
-if TYPE_CHECKING:
-    from nbagent.notebook.kernel import KernelState
 
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """`function` is `module.function` under `nbagent.notebook`, imported on first use.
+    """`function` is `module.function` in this package, imported on first use.
 
-    `words` is the least and the most that it takes. With `prose`, it gets its text unsplit.
+    `words` has the fewest and the most words that it takes. With `prose`, it gets its text unsplit.
     """
 
     function: str
@@ -37,66 +34,56 @@ _ALL = Option("all", "", "", "Every conversation.")
 _APPROVE = Option("approve", "", "", "Ask before each of the server's tools runs.")
 
 COMMANDS = {
-    "ask": Command("commands.conversing.ask", "TEXT", "Ask in one line.", options=ASK, prose=True),
-    "fix": Command(
-        "commands.conversing.fix", "[TEXT]", "Ask about the last traceback.", options=ASK, prose=True
-    ),
-    "model": Command("commands.setup.model", "[NAME]", "Choose the model, or show it.", (0, 1), (BASE_URL,)),
-    "key": Command("commands.setup.key", "PROVIDER", "Type a key without saving it.", (1, 1), (BASE_URL,)),
+    "ask": Command("conversing.ask", "TEXT", "Ask in one line.", options=ASK, prose=True),
+    "fix": Command("conversing.fix", "[TEXT]", "Ask about the last traceback.", options=ASK, prose=True),
+    "model": Command("setup.model", "[NAME]", "Choose the model, or show it.", (0, 1), (BASE_URL,)),
+    "key": Command("setup.key", "PROVIDER", "Type a key without saving it.", (1, 1), (BASE_URL,)),
     "tools": Command(
-        "commands.setup.tools", "[add|remove|allow|ask|deny NAME...]", "List or change the tools.", (0, _MANY)
+        "setup.tools", "[add|remove|allow|ask|deny NAME...]", "List or change the tools.", (0, _MANY)
     ),
-    "skills": Command("commands.setup.skills", "FOLDER...", "Offer the skills in these folders.", (1, _MANY)),
+    "skills": Command("setup.skills", "FOLDER...", "Offer the skills in these folders.", (1, _MANY)),
     "mcp": Command(
-        "commands.setup.mcp",
+        "setup.mcp",
         "[add FILE | add NAME URL | add NAME COMMAND... | remove NAME]",
         "Attach an MCP server's tools.",
         options=(_APPROVE,),
         prose=True,
     ),
     "approve": Command(
-        "commands.conversing.approve",
+        "conversing.approve",
         "[JSON]",
         "Run the pending call.",
         options=(_ALWAYS, *_ANSWER),
         prose=True,
     ),
-    "deny": Command(
-        "commands.conversing.deny", "[REASON]", "Refuse the pending call.", options=_ANSWER, prose=True
-    ),
-    "answer": Command(
-        "commands.conversing.answer", "TEXT", "Answer a tool's question.", options=_ANSWER, prose=True
-    ),
-    "usage": Command("commands.setup.usage", "", "Total the kernel's tokens and cost."),
-    "history": Command(
-        "commands.history.history", "", "Show branches and the context.", options=(CONVERSATION,)
-    ),
-    "undo": Command("commands.history.undo", "", "Take back the last turn.", options=(CONVERSATION,)),
-    "fork": Command("commands.history.fork", "NAME", "Copy a conversation.", (1, 1), (CONVERSATION,)),
-    "compact": Command("commands.history.compact", "", "Summarise now.", options=(CONVERSATION, MODEL)),
-    "reset": Command("commands.history.reset", "", "Forget a conversation.", options=(CONVERSATION, _ALL)),
-    "save": Command("commands.history.save", "FILE", "Write the conversations.", (1, 1), (_AUTO,)),
-    "load": Command("commands.history.load", "FILE", "Read conversations.", (1, 1)),
-    "inspect": Command(
-        "commands.inspect.inspect", "[TURN]", "Show a request that was sent.", (0, 1), (CONVERSATION,)
-    ),
+    "deny": Command("conversing.deny", "[REASON]", "Refuse the pending call.", options=_ANSWER, prose=True),
+    "answer": Command("conversing.answer", "TEXT", "Answer a tool's question.", options=_ANSWER, prose=True),
+    "usage": Command("setup.usage", "", "Total the kernel's tokens and cost."),
+    "history": Command("history.history", "", "Show branches and the context.", options=(CONVERSATION,)),
+    "undo": Command("history.undo", "", "Take back the last turn.", options=(CONVERSATION,)),
+    "fork": Command("history.fork", "NAME", "Copy a conversation.", (1, 1), (CONVERSATION,)),
+    "compact": Command("history.compact", "", "Summarise now.", options=(CONVERSATION, MODEL)),
+    "reset": Command("history.reset", "", "Forget a conversation.", options=(CONVERSATION, _ALL)),
+    "save": Command("history.save", "FILE", "Write the conversations.", (1, 1), (_AUTO,)),
+    "load": Command("history.load", "FILE", "Read conversations.", (1, 1)),
+    "inspect": Command("inspect.inspect", "[TURN]", "Show a request that was sent.", (0, 1), (CONVERSATION,)),
     "export": Command(
-        "commands.export.export",
+        "export.export",
         "FILE",
         "Write a .py module with its test, or a .html or .md transcript.",
         (1, 1),
         (CONVERSATION, _FORCE),
     ),
     "rerun": Command(
-        "commands.rerun.rerun",
+        "rerun.rerun",
         "[N|TOOL]",
         "Run a recorded call again, with no model.",
         (0, 1),
         (CONVERSATION,),
     ),
-    "panel": Command("commands.panel.panel", "", "Show the workbench's widgets.", options=(CONVERSATION,)),
+    "panel": Command("panel.panel", "", "Show the workbench's widgets.", options=(CONVERSATION,)),
     "recording": Command(
-        "commands.recording.recording",
+        "recording.recording",
         "[FILE | off | prune]",
         "Record replies in a file, and replay them.",
         (0, 1),
@@ -106,7 +93,7 @@ COMMANDS = {
             Option("scrub", "", "REGEX", "Text that must not break a match.", many=True),
         ),
     ),
-    "help": Command("commands.help.help", "[COMMAND]", "Show this.", (0, 1)),
+    "help": Command("help.help", "[COMMAND]", "Show this.", (0, 1)),
 }
 
 
@@ -121,7 +108,7 @@ def dispatch(state: KernelState, line: str) -> None:
         flags = "".join(f" [{each.flags[0]} {each.value}]".replace(" ]", "]") for each in command.options)
         raise ConfigError(f"Write it as: %agent {name} {command.usage}".rstrip() + flags)
     module, _, function = command.function.rpartition(".")
-    getattr(importlib.import_module(f"nbagent.notebook.{module}"), function)(state, parsed)
+    getattr(importlib.import_module(f"{__name__}.{module}"), function)(state, parsed)
     state.changed()
 
 

@@ -31,8 +31,6 @@ def _is_python(text: str) -> bool:
     except (SyntaxError, ValueError):
         return False
     # A one-word answer parses too.
-    return any(
-        not isinstance(getattr(each, "value", None), ast.Name | ast.Constant)
-        or not isinstance(each, ast.Expr)
-        for each in statements
+    return not all(
+        isinstance(each, ast.Expr) and isinstance(each.value, ast.Name | ast.Constant) for each in statements
     )

@@ -42,17 +42,15 @@ def _converse(state: KernelState, prompt: Prompt, whole_cell: bool) -> Run:
     place = prompts.place(state, prompt)
     # A cell that is run again with another -c takes its prompt along.
     former = []
-    if cell and not state.cells.has_asked and not prompt.options.get("append"):
+    if prompts.replacing_cell(state, prompt.options):
         others = (each for each in state.conversations.values() if each is not conversation)
         former = [each for each in others if any(node.cell == cell for node in each.tree.branch().prompts())]
+    moved = [f"This cell's turn was moved here from conversation {each.id!r}." for each in former]
     state.cells.note_asking()
     notes = [
         *state.remarks.get(conversation.id, ()),
         *place.what_changes(),
-        *(
-            Note(f"This cell's turn was moved here from conversation {each.id!r}.", "history")
-            for each in former
-        ),
+        *(Note(text, "history") for text in moved),
         *place.what_it_follows(),
         *prompt.notes,
     ]
@@ -66,7 +64,7 @@ def _converse(state: KernelState, prompt: Prompt, whole_cell: bool) -> Run:
         if run.kept_prompt:
             for each in former:
                 each.tree.drop_cells([str(cell)])
-        elif place.set_aside:  # A re-run that got no reply leaves the earlier turns where they were.
+        elif place.set_aside:  # A re-run that got no reply leaves the earlier exchanges where they were.
             conversation.tree.rewind(head)
     return run
 
@@ -106,7 +104,7 @@ def fix(state: KernelState, line: Parsed) -> None:
 
 
 def approve(state: KernelState, line: Parsed) -> None:
-    edited = Approve() if not line.text else typed(line.text)
+    edited = typed(line.text) if line.text else Approve()
     if not isinstance(edited, Approve):
         raise ConfigError('Edited arguments are one JSON object, as in %agent approve {"rows": 10}.')
     _resume(state, line, Approve(edited.always or bool(line.get("always")), edited.args), "approval")
@@ -125,9 +123,9 @@ def answer(state: KernelState, line: Parsed) -> None:
 def _resume(state: KernelState, line: Parsed, given: Answer, kind: str | None) -> None:
     conversation = running.pending_conversation(state, line.get("conversation"))
     pending = conversation.pending
-    if pending and kind == "approval" != pending.kind:
+    if pending and kind == "approval" and pending.kind != kind:
         raise ConfigError(f"{pending.name} waits for an answer, not an approval. Use %agent answer TEXT.")
-    if pending and kind == "question" != pending.kind and not typed(str(given)):
+    if pending and kind == "question" and pending.kind != kind and not typed(str(given)):
         raise ConfigError(f"{pending.name} waits for approval. Use %agent approve or %agent deny [REASON].")
     overrides = {"wait_for": False} if line.get("no_wait") else {}
     run = running.restart(state, conversation, given, **overrides)

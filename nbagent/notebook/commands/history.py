@@ -30,29 +30,23 @@ def history(state: KernelState, line: Parsed) -> None:
         lines.append(f"It waits on a call to {conversation.pending.name}.")
     if len(table) > _MOST_ROWS:
         lines.append(f"The first {len(table) - _MOST_ROWS} turns are not listed.")
-    if others := [
-        each for each in state.conversations.values() if each is not conversation and each.tree.size
-    ]:
-        lines.append(
-            "Others: " + ", ".join(f"{each.id} ({plural(each.count, 'message')})" for each in others)
-        )
-    text, html, table = "\n".join(lines), "".join(map(elements.remark, lines)), table[-_MOST_ROWS:]
-    if table:
-        text, html = (
-            f"{text}\n{formats.text_table(HISTORY_HEADERS, table)}",
-            html + elements.table(HISTORY_HEADERS, table),
-        )
+    others = [each for each in state.conversations.values() if each is not conversation and each.tree.size]
+    if others:
+        sizes = (f"{each.id} ({plural(each.count, 'message')})" for each in others)
+        lines.append(f"Others: {', '.join(sizes)}")
+    text, html = "\n".join(lines), "".join(map(elements.remark, lines))
+    if listed := table[-_MOST_ROWS:]:
+        text += "\n" + formats.text_table(HISTORY_HEADERS, listed)
+        html += elements.table(HISTORY_HEADERS, listed)
     show(state.shell, text, html)
 
 
 def undo(state: KernelState, line: Parsed) -> None:
     conversation = _chosen(state, line)
     last = conversation.tree.branch().prompts()[-1:]
-    undone = conversation.undo()
-    show(
-        state.shell,
-        f"Set aside {cell_history.names(conversation, last)}." if undone else "There is nothing to undo.",
-    )
+    if not conversation.undo():
+        return show(state.shell, "There is nothing to undo.")
+    show(state.shell, f"Set aside {cell_history.names(conversation, last)}.")
 
 
 def fork(state: KernelState, line: Parsed) -> None:
@@ -75,17 +69,13 @@ def compact(state: KernelState, line: Parsed) -> None:
 
 
 def reset(state: KernelState, line: Parsed) -> None:
-    chosen = (
-        list(state.conversations.values())
-        if line.get("all")
-        else [state.conversation(line.get("conversation"))]
-    )
-    for conversation in chosen:
-        state.reset(conversation)
-    show(
-        state.shell,
-        "Every conversation is reset." if line.get("all") else f"Conversation {chosen[0].id!r} is reset.",
-    )
+    if line.get("all"):
+        for conversation in list(state.conversations.values()):
+            state.reset(conversation)
+        return show(state.shell, "Every conversation is reset.")
+    conversation = state.conversation(line.get("conversation"))
+    state.reset(conversation)
+    show(state.shell, f"Conversation {conversation.id!r} is reset.")
 
 
 def save(state: KernelState, line: Parsed) -> None:

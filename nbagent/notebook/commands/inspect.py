@@ -18,7 +18,7 @@ from nbagent.wording import plural
 def inspect(state: KernelState, line: Parsed) -> None:
     id = line.get("conversation") or DEFAULT
     if id != DEFAULT:
-        state.conversation(id, create=False)
+        state.conversation(id, create=False)  # This raises if there is none of that name.
     if id in state.conversations and state.conversations[id].private:
         return show(state.shell, f"Conversation {id!r} is private, so its requests are not shown.")
     sent = state.ledger.requests(id)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import weakref
 
 from nbagent import jsonl
 from nbagent.errors import ConfigError
@@ -21,9 +20,6 @@ _MEANINGS = {
     "record": "starts anew",
 }
 
-# Running the cell again must keep what was recorded and used since, so the same line gives the same object.
-_opened: weakref.WeakKeyDictionary[KernelState, dict[object, Recording]] = weakref.WeakKeyDictionary()
-
 
 def recording(state: KernelState, line: Parsed) -> None:
     word = line.words[0] if line.words else None
@@ -40,7 +36,7 @@ def recording(state: KernelState, line: Parsed) -> None:
 
 def _open(state: KernelState, path: str, line: Parsed) -> Recording:
     mode, scrub, any_model = line.get("mode"), tuple(line.get("scrub") or ()), bool(line.get("any_model"))
-    opened = _opened.setdefault(state, {})
+    opened = state.opened_recordings
     key = (jsonl.as_path(path), chosen_mode(mode), scrub, any_model)
     if key not in opened:
         opened[key] = Recording(path, mode, scrub, any_model=any_model)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import getpass
+import warnings
 
 from nbagent.errors import ConfigError, did_you_mean
+from nbagent.models import catalog
 from nbagent.models.keys import without_credentials
 from nbagent.models.providers import vendor_of
 from nbagent.notebook.commands import COMMANDS
@@ -15,6 +17,7 @@ from nbagent.notebook.overview import rule
 from nbagent.notebook.registry import Offered
 from nbagent.policy import VERDICTS
 from nbagent.render import elements, formats
+from nbagent.render.usage import totals
 from nbagent.settings import WEB_SEARCH
 
 TOOL_ACTIONS = ("add", "remove", *VERDICTS)
@@ -34,8 +37,6 @@ def model(state: KernelState, line: Parsed) -> None:
 
 
 def key(state: KernelState, line: Parsed) -> None:
-    from nbagent.models import catalog
-
     provider = line.words[0]
     if provider not in (known := catalog.provider_names()):
         # What was typed may be the key itself, so it is not repeated.
@@ -66,14 +67,14 @@ def tools(state: KernelState, line: Parsed) -> None:
         raise ConfigError(f"Write it as: %agent tools {action} NAME...")
     if action in VERDICTS:
         _set_policy(state, action, names)
+    elif action == "add":
+        state.tools.add(*names)
     else:
-        (state.tools.add if action == "add" else state.tools.remove)(*names)
+        state.tools.remove(*names)
     announce_tools(state)
 
 
 def skills(state: KernelState, line: Parsed) -> None:
-    import warnings
-
     from nbagent.tools.skills import Skills
 
     with warnings.catch_warnings(action="ignore"):  # They are shown below, without a file and a line.
@@ -110,13 +111,11 @@ def mcp(state: KernelState, line: Parsed) -> None:
 
 
 def usage(state: KernelState, line: Parsed) -> None:
-    from nbagent.render.usage import totals
-
     show(state.shell, *totals(state.ledger.rows()))
 
 
 def announce_tools(state: KernelState) -> None:
-    names = [f"{name}{f' ({rule})' if rule != 'allow' else ''}" for name, rule, _ in _rows(state)]
+    names = [name if rule == "allow" else f"{name} ({rule})" for name, rule, _ in _rows(state)]
     show(state.shell, f"Tools: {', '.join(names) or 'none'}")
 
 
@@ -146,9 +145,8 @@ def _set_policy(state: KernelState, verdict: str, names: list[str]) -> None:
             chosen.append(name)
         else:
             state.tools.check(name)
-            own = [each.function for each in Offered(state.tools, [name])]
-            chosen += [each.name for each in offered.values() if each.function in own] or list(
-                Offered(state.tools, [name]).by_name()
-            )
+            own = Offered(state.tools, [name]).by_name()
+            functions = [each.function for each in own.values()]
+            chosen += [each.name for each in offered.values() if each.function in functions] or list(own)
     state.config.approve = {**state.config.approve, **dict.fromkeys(chosen, verdict)}
     state.take_back_always(chosen)

@@ -82,10 +82,10 @@ def _side(title: str, record: ToolRecord) -> str:
         return label(title) + remark("It waits for a person.")
     if record.is_error:
         title += " (an error)"
-    return label(title) + pre(clip(record.output, MAX_RESULT_CHARS) or "(empty)") + _pictures(record.images)
+    return label(title) + pre(clip(record.output, MAX_RESULT_CHARS) or "(empty)") + pictures(record.images)
 
 
-def _pictures(images: Iterable[Image]) -> str:
+def pictures(images: Iterable[Image]) -> str:
     return "".join(displays.image(each.media_type, each.data) for each in images)
 
 

@@ -14,7 +14,9 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any, TextIO
+
+from IPython.core.interactiveshell import InteractiveShell
 
 from nbagent.messages import Json
 from nbagent.notebook.display import figures
@@ -22,9 +24,6 @@ from nbagent.notebook.display.static import has_front_end
 from nbagent.render.formats import clip
 from nbagent.results import ToolRecord
 from nbagent.wording import Ends, cut_mark, plural
-
-if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
 
 PRINTED_AT_EACH_END = 10_000
 MAX_DISPLAYS = 20
@@ -53,7 +52,7 @@ class _Sink:
             self.record.printed = str(self._printed)
         return len(text)
 
-    def display(self, data: Mapping[str, Any], display_id: str | None = None) -> None:
+    def display(self, data: Mapping[str, object], display_id: str | None = None) -> None:
         with self._lock:
             if self._clear_next:
                 self.clear()
@@ -63,7 +62,7 @@ class _Sink:
                 self._dropped += 1
             self._store()
 
-    def update(self, data: Mapping[str, Any], display_id: str | None) -> bool:
+    def update(self, data: Mapping[str, object], display_id: str | None) -> bool:
         """Replace a display that this call made. False if it made none of that id."""
         with self._lock:
             places = [index for index, (name, _) in enumerate(self._displays) if name == display_id]
@@ -149,10 +148,10 @@ def _sink() -> _Sink | None:
 class _Stream:
     """Stands in for `sys.stdout` or `sys.stderr`. One that is kept after the call still works."""
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
-    def write(self, text: str) -> Any:
+    def write(self, text: str) -> int:
         return (_sink() or self._stream).write(text)
 
     def writelines(self, lines: Iterable[str]) -> None:
@@ -180,11 +179,12 @@ def _wrap(shell: InteractiveShell) -> None:
     _replace(publisher, "clear_output", functools.partial(_clear, publisher.clear_output))
     if not has_front_end(shell):
         # A kernel sends its prompts on a channel of their own; a terminal's may go to stdout.
-        _replace(builtins, "input", functools.partial(_ask, builtins.input))
+        _replace(builtins, "input", uncaptured()(builtins.input))
     _undo.enter_context(figures.noting_makers())
 
 
-def _replace(owner: Any, name: str, replacement: Any) -> None:
+def _replace(owner: object, name: str, replacement: object) -> None:
+    """Set an attribute until the last running tool has finished."""
     original, was_own = getattr(owner, name), name in getattr(owner, "__dict__", ())
 
     def restore() -> None:
@@ -200,7 +200,7 @@ def _replace(owner: Any, name: str, replacement: Any) -> None:
     setattr(owner, name, replacement)
 
 
-def _write(original: Callable[[str], Any], text: str) -> Any:
+def _write(original: Callable[[str], int], text: str) -> int:
     sink = _sink()
     return sink.write(text) if sink else original(text)
 
@@ -221,12 +221,7 @@ def _clear(original: Callable[[bool], None], wait: bool = False) -> None:
     return sink.clear(wait) if sink else original(wait)
 
 
-def _ask(original: Callable[..., str], *prompt: object) -> str:
-    with uncaptured():
-        return original(*prompt)
-
-
-def _bounded(data: Mapping[str, Any]) -> Json:
+def _bounded(data: Mapping[str, object]) -> Json:
     """The forms of a display that a trace can show, without those that are too large."""
     kept: Json = {}
     for kind, form in data.items():
@@ -241,10 +236,12 @@ def _bounded(data: Mapping[str, Any]) -> Json:
             kept[kind] = form.strip()
         else:
             kept["text/plain"] = f"[{kind} output is too large to keep]"
-    return kept or ({"text/plain": f"[{', '.join(data)} output]"} if data else {})
+    if data and not kept:
+        return {"text/plain": f"[{', '.join(data)} output]"}
+    return kept
 
 
-def _show_figure(shell: InteractiveShell, sink: _Sink, figure: Any) -> None:
+def _show_figure(shell: InteractiveShell, sink: _Sink, figure: object) -> None:
     try:
         data = _bounded(figures.bundle(shell, figure))
     except Exception as error:

@@ -14,15 +14,15 @@ from nbagent.messages import Json
 _HOOK = f"{__name__}:_note_maker"
 
 maker: ContextVar[object] = ContextVar("nbagent_figure_maker", default=None)
-_makers: weakref.WeakKeyDictionary[Any, object] = weakref.WeakKeyDictionary()
+_makers: weakref.WeakKeyDictionary[object, object] = weakref.WeakKeyDictionary()
 
 
-def open_figures() -> list[Any]:
+def open_figures() -> list[object]:
     registry = getattr(sys.modules.get("matplotlib._pylab_helpers"), "Gcf", None)
     return [manager.canvas.figure for manager in registry.get_all_fig_managers()] if registry else []
 
 
-def take(call: object, earlier: list[Any]) -> list[Any]:
+def take(call: object, earlier: list[object]) -> list[object]:
     """Close and return the figures that are new since `earlier`, unless another `maker` made them."""
     taken = [new for new in open_figures() if new not in earlier and _makers.get(new, call) is call]
     for figure in taken:
@@ -44,7 +44,7 @@ def noting_makers() -> Iterator[None]:
         settings["figure.hooks"] = [hook for hook in settings["figure.hooks"] if hook != _HOOK]
 
 
-def _note_maker(figure: Any) -> None:
+def _note_maker(figure: object) -> None:
     _makers[figure] = maker.get()
 
 

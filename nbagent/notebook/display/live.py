@@ -6,7 +6,8 @@ import contextvars
 import threading
 import time
 import uuid
-from typing import TYPE_CHECKING
+
+from IPython.core.interactiveshell import InteractiveShell
 
 from nbagent import events
 from nbagent.notebook.display.capture import uncaptured
@@ -16,9 +17,6 @@ from nbagent.privacy import DISPLAY
 from nbagent.render.elements import remark
 from nbagent.render.live import Block, Timeline
 from nbagent.results import RunResult
-
-if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
 
 REDRAW_SECONDS = 0.1
 # A call's row is drawn at once, unless this many were in quick succession. Jupyter drops what a
@@ -43,9 +41,11 @@ class LiveDisplay:
     def __init__(
         self, shell: InteractiveShell, *, whole_cell: bool, view: NotebookView | None = None
     ) -> None:
-        self._view = view or (NotebookView(shell, whole_cell) if has_front_end(shell) else TerminalView())
+        if view is None and has_front_end(shell):
+            view = NotebookView(shell, whole_cell)
+        self._view = view or TerminalView()
         self._finished = self._private = False
-        self.display_id = self._view.name if isinstance(self._view, NotebookView) else None
+        self.display_id = view.name if view else None
 
     def __call__(self, event: events.Event) -> None:
         if isinstance(event, events.RunStarted) and event.private:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+
+from IPython.core.interactiveshell import InteractiveShell
 
 from nbagent.notebook.display.static import UnseenDisplay
 from nbagent.progress import Progress, throttled
 from nbagent.render.elements import COLOURS, remark
-
-if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
 
 
 @contextlib.contextmanager

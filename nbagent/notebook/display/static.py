@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import uuid
-from typing import TYPE_CHECKING
+
+from IPython.core.interactiveshell import InteractiveShell
 
 from nbagent.messages import Json
 from nbagent.render import elements
@@ -11,9 +12,6 @@ from nbagent.render.html import trace
 from nbagent.render.outputs import output, plain
 from nbagent.render.text import transcript
 from nbagent.results import RunResult
-
-if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
 
 
 def has_front_end(shell: InteractiveShell) -> bool:
@@ -58,4 +56,5 @@ class UnseenDisplay:
 
     def draw(self, html: str) -> None:
         """Show this, or with no HTML, nothing."""
-        self.update(*(output(html=html) if html else ({}, {})))
+        data, metadata = output(html=html) if html else ({}, {})
+        self.update(data, metadata)

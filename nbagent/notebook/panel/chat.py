@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections import deque
-from typing import Any
 
 import ipywidgets
 
@@ -13,37 +12,36 @@ from nbagent.messages import Message
 from nbagent.notebook import prompts, running
 from nbagent.notebook.options import Parsed
 from nbagent.notebook.panel import transcript
-from nbagent.notebook.panel.context import PanelContext
+from nbagent.notebook.panel.context import PanelContext, empty
 from nbagent.notebook.widgets import buttons, controls
-from nbagent.notebook.widgets.choices import Choices
 from nbagent.policy import Answer
 from nbagent.render.elements import remark
 from nbagent.results import Pending, RunResult
 from nbagent.run.run import Run
 from nbagent.wording import plural
 
-MOST_TURNS = 20
-_EMPTY = '<div class="nba-empty">Nothing has been said yet. This is the conversation that %%agent uses.</div>'
-_PRIVATE = '<div class="nba-empty">This conversation is private, so it is not shown. Ask with %%agent.</div>'
+MOST_EXCHANGES = 20
+_EMPTY = empty("Nothing has been said yet. This is the conversation that %%agent uses.")
+_PRIVATE = empty("This conversation is private, so it is not shown. Ask with %%agent.")
 
 
 class Chat:
     def __init__(self, panel: PanelContext) -> None:
         self._panel = panel
         self._version: object = None
-        self._asking: object = None
-        # Both go by the last message of a turn: the latest runs' results, and the turns on show.
-        self._results: deque[tuple[Message, RunResult]] = deque(maxlen=MOST_TURNS * 2)
-        self._drawn: dict[int, tuple[Message, Any]] = {}
+        self._asked: object = None
+        # The latest runs' results and the exchanges on show are both found by an exchange's last message.
+        self._results: deque[tuple[Message, RunResult]] = deque(maxlen=MOST_EXCHANGES * 2)
+        self._drawn: dict[int, tuple[Message, object]] = {}
         self._note = controls.html()
-        self._turns = controls.column()
+        self._exchanges = controls.column()
         self._prompt = controls.html()
         self._live = ipywidgets.VBox()
         self._question = controls.column()
         self._box = controls.text_box("Ask something. A {variable} is filled in.", rows=2)
         send = panel.button("Send", self._send, "Interrupt the kernel to stop a run", primary=True)
         self._composer = controls.row(self._box, send).add_class("nba-composer")
-        said = ipywidgets.VBox([self._note, self._turns, self._prompt, self._live])
+        said = ipywidgets.VBox([self._note, self._exchanges, self._prompt, self._live])
         # A box that is filled from the bottom stays scrolled to its end.
         scroller = ipywidgets.VBox([said]).add_class("nba-scroll")
         self.widget = controls.column(scroller, self._question, self._composer)
@@ -53,7 +51,7 @@ class Chat:
         if isinstance(event, events.RunFinished):
             result = event.result
             if result.messages and result.turns and not result.private:
-                self._results.appendleft((result.messages[-1], transcript.keepsake(result)))
+                self._results.appendleft((result.messages[-1], transcript.for_trace(result)))
 
     def refresh(self) -> None:
         panel = self._panel
@@ -61,35 +59,32 @@ class Chat:
             return
         self._version = panel.version
         exchanges = [] if panel.private else panel.conversation.tree.branch().exchanges()
-        turns = [each.messages for each in exchanges]
-        self._drawn = {id(turn[-1]): self._draw(turn) for turn in turns[-MOST_TURNS:]}
-        controls.replace_children(self._turns, [widget for _, widget in self._drawn.values()])
-        earlier = len(turns) - len(self._drawn)
+        latest = [each.messages for each in exchanges[-MOST_EXCHANGES:]]
+        self._drawn = {id(messages[-1]): self._draw(messages) for messages in latest}
+        controls.replace_children(self._exchanges, [widget for _, widget in self._drawn.values()])
+        earlier = len(exchanges) - len(self._drawn)
         note = remark(f"… {plural(earlier, 'earlier turn')}. See History.") if earlier else ""
-        if not turns:
+        if not exchanges:
             note = _PRIVATE if panel.private else _EMPTY
         controls.write(self._note, note)
         controls.reveal(self._composer, not panel.private)
         self._ask(panel.conversation.pending)
 
-    def _draw(self, turn: list[Message]) -> tuple[Message, Any]:
-        last = turn[-1]
+    def _draw(self, messages: list[Message]) -> tuple[Message, object]:
+        last = messages[-1]
         if id(last) in self._drawn:
             return self._drawn[id(last)]
         result = next((result for message, result in self._results if message is last), None)
-        return last, controls.html(transcript.turn(turn, result), maths=True)
+        return last, controls.html(transcript.exchange(messages, result), maths=True)
 
     def _ask(self, pending: Pending | None) -> None:
         panel = self._panel
-        if (pending, panel.private) == self._asking:
+        if (pending, panel.private) == self._asked:
             return
-        self._asking, shown = (pending, panel.private), []
+        self._asked, shown = (pending, panel.private), []
         if pending:
             resume = functools.partial(self._resume, panel.conversation.id, pending)
-            choices = Choices(
-                panel.state, pending, lambda answer: panel.do(lambda: resume(answer)), private=panel.private
-            )
-            shown = [controls.html(transcript.request(pending, panel.private)), choices.widget]
+            shown = panel.question(pending, resume, private=panel.private)
         controls.replace_children(self._question, shown)
 
     def _send(self) -> None:
@@ -110,7 +105,7 @@ class Chat:
                 self._box.value = text
 
     def _resume(self, conversation: str, pending: Pending, answer: Answer) -> None:
-        self._version = self._asking = None  # If this fails, the question is put afresh.
+        self._version = self._asked = None  # If this fails, the question is put afresh.
         run = buttons.resumed(self._panel.state, conversation, pending, answer)
         self._carry_out(run, buttons.under_cell(self._panel.state, pending))
 

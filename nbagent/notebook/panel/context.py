@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from nbagent.history.conversation import Conversation
 from nbagent.notebook.kernel import DEFAULT, KernelState
 from nbagent.notebook.widgets import controls
+from nbagent.notebook.widgets.choices import Choices
 from nbagent.notebook.widgets.clicks import between_cells
+from nbagent.policy import Answer
+from nbagent.render.elements import banner, escape
+from nbagent.render.html import pending_request
+from nbagent.results import Pending, RunResult
 
 
 class Tab(Protocol):
-    """`refresh` is called after every cell while the tab is in front, so it must be quick to do nothing."""
+    """`refresh` is called after every cell while the tab is in front, so it must be quick when idle."""
 
     widget: Any
 
@@ -47,7 +52,7 @@ class PanelContext:
         between_cells(self.state, lambda: self.do(job))
 
     def do(self, job: Callable[[], object]) -> None:
-        """`act`, for a caller that is between cells already."""
+        """Like `act`, but at once, for a caller that is between cells already."""
         controls.write(self.problem, "")
         try:
             job()
@@ -86,12 +91,24 @@ class PanelContext:
 
         widget.observe(changed, "value")
 
+    def question(self, pending: Pending, respond: Callable[[Answer], object], *, private: bool) -> list[Any]:
+        """The widgets that show what a run waits for, and that take the answer."""
+        headline = RunResult(status="pending", pending=pending).reason
+        request = banner(f"<b>{escape(headline)}</b>{pending_request(pending, private)}")
+        choices = Choices(self.state, pending, lambda given: self.do(lambda: respond(given)), private=private)
+        return [controls.html(request), choices.widget]
+
     def report(self, error: Exception) -> None:
         of_a_run = getattr(error, "result", None)
         controls.write(self.problem, controls.failure(error, private=bool(of_a_run and of_a_run.private)))
 
 
-def offer(dropdown: Any, options: list[tuple[str, Any]], wanted: Any) -> None:
+def empty(text: str) -> str:
+    """What a tab shows when it has nothing to list."""
+    return f'<div class="nba-empty">{escape(text)}</div>'
+
+
+def offer(dropdown: Any, options: Sequence[tuple[str, object]], wanted: object) -> None:
     """Set a dropdown's options and choose `wanted`, or else the first."""
     if list(dropdown.options) != options:
         dropdown.options = options

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from typing import Any
 
 import ipywidgets
 
@@ -30,12 +29,8 @@ class Form:
         rows = [field.widget for field in self.fields.values()]
         self.widget = controls.column(*rows or [controls.html(remark("It takes no arguments."))])
 
-    @property
-    def boxes(self) -> list[Any]:
-        return [field.input for field in self.fields.values()]
-
     def arguments(self) -> str:
-        """As a model would write them. A field that is left blank is left out."""
+        """The arguments as JSON, as a model would write them. A field that is left blank is left out."""
         given = {name: field.value() for name, field in self.fields.items() if field.is_given}
         return json.dumps(given, ensure_ascii=False)
 
@@ -44,7 +39,7 @@ class _Field:
     def __init__(self, name: str, schema: Json, required: bool) -> None:
         self._required = required
         self._type = schema.get("type") if isinstance(schema.get("type"), str) else None
-        self.choices: list[Any] = schema.get("enum") or ([True, False] if self._type == "boolean" else [])
+        self.choices: list[object] = schema.get("enum") or ([True, False] if self._type == "boolean" else [])
         default = one_line(controls.as_json(schema["default"])) if "default" in schema else ""
         hint = ""
         if not required:
@@ -73,7 +68,7 @@ class _Field:
             return self.input.value is not None
         return bool(self.input.value) or (self._required and self._type == "string")
 
-    def value(self) -> Any:
+    def value(self) -> object:
         if self.choices:
             return self.choices[self.input.value]
         try:
@@ -88,7 +83,7 @@ class _Field:
             self.input.value = self.choices.index(other.value())
 
 
-def _plain(schema: Any, whole: Json) -> Json:
+def _plain(schema: object, whole: Json) -> Json:
     """Look through `X | None`, and through a reference to the schema's own definitions."""
     if not isinstance(schema, dict):
         return {}
@@ -99,5 +94,5 @@ def _plain(schema: Any, whole: Json) -> Json:
     return {**target, **schema} if isinstance(target, dict) else dict(schema)
 
 
-def _spelled(choice: Any) -> str:
+def _spelled(choice: object) -> str:
     return choice if isinstance(choice, str) and choice.strip() else controls.as_json(choice)

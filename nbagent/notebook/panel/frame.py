@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import ipywidgets
 
+from nbagent.history.conversation import Conversation
 from nbagent.notebook.kernel import KernelState
+from nbagent.notebook.panel.call_tabs import Rerun, Try
 from nbagent.notebook.panel.chat import Chat
 from nbagent.notebook.panel.context import PanelContext, Tab, offer
 from nbagent.notebook.panel.history import History
 from nbagent.notebook.panel.settings import SettingsTab, model_name
 from nbagent.notebook.panel.style import STYLE
 from nbagent.notebook.panel.tools import Tools
-from nbagent.notebook.panel.trying import Rerun, Try
 from nbagent.notebook.panel.usage import UsageTab
 from nbagent.notebook.widgets import controls
 from nbagent.render.elements import badge, escape
@@ -46,9 +45,9 @@ class Panel:
         self._picker = ipywidgets.Dropdown(description="Conversation")
         panel.on_change(self._picker, panel.choose)
         heading = controls.row(self._title, self._picker).add_class("nba-heading")
-        self.widget: Any = controls.styled(STYLE, heading, panel.problem.add_class("nba-problem"), self._book)
+        self.widget = controls.styled(STYLE, heading, panel.problem.add_class("nba-problem"), self._book)
         self.widget.add_class("nba-panel")
-        self._was_private: tuple[object, ...] = ()
+        self._last_private: Conversation | None = None
 
     @classmethod
     def of(cls, state: KernelState) -> Panel:
@@ -67,10 +66,11 @@ class Panel:
         if self.widget.comm is None:
             return
         panel, tabs = self.context, list(self._tabs.values())
-        # A tab that is out of sight is still part of the widget state that a notebook may save.
-        privacy = (panel.conversation, True) if panel.private else ()
-        due = tabs if privacy and privacy != self._was_private else [tabs[self._book.selected_index or 0]]
-        self._was_private = privacy
+        due = [tabs[self._book.selected_index or 0]]
+        private = panel.conversation if panel.private else None
+        if private and private is not self._last_private:
+            due = tabs  # A tab that is out of sight is still part of the state that a notebook may save.
+        self._last_private = private
         for refresh in (self._refresh_heading, *(tab.refresh for tab in due)):
             try:
                 refresh()

@@ -1,4 +1,4 @@
-"""The History tab: every turn of every branch, with undo and fork."""
+"""The History tab: every exchange of every branch, with undo and fork."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import itertools
 from nbagent.errors import ConfigError
 from nbagent.notebook.config import TRAITS
 from nbagent.notebook.overview import HISTORY_HEADERS, history_rows
-from nbagent.notebook.panel.context import PanelContext
+from nbagent.notebook.panel.context import PanelContext, empty
 from nbagent.notebook.widgets import controls
 from nbagent.render.elements import Html, badge, remark, table
 
@@ -30,16 +30,15 @@ class History:
         panel, config = self._panel, self._panel.state.config
         # What is in context also depends on the limits.
         version = (panel.version, config.values_of(TRAITS))
-        if version == self._version:
-            return
-        self._version = version
-        controls.write(self._table, self._html())
+        if version != self._version:
+            self._version = version
+            controls.write(self._table, self._html())
 
     def _html(self) -> str:
         panel = self._panel
         rows = history_rows(panel.state, panel.conversation) if panel.conversation.tree.size else []
         if not rows:
-            return '<div class="nba-empty">This conversation has no turns yet.</div>'
+            return empty("This conversation has no turns yet.")
         shown = [
             (*row[:-1], Html(badge(row[-1], _COLOURS.get(row[-1], "amber")))) for row in rows[-MOST_ROWS:]
         ]

@@ -31,7 +31,7 @@ _OWN = "own_system"
 
 
 class SettingsTab:
-    """Nothing changes until Apply, and then all of it or none. A field is left alone while it is edited."""
+    """Apply makes all of the changes or none. A field is left alone while it is being edited."""
 
     def __init__(self, panel: PanelContext) -> None:
         self._panel = panel
@@ -127,6 +127,6 @@ def model_name(state: KernelState) -> str:
     return str(getattr(model, "name", model))
 
 
-def _assign(config: Any, values: dict[str, Any]) -> None:
+def _assign(config: object, values: dict[str, object]) -> None:
     for name, value in values.items():
         setattr(config, name, value)

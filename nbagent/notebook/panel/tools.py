@@ -13,7 +13,7 @@ from nbagent.messages import estimate_tokens
 from nbagent.models.base import ToolSpec
 from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.overview import rule
-from nbagent.notebook.panel.context import PanelContext
+from nbagent.notebook.panel.context import PanelContext, empty
 from nbagent.notebook.widgets import controls
 from nbagent.render.elements import badge, code_box, coloured, escape, remark
 from nbagent.render.formats import clip, one_line
@@ -25,7 +25,7 @@ from nbagent.tools.objects import Scope
 from nbagent.wording import plural
 
 MOST_ROWS = 40
-_NO_FUNCTIONS = '<div class="nba-empty">Define a function in a cell, and it appears here.</div>'
+_NO_FUNCTIONS = empty("Define a function in a cell, and it appears here.")
 
 
 class Tools:
@@ -37,10 +37,9 @@ class Tools:
         panel.on_change(self._search, lambda _: None)
         self._list = controls.column().add_class("nba-list")
         self._total = controls.html()
-        self._more = controls.row().add_class("nba-built-ins")
         self._built_ins = {name: _checkbox(panel, name) for name in by_name.MODULES}
-        self._more.children = [controls.html(remark("Add a built-in")), *self._built_ins.values()]
-        self.widget = controls.column(self._search, self._list, self._total, self._more)
+        more = controls.row(controls.html(remark("Add a built-in")), *self._built_ins.values())
+        self.widget = controls.column(self._search, self._list, self._total, more.add_class("nba-built-ins"))
 
     def refresh(self) -> None:
         state = self._panel.state
@@ -103,7 +102,7 @@ class _Row:
 
 
 def warnings(spec: ToolSpec) -> list[str]:
-    """What a model would have to guess."""
+    """What the tool leaves unsaid, so that a model would have to guess it."""
     parameters = spec.parameters.get("properties", {})
     found = [] if spec.description.strip() else ["no docstring"]
     schemas = {name: each if isinstance(each, dict) else {} for name, each in parameters.items()}
@@ -118,7 +117,7 @@ def _checkbox(panel: PanelContext, name: str) -> Any:
     tools = panel.state.tools
     plain = re.sub(r"[^\w.-]", "_", name[:64])
     box = ipywidgets.Checkbox(description=plain, tooltip=plain, indent=False)
-    panel.on_change(box, lambda ticked: (tools.add if ticked else tools.remove)(name))
+    panel.on_change(box, lambda ticked: tools.add(name) if ticked else tools.remove(name))
     return box
 
 

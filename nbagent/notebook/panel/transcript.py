@@ -1,44 +1,38 @@
-"""A conversation's turns as HTML, for the chat."""
+"""A conversation's exchanges as HTML, for the chat."""
 
 from __future__ import annotations
 
 import dataclasses
 
 from nbagent.messages import Message, ToolCall, ToolResult
-from nbagent.notebook.display.call_report import signature
+from nbagent.notebook.display.call_report import pictures, signature
 from nbagent.notebook.widgets.buttons import so_far
-from nbagent.render import displays, html, rows, usage
-from nbagent.render.elements import MONO, banner, card, escape, label, pre, tick
+from nbagent.render import html, rows, usage
+from nbagent.render.elements import MONO, card, escape, label, pre, tick
 from nbagent.render.formats import clip, one_line
 from nbagent.render.markdown import markdown
-from nbagent.results import Note, Pending, RunResult, ToolRecord
+from nbagent.results import Note, RunResult, Step, ToolRecord
 
 
 def bubble(prompt: Message) -> str:
-    pictures = "".join(displays.image(each.media_type, each.data) for each in prompt.images)
-    return f'<div class="nba-prompt">{escape(clip(prompt.text, rows.MAX_SECTION_CHARS))}{pictures}</div>'
+    text = escape(clip(prompt.text, rows.MAX_SECTION_CHARS))
+    return f'<div class="nba-prompt">{text}{pictures(prompt.images)}</div>'
 
 
-def request(pending: Pending, private: bool) -> str:
-    """What a run waits for, in full."""
-    headline = RunResult(status="pending", pending=pending).reason
-    return banner(f"<b>{escape(headline)}</b>{html.pending_request(pending, private)}")
-
-
-def keepsake(result: RunResult) -> RunResult:
+def for_trace(result: RunResult) -> RunResult:
     """A result with all that its trace shows, and none of the objects that its tools returned."""
-    steps = [
-        dataclasses.replace(step, value=None, metadata={}, nested=step.nested and keepsake(step.nested))
-        if isinstance(step, ToolRecord)
-        else step
-        for step in result.steps
+    steps: list[Step] = []
+    for step in result.steps:
+        if isinstance(step, ToolRecord):
+            nested = step.nested and for_trace(step.nested)
+            steps.append(dataclasses.replace(step, value=None, metadata={}, nested=nested))
         # What a cell follows or replaces is plain to see in a chat.
-        if not (isinstance(step, Note) and step.kind == "history")
-    ]
+        elif not (isinstance(step, Note) and step.kind == "history"):
+            steps.append(step)
     return dataclasses.replace(result, steps=steps, messages=[], continuation=None)
 
 
-def turn(messages: list[Message], result: RunResult | None) -> str:
+def exchange(messages: list[Message], result: RunResult | None) -> str:
     """A prompt and what followed. Without the run's `result`, times and what tools printed are not known."""
     asked = bubble(messages[0]) if messages[0].role == "user" else ""
     if result and result.pending:
@@ -46,12 +40,12 @@ def turn(messages: list[Message], result: RunResult | None) -> str:
     if result and result.tool_call_count == sum(message.role == "tool" for message in messages):
         return asked + html.Steps().run(result) + html.ending(result) + usage.summary(result)
     calls = {call.id: call for message in messages for call in message.calls}
-    pieces = [
-        _call(calls[message.results[0].call_id], message.results[0])
-        if message.role == "tool"
-        else markdown(message.text)
-        for message in (messages[1:] if asked else messages)[-200:]
-    ]
+    pieces = []
+    for message in (messages[1:] if asked else messages)[-200:]:
+        if message.role == "tool":
+            pieces.append(_call(calls[message.results[0].call_id], message.results[0]))
+        else:
+            pieces.append(markdown(message.text))
     return asked + "".join(pieces)
 
 
@@ -60,5 +54,5 @@ def _call(call: ToolCall, result: ToolResult) -> str:
     line = f"{signature(call, private=False, limit=60)} → {one_line(result.text, 40)}"
     body = label("Arguments") + pre(clip(call.arguments, rows.MAX_SECTION_CHARS))
     body += label("Result") + pre(clip(result.text, rows.MAX_SECTION_CHARS) or "(empty)")
-    body += "".join(displays.image(each.media_type, each.data) for each in result.images)
+    body += pictures(result.images)
     return card(f'{mark} <span style="{MONO};font-size:12px">{escape(line)}</span>', body)

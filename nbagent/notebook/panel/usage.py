@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from nbagent.notebook.panel.context import PanelContext
+from nbagent.notebook.panel.context import PanelContext, empty
 from nbagent.notebook.widgets import controls
 from nbagent.render import formats
 from nbagent.render.elements import COLOURS, coloured, label, literal, remark
@@ -29,8 +29,8 @@ class UsageTab:
         latest = self._ledger.turns[-1] if self._ledger.turns else None
         if latest is not self._latest:
             self._latest = latest
-            empty = '<div class="nba-empty">No model has been asked yet.</div>'
-            controls.write(self.widget, self._html() if latest else empty)
+            body = self._html() if latest else empty("No model has been asked yet.")
+            controls.write(self.widget, body)
 
     def _html(self) -> str:
         rows, turns = self._ledger.rows(), list(self._ledger.turns)[-MOST_BARS:]
@@ -39,23 +39,21 @@ class UsageTab:
         costs = [usage.cost for usage in usages]
         tips = [
             f"Turn {number}, {model}: {usage.prompt_tokens:,} in, {usage.completion_tokens:,} out, "
-            f"cost {formats.cost(cost)}"
-            for number, ((model, usage), cost) in enumerate(zip(turns, costs, strict=True), first)
+            f"cost {formats.cost(usage.cost)}"
+            for number, (model, usage) in enumerate(turns, first)
         ]
         stacks = [(usage.prompt_tokens, usage.completion_tokens) for usage in usages]
-        tokens = (
-            _KEY + label("Tokens by turn") + _bars(stacks, ("blue", "purple"), tips, first, "{:,.0f}".format)
-        )
+        tokens = label("Tokens by turn") + _bars(stacks, ("blue", "purple"), tips, first, "{:,.0f}".format)
         if any(costs):
             money = _bars([(cost or 0,) for cost in costs], ("green",), tips, first, _dollars)
             if None in costs:
                 money += remark("A turn whose price is unknown has no bar.")
+        elif None in costs:
+            money = remark("The price of these turns is unknown.")
         else:
-            money = remark(
-                "The price of these turns is unknown." if None in costs else "These turns cost nothing."
-            )
-        charts = f'<div class="nba-charts"><div>{tokens}</div><div>{label("Cost by turn")}{money}</div></div>'
-        return f'{charts}<div class="nba-table">{totals(rows).html}</div>'
+            money = remark("These turns cost nothing.")
+        charts = f"<div>{_KEY}{tokens}</div><div>{label('Cost by turn')}{money}</div>"
+        return f'<div class="nba-charts">{charts}</div><div class="nba-table">{totals(rows).html}</div>'
 
 
 def _bars(

@@ -5,17 +5,15 @@ from __future__ import annotations
 import json
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nbagent.errors import ConfigError
+from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.widgets import controls
 from nbagent.notebook.widgets.clicks import between_cells
 from nbagent.notebook.widgets.controls import button, reveal, text_box
 from nbagent.policy import Answer, Approve, Deny
 from nbagent.results import Pending
-
-if TYPE_CHECKING:
-    from nbagent.notebook.kernel import KernelState
 
 
 class Choices:
@@ -31,7 +29,7 @@ class Choices:
         self._state = state
         self._respond = respond
         self._private = private
-        self._answering = threading.Lock()
+        self._answer_lock = threading.Lock()
         self._editing = False
         self._problem = controls.html()
         self._inputs: list[Any] = []
@@ -69,7 +67,7 @@ class Choices:
         return made
 
     def _toggle_editor(self, _: object) -> None:
-        if self._answering.locked():
+        if self._answer_lock.locked():
             return
         self._editing = not self._editing
         self._editor.value = self._original
@@ -92,7 +90,7 @@ class Choices:
         return Approve(always=True, args=self._approval().args)
 
     def _clicked(self, answer: Callable[[], Answer]) -> None:
-        if self._answering.acquire(blocking=False):
+        if self._answer_lock.acquire(blocking=False):
             self._disable(True)
             between_cells(self._state, lambda: self._deliver(answer))
 
@@ -107,7 +105,7 @@ class Choices:
         except Exception as error:
             controls.write(self._problem, controls.failure(error, private=self._private and given != ""))
             self._disable(False)
-            self._answering.release()
+            self._answer_lock.release()
 
     def _disable(self, disabled: bool) -> None:
         for each in self._inputs:

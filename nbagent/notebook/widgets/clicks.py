@@ -7,10 +7,9 @@ from __future__ import annotations
 
 import signal
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from nbagent.notebook.kernel import KernelState
+from nbagent.notebook.kernel import KernelState
 
 # A text box reports its value in a message of its own, which may come just after the click or the Enter.
 SETTLE_SECONDS = 0.08

@@ -9,20 +9,17 @@ from __future__ import annotations
 import contextlib
 import json
 import traceback
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import ipywidgets
+from IPython.core.interactiveshell import InteractiveShell
 
 from nbagent.errors import AgentError
+from nbagent.messages import Json
 from nbagent.notebook.display.live import LiveDisplay, NotebookView
 from nbagent.render.elements import banner, details, escape, pre, root
 from nbagent.render.formats import clip, visible
-
-if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
-
-    from nbagent.messages import Json
 
 # Colours are the front end's own, so that every theme fits.
 STYLE = """
@@ -54,16 +51,16 @@ STYLE = """
 """
 
 
-def styled(css: str, *children: Any) -> Any:
+def styled(css: str, *children: object) -> Any:
     """An outermost widget. It carries its own style sheet, as it may be the only one on the page."""
     return column(ipywidgets.HTML(f"<style>{css}</style>").add_class("nba-style"), *children).add_class("nba")
 
 
-def row(*children: Any) -> Any:
+def row(*children: object) -> Any:
     return ipywidgets.HBox(children, _dom_classes=["nba-row"])
 
 
-def column(*children: Any) -> Any:
+def column(*children: object) -> Any:
     return ipywidgets.VBox(children, _dom_classes=["nba-column"])
 
 
@@ -87,7 +84,7 @@ def text_box(placeholder: str = "", value: str = "", *, rows: int = 0) -> Any:
     return ipywidgets.Textarea(value, rows=rows, **options) if rows else ipywidgets.Text(value, **options)
 
 
-def on_enter(box: Any, callback: Any) -> None:
+def on_enter(box: Any, callback: Callable[[], object]) -> None:
     box.on_msg(lambda _, content, __: callback() if content.get("event") == "submit" else None)
 
 
@@ -95,7 +92,7 @@ def reveal(widget: Any, shown: bool) -> None:
     widget.layout.display = None if shown else "none"
 
 
-def as_json(value: Any, indent: int | None = None) -> str:
+def as_json(value: object, indent: int | None = None) -> str:
     """JSON for a person to edit, with no character that could hide or reorder another."""
     text = json.dumps(value, ensure_ascii=False, indent=indent)
     return text if visible(text) == text else json.dumps(value, indent=indent)
