@@ -49,17 +49,17 @@ class Comparison(Mapping[str, RunResult]):
     def __str__(self) -> str:
         return view.text(self, self._notes, usage=True)
 
-    def _repr_mimebundle_(self, **_: Any) -> tuple[Json, Json]:
+    def _repr_mimebundle_(self, **_: object) -> tuple[Json, Json]:
         return output(repr(self), view.html(self, self._notes))
 
 
 def compare(
-    agents: Any,
+    agents: object,
     prompt: str | Message,
     *,
     repeat: int = 1,
     conversation: str | Conversation | None = None,
-    images: Iterable[Any] = (),
+    images: Iterable[object] = (),
     concurrency: int = variants.CONCURRENCY,
     budget: Budget | None = None,
     **overrides: Any,
@@ -92,13 +92,12 @@ def start_all(
     cell: str | None = None,
 ) -> dict[str, Run]:
     """The runs by name, each with a fork of `base`."""
-    return {
-        f"{name} #{sample + 1}" if repeat > 1 else name: variants.start(
-            agent, prompt, sample, [budget], base.fork(base.id), cell
-        )
-        for name, agent in agents.items()
-        for sample in range(repeat)
-    }
+    runs = {}
+    for name, settings in agents.items():
+        for sample in range(repeat):
+            label = f"{name} #{sample + 1}" if repeat > 1 else name
+            runs[label] = variants.start(settings, prompt, sample, [budget], base.fork(base.id), cell)
+    return runs
 
 
 def drive_all(runs: Mapping[str, Run], concurrency: int = variants.CONCURRENCY) -> None:

@@ -16,13 +16,18 @@ from nbagent.settings import Settings
 CONCURRENCY = 8
 
 
-def named(variants: Any) -> dict[str, Agent]:
-    """From a dict, a list or a single one, of agents or models. Without a name, each has its model's."""
-    if not isinstance(variants, Mapping | list | tuple):
-        variants = [variants]
-    pairs = variants.items() if isinstance(variants, Mapping) else [(None, each) for each in variants]
+def with_names(given: object) -> Iterable[tuple[object, Any]]:
+    """The items of a dict with their keys. Those of a list, or a single item, have `None` for a name."""
+    if isinstance(given, Mapping):
+        return given.items()
+    items = given if isinstance(given, list | tuple) else [given]
+    return [(None, each) for each in items]
+
+
+def named(variants: object) -> dict[str, Agent]:
+    """Agents by name, from one or several agents or models. One without a name takes its model's."""
     agents: dict[str, Agent] = {}
-    for name, given in pairs:
+    for name, given in with_names(variants):
         if given is None:
             raise ConfigError("A variant is an Agent, a model or a model's name, not None.")
         agent = given if isinstance(given, Agent) else Agent(given)
@@ -59,7 +64,7 @@ def start(
 ) -> Run:
     """A run among many, charged to `budgets` beside the agent's own.
 
-    Nobody could tell which run a prompt for approval came from, so only the agent's `wait_for` is asked.
+    A person could not tell which run wants approval, so only a `wait_for` of the agent's own is asked.
     """
     if settings.wait_for is None:
         settings = settings.replace(wait_for=False)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
+from nbagent.history.records import Node
 from nbagent.messages import Image, Message, Opaque, Reasoning, ToolCall, ToolResult
 from nbagent.render import displays, elements, formats
 from nbagent.render.elements import escape, label, pre
@@ -21,86 +21,70 @@ _ACTIVE = re.compile(r"(?<!`)`[^`<&\[\\$\n]+`(?!`)|[<&\[\\$`]|~(?=~~)|^([ >]*)#{
 _ENTITIES = {"<": "&lt;", "&": "&amp;"}
 
 
-class Entry(NamedTuple):
-    """A message, and for a reply the model that wrote it, where that is known."""
-
-    message: Message
-    model: str | None = None
-
-
-class _Call(NamedTuple):
-    call: ToolCall
-    result: ToolResult | None
-
-
-class _Speaker(NamedTuple):
-    name: str
-
-
-def as_html(title: str, system: str, entries: Sequence[Entry], stamp: str) -> str:
-    """`stamp` is our own text, for a comment at the top."""
+def as_html(title: str, system: str, nodes: Sequence[Node], stamp: str) -> str:
+    """A whole page. `stamp` goes unescaped into a comment at the top, so it must be our own text."""
     body = [f'<h1 style="font-size:1.4em">{escape(title)}</h1>']
     if system:
         body.append(elements.details("System prompt", pre(system)))
-    for item in _items(entries):
-        if isinstance(item, _Speaker):
-            body.append(f'<div style="margin-top:18px">{label(item.name)}</div>')
-        elif isinstance(item, Message):
-            text = f'<div style="white-space:pre-wrap">{escape(item.text)}</div>'
-            body.append(elements.banner(text + _pictures(item.images), "blue"))
-        elif isinstance(item, _Call):
-            body.append(_card(item))
-        elif isinstance(item, Opaque):
-            body.append(
-                elements.card(escape(f"{one_line(item.name)}, run by the provider"), pre(item.detail))
-            )
-        elif isinstance(item, Reasoning):
-            body.append(elements.details("Reasoning", pre(item.text)))
-        elif isinstance(item, Prose):
-            body.append(markdown(item.text) if len(item.text) <= MAX_CHARS else pre(item.text))
+    for item in _items(nodes):
+        match item:
+            case str(speaker):
+                body.append(f'<div style="margin-top:18px">{label(speaker)}</div>')
+            case Message():
+                text = f'<div style="white-space:pre-wrap">{escape(item.text)}</div>'
+                body.append(elements.banner(text + _pictures(item.images), "blue"))
+            case (call, result):
+                body.append(_card(call, result))
+            case Opaque(name=name, detail=detail):
+                body.append(elements.card(escape(f"{one_line(name)}, run by the provider"), pre(detail)))
+            case Reasoning(text):
+                body.append(elements.details("Reasoning", pre(text)))
+            case Prose(text):
+                body.append(markdown(text) if len(text) <= MAX_CHARS else pre(text))
     return elements.page(title, "\n".join(body)).replace("\n", f"\n<!-- {stamp} -->\n", 1)
 
 
-def as_markdown(title: str, system: str, entries: Sequence[Entry], stamp: str) -> str:
+def as_markdown(title: str, system: str, nodes: Sequence[Node], stamp: str) -> str:
     """A model's emphasis, lists, tables and code stay. Its HTML, links and images become text."""
     blocks = [f"[//]: # ({stamp})", f"# {_line(title)}"]
     if system:
         blocks += ["## System prompt", _fenced(system)]
-    for item in _items(entries):
-        if isinstance(item, _Speaker):
-            blocks.append(f"## {_line(item.name)}")
-        elif isinstance(item, Message):
-            blocks += [_prose(item.text), _omitted(item.images)]
-        elif isinstance(item, _Call):
-            blocks += [f"**Call:** {_line(item.call.name)}", _fenced(item.call.arguments, "json")]
-            blocks.append(f"**{_heading(item.result)}**")
-            blocks += [_fenced(item.result.text), _omitted(item.result.images)] if item.result else []
-        elif isinstance(item, Opaque):
-            blocks += [f"**Run by the provider:** {_line(item.name)}", _fenced(item.detail)]
-        elif isinstance(item, Reasoning):
-            blocks += ["**Reasoning**", _fenced(item.text)]
-        elif isinstance(item, Prose):
-            blocks.append(_prose(item.text))
+    for item in _items(nodes):
+        match item:
+            case str(speaker):
+                blocks.append(f"## {_line(speaker)}")
+            case Message():
+                blocks += [_prose(item.text), _omitted(item.images)]
+            case (call, result):
+                blocks += [f"**Call:** {_line(call.name)}", _fenced(call.arguments, "json")]
+                blocks.append(f"**{_heading(result)}**")
+                if result:
+                    blocks += [_fenced(result.text), _omitted(result.images)]
+            case Opaque(name=name, detail=detail):
+                blocks += [f"**Run by the provider:** {_line(name)}", _fenced(detail)]
+            case Reasoning(text):
+                blocks += ["**Reasoning**", _fenced(text)]
+            case Prose(text):
+                blocks.append(_prose(text))
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _items(entries: Sequence[Entry]) -> Iterator[_Speaker | Message | _Call | Item]:
+def _items(nodes: Sequence[Node]) -> Iterator[str | Message | Item | tuple[ToolCall, ToolResult | None]]:
+    """In reading order: each speaker's name, prompts, the parts of replies, and calls with their results."""
     speaker = ""
-    for index, (message, model) in enumerate(entries):
-        if message.role == "tool":
-            continue
-        name = f"Assistant ({one_line(model)})" if model else "Assistant"
+    for index, node in enumerate(nodes):
+        message = node.message
         if message.role == "user":
-            name = "User"
-        if name != speaker or message.role == "user":
-            yield _Speaker(speaker := name)
-        if message.role == "user":
-            yield message
-            continue
-        yield from turn_items(Turn(message, Usage(), ""))
-        following = entries[index + 1 : index + 1 + len(message.calls)]
-        results = {result.call_id: result for each in following for result in each.message.results}
-        yield from (_Call(call, results.get(call.id)) for call in message.calls)
+            speaker = "User"
+            yield from (speaker, message)
+        elif message.role != "tool":
+            name = f"Assistant ({one_line(node.model)})" if node.model else "Assistant"
+            if name != speaker:
+                yield (speaker := name)
+            yield from turn_items(Turn(message, Usage(), ""))
+            after = nodes[index + 1 : index + 1 + len(message.calls)]
+            results = {result.call_id: result for each in after for result in each.message.results}
+            yield from ((call, results.get(call.id)) for call in message.calls)
 
 
 def _heading(result: ToolResult | None) -> str:
@@ -109,15 +93,16 @@ def _heading(result: ToolResult | None) -> str:
     return "Error" if result.is_error else "Result"
 
 
-def _card(item: _Call) -> str:
-    call, result = item
+def _card(call: ToolCall, result: ToolResult | None) -> str:
     mark = elements.coloured("?", "amber") if result is None else elements.tick(not result.is_error)
     arguments = ", ".join(f"{name}={formats.value(value)}" for name, value in call.args.items())
-    line = f"({one_line(arguments, 60)})" + (f" → {one_line(result.text, 50)}" if result else "")
+    line = f"({one_line(arguments, 60)})"
+    body = label("Arguments") + pre(call.arguments) + label(_heading(result))
+    if result:
+        line += f" → {one_line(result.text, 50)}"
+        body += pre(result.text) + _pictures(result.images)
     line = f"<b>{escape(one_line(call.name))}</b>{escape(line)}"
     heading = f'{mark} <span style="{elements.MONO};font-size:12px">{line}</span>'
-    body = label("Arguments") + pre(call.arguments) + label(_heading(result))
-    body += pre(result.text) + _pictures(result.images) if result else ""
     return elements.card(heading, body, open=bool(result and result.images))
 
 
@@ -149,7 +134,7 @@ def _prose(text: str) -> str:
 def _inert(text: str) -> str:
     def escaped(match: re.Match[str]) -> str:
         if match[0].endswith("#"):
-            return f"{match[1]}####"  # The levels above say who speaks.
+            return f"{match[1]}####"  # The three higher levels are kept for our own headings.
         return match[0] if len(match[0]) > 1 else _ENTITIES.get(match[0], f"\\{match[0]}")
 
     return _ACTIVE.sub(escaped, text)

@@ -7,8 +7,9 @@ from markdown_it import MarkdownIt
 
 import nbagent
 from nbagent import Agent, ConfigError, Conversation, Message, ToolCall, ToolResult
+from nbagent.history.records import Node
 from nbagent.messages import Opaque, Reasoning, Text
-from nbagent.render.document import Entry, as_markdown
+from nbagent.render.document import as_markdown
 from tests.support.lab import chromium
 from tests.support.markup import Page, assert_no_control_codes, hostile
 from tests.support.server import Server
@@ -80,8 +81,11 @@ PIECES = [
 @settings(deadline=None, max_examples=300)
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=14).map("".join), min_size=2, max_size=2))
 def test_no_mix_of_fences_and_escapes_brings_markup_to_life(texts):
-    entries = [Entry(Message.assistant(texts[0]), texts[1]), Entry(Message.user(texts[1]))]
-    page = rendered(as_markdown(texts[0], texts[1], entries, "stamp"))
+    nodes = [
+        Node(0, None, 0, Message.assistant(texts[0]), model=texts[1]),
+        Node(1, 0, 1, Message.user(texts[1])),
+    ]
+    page = rendered(as_markdown(texts[0], texts[1], nodes, "stamp"))
     assert {tag for tag, _ in page.elements} <= set(PLAIN_TAGS.split())
 
 

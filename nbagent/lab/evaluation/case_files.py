@@ -8,7 +8,6 @@ import json
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from nbagent import decoding
 from nbagent.errors import FileError
@@ -23,7 +22,7 @@ _SNIFFED_CHARS = 50_000
 Line = tuple[int, list[str]]
 
 
-def read(given: PathLike, encoding: str | None = None) -> list[Any]:
+def read(given: PathLike, encoding: str | None = None) -> list[object]:
     """A CSV's cells stay text, so that "007" and "1.50" reach the model as they were written."""
     try:
         path = as_path(given)
@@ -50,19 +49,19 @@ def read(given: PathLike, encoding: str | None = None) -> list[Any]:
 
 def _tidied(text: str) -> str:
     text = re.sub(r"\r++\n?", lambda found: "\n" if found[0][-1] == "\n" else "\n" * len(found[0]), text)
-    fenced = _FENCED.fullmatch(text)  # As a chat gives it.
+    fenced = _FENCED.fullmatch(text)  # Text that is copied from a chat comes in a code block.
     return fenced[1] if fenced else text.rstrip("\x1a")
 
 
-def _json_values(path: Path, text: str) -> list[Any]:
+def _json_values(path: Path, text: str) -> list[object]:
     """One value after another, each on however many lines. An array stands for its items."""
     decoder, values, at = json.JSONDecoder(strict=False), [], 0
     while (at := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         start = at
         try:
             value, at = decoder.raw_decode(text, start)
-            items = value if isinstance(value, list) else [value]
-            if not all(isinstance(each, dict | str if items is not value else dict) for each in items):
+            items, allowed = (value, (dict,)) if isinstance(value, list) else ([value], (dict, str))
+            if not all(isinstance(each, allowed) for each in items):
                 raise ValueError("a case is an object, or a prompt in quotes")
         except (ValueError, RecursionError) as error:
             line = text.count("\n", 0, getattr(error, "pos", start) if text[start] == "[" else start) + 1
@@ -71,7 +70,7 @@ def _json_values(path: Path, text: str) -> list[Any]:
     return values
 
 
-def _table(path: Path, text: str) -> list[dict[str, str]]:
+def _table(path: Path, text: str) -> list[object]:
     declared = _DECLARED.match(text)
     text = text[declared.end() :] if declared else text
     previous = csv.field_size_limit(2**31 - 1)
@@ -86,7 +85,7 @@ def _table(path: Path, text: str) -> list[dict[str, str]]:
     (first, header), *body = lines
     if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise damaged(path, first, f"two columns are named {twice[0]!r:.60}")
-    cases = []
+    cases: list[object] = []
     for number, cells in body:
         if any(cells[len(header) :]):
             raise damaged(
@@ -107,14 +106,14 @@ def _delimiter(text: str) -> str:
         rows = csv.reader(io.StringIO(text[:_SNIFFED_CHARS]), delimiter=delimiter, skipinitialspace=True)
         lines = _from_header([(0, row) for row in rows if any(map(str.strip, row))])
         width = len(lines[0][1]) if lines else 0
-        return (sum(len(row) == width for _, row in lines), width) if width > 1 else (0, 0)
+        return (sum(1 for _, row in lines if len(row) == width), width) if width > 1 else (0, 0)
 
     return max(_DELIMITERS, key=fit)
 
 
 def _lines(path: Path, text: str, delimiter: str) -> list[Line]:
     """The rows that are not blank, with their line numbers."""
-    # The last line is lost inside a cell only if a quote is never closed.
+    # A marker is added as the last line. If it ends up inside a cell, a quote was never closed.
     reader = csv.reader(io.StringIO(f"{text}\n\x1a"), delimiter=delimiter, skipinitialspace=True)
     lines, start = [], 1
     for row in reader:
@@ -129,11 +128,7 @@ def _lines(path: Path, text: str, delimiter: str) -> list[Line]:
 
 def _from_header(lines: list[Line]) -> list[Line]:
     """Without the titles and comments above a table of several columns."""
-    filled = [sum(map(bool, cells)) for _, cells in lines]
-    if (
-        not lines
-        or lines[0][1][0].casefold() == "prompt"
-        or 2 * sum(count > 1 for count in filled) < len(lines)
-    ):
+    wide = [at for at, (_, cells) in enumerate(lines) if len(cells) - cells.count("") > 1]
+    if not lines or lines[0][1][0].casefold() == "prompt" or 2 * len(wide) < len(lines):
         return lines
-    return lines[next((at for at, count in enumerate(filled) if count > 1), 0) :]
+    return lines[wide[0] :]

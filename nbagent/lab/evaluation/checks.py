@@ -6,14 +6,14 @@ import dataclasses
 import inspect
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from nbagent.agent import Agent
 from nbagent.errors import ConfigError
 from nbagent.lab.evaluation.cases import Case, as_text, fill
-from nbagent.lab.variants import unused
+from nbagent.lab.variants import unused, with_names
 from nbagent.messages import Message
 from nbagent.results import RunResult, ToolRecord
 from nbagent.settings import Settings
@@ -136,10 +136,7 @@ def called(tools: Any, /, **arguments: Any) -> Check:
         return False, f"Expected a call of {', then '.join(f'{name}({shown})' for name in names)}."
 
     listed = tools if isinstance(tools, list | tuple) else [tools]
-    template = " ".join(
-        each if isinstance(each, str) else (each if isinstance(each, Tool) else Tool.from_function(each)).name
-        for each in listed
-    )
+    template = " ".join(map(_tool_name, listed))
     return Check("called", check, (template, *(each for each in arguments.values() if isinstance(each, str))))
 
 
@@ -155,12 +152,10 @@ def judge(model: Any, criteria: str, **settings: Any) -> Judge:
     return Judge("judge", Settings.of(agent, **settings), criteria)
 
 
-def collect(given: Any) -> list[Check | Judge]:
+def collect(given: object) -> list[Check | Judge]:
     """From one check, a list, or `{name: check}`. Each ends up with a name of its own."""
-    if not isinstance(given, Mapping | list | tuple):
-        given = [] if given is None else [given]
     checks: dict[str, Check | Judge] = {}
-    for name, each in given.items() if isinstance(given, Mapping) else [(None, each) for each in given]:
+    for name, each in with_names([] if given is None else given):
         check = each if isinstance(each, Check | Judge) else _from_function(each)
         name = unused(check.name if name is None else str(name), checks)
         checks[name] = dataclasses.replace(check, name=name)
@@ -186,7 +181,13 @@ def _from_function(function: Any) -> Check:
     raise ConfigError(f"The check {name} must take (result) or (result, case), not {signature}.")
 
 
-def _understood(returned: Any) -> tuple[bool, str]:
+def _tool_name(tool: str | Callable[..., object]) -> str:
+    if isinstance(tool, str):
+        return tool
+    return tool.name if isinstance(tool, Tool) else Tool.from_function(tool).name
+
+
+def _understood(returned: object) -> tuple[bool, str]:
     passed, reason = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, "")
     # "FAIL" and a score of 0.1 are both true to Python.
     if passed is None or isinstance(passed, str) or (isinstance(passed, float) and passed not in (0, 1)):
@@ -199,7 +200,7 @@ def _plain(text: str) -> str:
 
 
 def _holds(text: str, wanted: str) -> bool:
-    """5 is not in 15, -5 or 5.2, nor "no" in "know". Scripts without spaces get no such guard."""
+    """Whether `wanted` is there as a whole Latin word or number: 5 is not in 15, nor "no" in "know"."""
     at = -1
     while (at := text.find(wanted, at + 1)) >= 0:
         if not _JOINED_BEFORE.match(text, at) and not _JOINED_AFTER.match(text, at + len(wanted)):

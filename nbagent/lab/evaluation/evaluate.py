@@ -32,11 +32,11 @@ _FOR_JUDGES_TOO = ("limiter", "recording", "fresh", "private", "max_retries", "r
 
 
 def evaluate(
-    agents: Any,
-    cases: Any,
+    agents: object,
+    cases: object,
     *,
     prompt: Prompt = None,
-    checks: Any = (),
+    checks: object = (),
     results: jsonl.PathLike | None = None,
     repeat: int = 1,
     concurrency: int = variants.CONCURRENCY,
@@ -58,23 +58,21 @@ def evaluate(
     variants.check_shared(budget, repeat=repeat, concurrency=concurrency)
     given = {name: Settings.of(agent, **overrides) for name, agent in variants.named(agents).items()}
     shared = {name: value for name, value in overrides.items() if name in _FOR_JUDGES_TOO}
-    collected = [
-        dataclasses.replace(each, settings=each.settings.replace(**shared))
-        if isinstance(each, Judge)
-        else each
-        for each in collect(checks)
-    ]
+    collected = collect(checks)
+    for index, check in enumerate(collected):
+        if isinstance(check, Judge):
+            collected[index] = dataclasses.replace(check, settings=check.settings.replace(**shared))
     # What the kernel adds to the settings belongs in their keys, and must follow them to a worker.
-    plan = Plan(given, collected, [""] * len(collected)).changed(in_effect)
+    plan = Plan(given, collected, [""] * len(collected), budget).changed(in_effect)
     trials = _trials(plan, case_lists.load(cases, encoding), prompt, repeat)
-    evaluation = _Evaluation(plan, trials, budget)
+    evaluation = _Evaluation(plan, trials)
     try:
         with contextlib.ExitStack() as stack:
             if results is not None:
                 _assign_keys(plan, trials)
-                evaluation.take_up(
-                    stack.enter_context(contextlib.closing(ResultsFile(jsonl.as_path(results))))
-                )
+                file = ResultsFile(jsonl.as_path(results))
+                stack.callback(file.close)
+                evaluation.take_up(file)
             evaluation.run(concurrency, executor)
     except BaseException as error:
         report = vars(error)["result"] = evaluation.report(given)
@@ -86,8 +84,8 @@ def evaluate(
 
 
 class _Evaluation:
-    def __init__(self, plan: Plan, trials: list[Trial], budget: Budget | None) -> None:
-        self._plan, self._trials, self._budget = plan, trials, budget
+    def __init__(self, plan: Plan, trials: list[Trial]) -> None:
+        self._plan, self._trials = plan, trials
         self._file: ResultsFile | None = None
         self._stored: dict[str, Row] = {}
         self._rows: dict[int, Row] = {}
@@ -106,16 +104,15 @@ class _Evaluation:
         if executor is not None:
             from nbagent.lab.evaluation.workers import Workers
 
-            workers = Workers(executor, self._plan, self._budget)
+            workers = Workers(executor, self._plan)
         with host.current().progress(len(self._trials)) as show:
 
             def tick() -> None:
                 show(len(self._rows), f"{self._failed:,} failed" if self._failed else "")
 
             # Stored rows come first, so that the report has them however soon the rest is stopped.
-            many.drive(
-                (self._reuse(each) for each in self._trials if each.key in self._stored), concurrency, tick
-            )
+            stored = (each for each in self._trials if each.key in self._stored)
+            many.drive(map(self._reuse, stored), concurrency, tick)
             if workers:
                 workers.drive(self._remaining(), concurrency, self._keep, tick)
             else:
@@ -127,20 +124,17 @@ class _Evaluation:
         return Report(rows, agents, checks, len(self._trials) - len(rows))
 
     def _remaining(self) -> Iterator[Trial]:
-        shared = [self._budget, *host.current().budgets]
         for trial in self._trials:
-            budgets = filter(None, [*shared, self._plan.agents[trial.variant].budget])
+            budgets = self._plan.budgets_of(trial)
             if id(trial) not in self._rows and not any(each.exhausted for each in budgets):
                 yield trial
 
     def _attempt(self, trial: Trial) -> many.Job[None]:
-        return attempt(self._plan, trial, self._budget, lambda entry: self._keep(trial, entry))
+        return attempt(self._plan, trial, lambda entry: self._keep(trial, entry))
 
     def _reuse(self, trial: Trial) -> many.Job[None]:
         stored = self._stored.pop(trial.key).entry
-        yield from recheck(
-            self._plan, trial, stored, self._budget, lambda new: self._keep(trial, new, stored)
-        )
+        yield from recheck(self._plan, trial, stored, lambda new: self._keep(trial, new, stored))
 
     def _keep(self, trial: Trial, entry: Entry, stored: Entry | None = None) -> None:
         row = self._rows[id(trial)] = Row.of(trial, entry, reused=stored is not None)
@@ -158,7 +152,7 @@ def _verdicts(entry: Entry) -> list[tuple[str, bool | None]]:
 
 
 def _trials(plan: Plan, cases: list[Case], prompt: Prompt, repeat: int) -> list[Trial]:
-    """Case by case, so that variants are level when it stops early. Bad cases are refused before any run."""
+    """The trials, case by case, so that an early stop treats the variants alike. A bad case raises here."""
     if not (prompt is None or isinstance(prompt, str) or callable(prompt)):
         raise ConfigError(f"prompt= takes a template or a function of the case, not {prompt!r:.60}.")
     schemas_only = any(agent.schemas_only for agent in plan.agents.values())

@@ -54,7 +54,7 @@ _LIBRARIES = (
 )
 
 
-def digest(*values: Any) -> str:
+def digest(*values: object) -> str:
     return hashlib.sha256(json.dumps(_Describer().any(values)).encode()).hexdigest()[:32]
 
 
@@ -62,9 +62,9 @@ class _Describer:
     """Turns objects into JSON data, without addresses, line numbers or the order of sets."""
 
     def __init__(self) -> None:
-        self._seen: dict[int, tuple[int, Any]] = {}
+        self._seen: dict[int, tuple[int, object]] = {}
 
-    def any(self, value: Any) -> Any:
+    def any(self, value: object) -> object:
         if value is None or isinstance(value, str | int | float):
             return value
         if isinstance(value, _WRITTEN_OUT):
@@ -85,7 +85,7 @@ class _Describer:
             del self._seen[id(value)]
         return described
 
-    def _compound(self, value: Any) -> Any:
+    def _compound(self, value: object) -> object:
         match value:
             case list():
                 return [self.any(each) for each in value]
@@ -108,7 +108,7 @@ class _Describer:
                 return value.__name__
         return self._object(value)
 
-    def _agent(self, agent: HasSettings) -> Any:
+    def _agent(self, agent: HasSettings) -> object:
         changed = {name: held for name in _SETTINGS if not _is_default(name, held := getattr(agent, name))}
         return {
             "model": self.any(agent.model),
@@ -119,7 +119,7 @@ class _Describer:
             "state": str(agent.state()) if agent.state else None,
         }
 
-    def _object(self, value: Any) -> Any:
+    def _object(self, value: Any) -> object:
         kind, attributes = type(value), getattr(value, "__dict__", {})
         if isinstance(value, Described):
             return self.any(value.describe_model().identity)
@@ -137,13 +137,13 @@ class _Describer:
         assigned = _names((each.__code__ for each in later), "STORE_ATTR")
         return [self.any(kind), self._steady(attributes, assigned)]
 
-    def _class(self, kind: type) -> Any:
+    def _class(self, kind: type) -> object:
         if _is_library(kind):
             return kind.__qualname__
         constants = {name: each for name, each in vars(kind).items() if not name.startswith("_")}
         return [kind.__name__, self.any(_methods(kind)), self._steady(constants, set())]
 
-    def _function(self, function: FunctionType) -> Any:
+    def _function(self, function: FunctionType) -> object:
         code, captured = function.__code__, {}
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # The variable has no value yet.
@@ -161,8 +161,8 @@ class _Describer:
         defaults = dict(enumerate(function.__defaults__ or ())) | (function.__kwdefaults__ or {})
         return [_source(code), self._steady(defaults, set()), self._steady(captured, assigned)]
 
-    def _steady(self, named: Mapping[Any, Any], assigned: set[str]) -> Any:
-        """The code, constants and models among these."""
+    def _steady(self, named: Mapping[Any, Any], assigned: set[str]) -> object:
+        """Describe those that cannot change during a run: code, constants and models never `assigned` to."""
         return self.any(
             {
                 name: each
@@ -173,7 +173,7 @@ class _Describer:
         )
 
 
-def _is_default(name: str, value: Any) -> bool:
+def _is_default(name: str, value: object) -> bool:
     return (
         value is None
         or value is False
@@ -181,7 +181,7 @@ def _is_default(name: str, value: Any) -> bool:
     )
 
 
-def _is_constant(value: Any) -> bool:
+def _is_constant(value: object) -> bool:
     if isinstance(value, tuple):
         return all(map(_is_constant, value))
     return isinstance(value, _CONSTANTS) or callable(value)
@@ -199,7 +199,7 @@ def _is_library_file(name: str) -> bool:
 
 
 def _methods(kind: type) -> dict[str, FunctionType]:
-    """Inherited ones too, but none that a decorator generated."""
+    """The class's methods, with inherited ones and without those that a decorator generated."""
     members = {name: each for base in reversed(kind.__mro__) for name, each in vars(base).items()}
     inner = {name: getattr(each, "fget", getattr(each, "__func__", each)) for name, each in members.items()}
     return {

@@ -8,20 +8,19 @@ import io
 import itertools
 import math
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nbagent import jsonl
 from nbagent.errors import ConfigError, did_you_mean
+from nbagent.lab.evaluation import view
 from nbagent.lab.evaluation.rows import Row, Score, heading_of
+from nbagent.lab.export import Example, Exported, export_evaluation
 from nbagent.lab.variants import unused
 from nbagent.messages import Json
 from nbagent.render.formats import visible
 from nbagent.render.outputs import output
 from nbagent.settings import Settings
 from nbagent.usage import Usage
-
-if TYPE_CHECKING:
-    from nbagent.lab.export import Exported
 
 _FORMULA = re.compile(r"[\t\n]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?\d+(?:\.\d+)?")
@@ -40,7 +39,7 @@ class Report:
         self.scores = {name: Score.of([row for row in rows if row.variant == name]) for name in agents}
         self.not_run = not_run
         self._agents = agents
-        self.model_labelled = checks  # By check, whether a model gives its verdicts.
+        self.model_labelled = checks  # For each check, whether a model gives its verdicts.
 
     @property
     def failures(self) -> list[Row]:
@@ -86,8 +85,6 @@ class Report:
 
     def export(self, name: str, path: jsonl.PathLike, *, force: bool = False) -> Exported:
         """Write a variant as a module, with a recording and a pytest file for the cases that it passed."""
-        from nbagent.lab.export import Example, export_evaluation
-
         if name not in self._agents:
             near = did_you_mean(str(name), self._agents) or f" There are: {', '.join(self._agents)}."
             raise ConfigError(f"No variant named {name!r}.{near}")
@@ -104,18 +101,12 @@ class Report:
         return export_evaluation(self._agents[name], path, cases, force=force)
 
     def __repr__(self) -> str:
-        from nbagent.lab.evaluation import view
-
         return view.text(self)
 
     def __str__(self) -> str:
-        from nbagent.lab.evaluation import view
-
         return view.text(self, usage=True)
 
-    def _repr_mimebundle_(self, **_: Any) -> tuple[Json, Json]:
-        from nbagent.lab.evaluation import view
-
+    def _repr_mimebundle_(self, **_: object) -> tuple[Json, Json]:
         return output(repr(self), view.html(self))
 
     def _records(self) -> list[Json]:
@@ -141,23 +132,23 @@ class Report:
             "judge_cost": row.judge_usage.cost,
             "seconds": row.seconds,
         }
-        outcomes = {each.name: each.passed for each in row.verdicts}
+        passed = {each.name: each.passed for each in row.verdicts}
         for name, by_model in self.model_labelled.items():
-            record[unused(heading_of(name, by_model), record)] = outcomes.get(name)
+            record[unused(heading_of(name, by_model), record)] = passed.get(name)
         for column in columns:
             record[unused(f"case.{column}" if column in record else column, record)] = row.case.get(column)
         return record
 
 
 def _disagree(rows: list[Row]) -> bool:
-    outcomes: dict[str, list[bool]] = {}
+    passes: dict[str, list[bool]] = {}
     for row in rows:
         if row.passed is not None:
-            outcomes.setdefault(row.variant, []).append(row.passed)
-    return len({sum(each) / len(each) for each in outcomes.values()}) > 1
+            passes.setdefault(row.variant, []).append(row.passed)
+    return len({each.count(True) / len(each) for each in passes.values()}) > 1
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     if value is None or isinstance(value, int | float):
         return value
     text = visible(str(value))

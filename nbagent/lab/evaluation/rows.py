@@ -51,18 +51,14 @@ class Row:
 
     @classmethod
     def of(cls, trial: Trial, entry: Entry, *, reused: bool) -> Row:
-        result, outcomes = entry.run.restore(), [each.passed for each in entry.verdicts]
-        if result.status == "done":
-            passed = None if None in outcomes and False not in outcomes else all(outcomes)
-        else:
-            passed = None if result.limit == "budget" else False
+        result = entry.run.restore()
         for message in (*result.messages, *(turn.message for turn in result.requests)):
             message.memo.clear()
         return cls(
             variant=trial.variant,
             number=trial.number,
             sample=trial.sample,
-            passed=passed,
+            passed=_passed(entry),
             status=result.status,
             case=trial.case,
             prompt=trial.prompt.text,
@@ -122,7 +118,7 @@ class Score:
     @classmethod
     def of(cls, rows: Sequence[Row]) -> Score:
         decided = [row for row in rows if row.passed is not None]
-        passed, total = sum(bool(row.passed) for row in decided), len(decided)
+        passed, total = sum(1 for row in decided if row.passed), len(decided)
         # A run that never reached the model would make its variant look cheap.
         billed = [row.usage for row in rows if row.turns and row.limit != "budget"]
         usage = Usage.sum(billed)
@@ -131,7 +127,7 @@ class Score:
         return cls(
             passed,
             total,
-            sum(row.status != "done" for row in decided),
+            sum(1 for row in decided if row.status != "done"),
             passed / total if total else None,
             # Repeats of a case tend to agree, so only cases count as evidence.
             wilson(passed / total, len({row.number for row in decided})) if total else None,
@@ -140,6 +136,15 @@ class Score:
             statistics.median(times) if times else None,
             times[math.ceil(0.95 * len(times)) - 1] if times else None,
         )
+
+
+def _passed(entry: Entry) -> bool | None:
+    if entry.run.status != "done":
+        return None if entry.run.limit == "budget" else False
+    verdicts = [each.passed for each in entry.verdicts]
+    if False in verdicts:
+        return False
+    return None if None in verdicts else True
 
 
 def heading_of(check: str, model_labelled: bool) -> str:

@@ -156,7 +156,7 @@ class StoredRun:
         return StoredRun.of(STORAGE.result(self.restore()))
 
     def completed(self) -> StoredRun:
-        """With the outcomes and the error's type, which a file may have only as words."""
+        """With each call's outcome and the error's type filled in. An older file has them only as words."""
         error_type = self.error_type or (self.error and self.error.partition(":")[0])
         return dataclasses.replace(
             self, messages=tuple(map(with_outcome, self.messages)), error_type=error_type
@@ -218,5 +218,5 @@ class ResultsFile:
 
 
 def _rounded(seconds: float) -> float:
-    """Up to a tenth of a millisecond. The inner rounding leaves one that is rounded already as it is."""
+    """Rounded up to a tenth of a millisecond. The inner `round` keeps a rounded value from growing."""
     return max(0.0, math.ceil(round(seconds * 1e4, 6)) / 1e4)

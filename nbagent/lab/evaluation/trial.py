@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
+import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
+from nbagent import host
 from nbagent.budget import Budget
 from nbagent.drivers.many import Job
 from nbagent.lab import variants
@@ -40,6 +41,7 @@ class Plan:
     agents: dict[str, Settings]
     checks: list[Check | Judge]
     check_keys: list[str]
+    budget: Budget | None
 
     @property
     def judges(self) -> list[Settings]:
@@ -48,10 +50,15 @@ class Plan:
     def changed(self, change: Callable[[Settings], Settings]) -> Plan:
         """With `change` applied to the settings of every variant and judge."""
         checks = [
-            dataclasses.replace(each, settings=change(each.settings)) if isinstance(each, Judge) else each
+            replace(each, settings=change(each.settings)) if isinstance(each, Judge) else each
             for each in self.checks
         ]
-        return Plan({name: change(each) for name, each in self.agents.items()}, checks, self.check_keys)
+        agents = {name: change(each) for name, each in self.agents.items()}
+        return Plan(agents, checks, self.check_keys, self.budget)
+
+    def budgets_of(self, trial: Trial) -> list[Budget]:
+        """Every budget that the trial's run is charged to."""
+        return list(filter(None, [self.budget, self.agents[trial.variant].budget, *host.current().budgets]))
 
 
 class NotStored(BaseException):
@@ -63,48 +70,43 @@ def _not_stored(self: ToolRecord) -> NoReturn:
 
 
 class _StoredRecord(ToolRecord):
+    """A call from the results file, which does not keep these three."""
+
     value = metadata = displays = property(_not_stored, lambda self, value: None)
 
 
-def attempt(plan: Plan, trial: Trial, budget: Budget | None, keep: Keep) -> Job[None]:
+def attempt(plan: Plan, trial: Trial, keep: Keep) -> Job[None]:
     """Run the variant and check its answer. `keep` gets the entry, even if the checks are interrupted."""
-    run = variants.start(plan.agents[trial.variant], trial.prompt, trial.sample, [budget])
+    run = variants.start(plan.agents[trial.variant], trial.prompt, trial.sample, [plan.budget])
     yield run
     entry = Entry(trial.key, trial.variant, trial.number, trial.sample, StoredRun.of(run.result))
-    yield from _check(plan, trial, entry, run.result, budget, keep)
+    yield from _check(plan, trial, entry, run.result, keep)
 
 
-def recheck(plan: Plan, trial: Trial, entry: Entry, budget: Budget | None, keep: Keep) -> Job[bool]:
-    """Apply today's checks to a stored run. `False` if they need it to be run again."""
+def recheck(plan: Plan, trial: Trial, entry: Entry, keep: Keep) -> Job[None]:
+    """Apply today's checks to a stored run. If they need a new run, `keep` is not called."""
     result = entry.run.restore(_StoredRecord)
     kind = plan.agents[trial.variant].output_type
     if kind is not None and result.status == "done" and not result.private:
         try:
             result.output = OutputType(kind).parse(result.text)
         except ValueError:
-            return False
-    try:
-        yield from _check(plan, trial, entry, None if result.private else result, budget, keep)
-    except NotStored:
-        return False
-    return True
+            return
+    with contextlib.suppress(NotStored):
+        yield from _check(plan, trial, entry, None if result.private else result, keep)
 
 
-def _check(
-    plan: Plan, trial: Trial, entry: Entry, result: RunResult | None, budget: Budget | None, keep: Keep
-) -> Job[None]:
+def _check(plan: Plan, trial: Trial, entry: Entry, result: RunResult | None, keep: Keep) -> Job[None]:
     if entry.run.status != "done":
         keep(entry)
         return
     earlier = {each.key: each for each in entry.verdicts if each.key and each.passed is not None}
-    verdicts = [
-        dataclasses.replace(earlier[key], name=check.name)
-        if key in earlier
-        else Verdict(check.name, None, "It was interrupted.", isinstance(check, Judge), key)
-        for check, key in zip(plan.checks, plan.check_keys, strict=True)
-    ]
+    verdicts = []
+    for check, key in zip(plan.checks, plan.check_keys, strict=True):
+        interrupted = Verdict(check.name, None, "It was interrupted.", isinstance(check, Judge), key)
+        verdicts.append(replace(earlier.get(key, interrupted), name=check.name))
     judging = list(entry.judging)
-    stands = True
+    is_usable = True
     try:
         # Functions go first, so that no judge is paid for a run that then has to be repeated.
         _apply_functions(plan.checks, trial, result, verdicts)
@@ -113,29 +115,27 @@ def _check(
                 assert result
                 judge = check.settings.with_defaults({"private": result.private})
                 question = check.question(trial.prompt, result, trial.case)
-                yield (run := variants.start(judge, question, trial.sample, [budget]))
+                yield (run := variants.start(judge, question, trial.sample, [plan.budget]))
                 judging += (StoredTurn.of(turn, content=False) for turn in run.result.requests)
-                verdicts[index] = dataclasses.replace(check.verdict(run.result), key=verdicts[index].key)
+                verdicts[index] = replace(check.verdict(run.result), key=verdicts[index].key)
     except NotStored:
-        stands = False
+        is_usable = False
         raise
     finally:
-        if stands:
-            keep(dataclasses.replace(entry, verdicts=tuple(verdicts), judging=tuple(judging)))
+        if is_usable:
+            keep(replace(entry, verdicts=tuple(verdicts), judging=tuple(judging)))
 
 
 def _apply_functions(
     checks: Sequence[Check | Judge], trial: Trial, result: RunResult | None, verdicts: list[Verdict]
 ) -> None:
-    """A function may read data that no digest sees, so its old verdict serves only where it cannot run."""
+    """A function may read data that no digest covers, so it runs again. If it cannot, its verdict stays."""
     for index, check in enumerate(checks):
         try:
             if result is None:
                 raise NotStored
             if isinstance(check, Check):
-                verdicts[index] = dataclasses.replace(
-                    check.apply(result, trial.case), key=verdicts[index].key
-                )
+                verdicts[index] = replace(check.apply(result, trial.case), key=verdicts[index].key)
         except NotStored:
             if verdicts[index].passed is None:
                 raise

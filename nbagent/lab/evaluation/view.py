@@ -77,21 +77,22 @@ def html(report: Report) -> str:
 def _headline(report: Report) -> str:
     cases, repeats = len({row.number for row in report.rows}), len({row.sample for row in report.rows})
     line = f"{plural(len(report.scores), 'variant')} on {plural(cases, 'case')}"
-    line += f", {repeats} times each" if repeats > 1 else ""
-    return line + ("" if report.model_labelled else ". With no checks, a run passes if it gives an answer")
+    if repeats > 1:
+        line += f", {repeats} times each"
+    return line if report.model_labelled else f"{line}. With no checks, a run passes if it gives an answer"
 
 
 def _warnings(report: Report) -> list[str]:
     warnings = []
     if report.not_run:
         warnings.append(f"Not run: {number(report.not_run)}, because a budget ran out or it was stopped.")
-    if undecided := sum(row.passed is None for row in report.rows):
+    if undecided := sum(1 for row in report.rows if row.passed is None):
         warnings.append(f"Without a verdict, and not in the rates: {number(undecided)}.")
     return warnings
 
 
 def _scores(report: Report, *, usage: bool) -> tuple[list[str], list[list[str]]]:
-    # One check's rate is the pass rate, but a judge's column is there to carry its mark.
+    # A lone check's column would repeat the pass rate. A judge's stays, to say that it is model-labelled.
     checks = {
         name: marked
         for name, marked in report.model_labelled.items()
@@ -135,7 +136,7 @@ def _spending(report: Report) -> str:
         facts.append(
             f"of that, judges: {number(judges.total_tokens)} tokens, cost {formats.cost(judges.cost)}"
         )
-    if reused := sum(row.reused for row in report.rows):
+    if reused := sum(1 for row in report.rows if row.reused):
         facts.append(f"{plural(reused, 'row')} from the results file")
     return " · ".join(facts)
 
@@ -164,7 +165,7 @@ def _outcome(rows: list[Row], variant: str) -> Html:
     own = [row for row in rows if row.variant == variant and row.passed is not None]
     if not own:
         return Html(_UNKNOWN)
-    passed = sum(bool(row.passed) for row in own)
+    passed = sum(1 for row in own if row.passed)
     count = f"{passed}/{len(own)} " if len(own) > 1 else ""
     shown = next((row for row in own if not row.passed), own[0]).for_display()
     answer = _fault(shown) if shown.status != "done" else one_line(shown.text, 50)
@@ -203,7 +204,7 @@ def _title(row: Row) -> str:
 
 
 def _fault(row: Row) -> str:
-    """In words that hold no content, and nothing that differs from one run of a notebook to the next."""
+    """Why the row did not pass, in words that quote no content and are the same on every run."""
     if row.status != "done":
         return one_line(row.error_type or row.limit or row.status)
     faults = [each for each in row.verdicts if each.passed is row.passed]

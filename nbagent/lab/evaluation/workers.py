@@ -12,9 +12,8 @@ import queue
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from typing import Any, cast
+from typing import cast
 
-from nbagent import host
 from nbagent.budget import Budget
 from nbagent.drivers import blocking, many
 from nbagent.errors import ConfigError, ReplayError
@@ -23,20 +22,23 @@ from nbagent.lab.evaluation.stored import Entry, StoredRun
 from nbagent.lab.evaluation.trial import Plan, Trial, attempt
 from nbagent.models import prices
 
+# What a worker gives back: which process it is, and the trial's entry.
+Returned = tuple[object, Entry]
+
 _unpacking = threading.Lock()
 
 
 class Workers:
-    """Budgets stay here: each trial takes along what is left, and is charged when it comes back."""
+    """Budgets stay in this process. A trial is told what they have left, and is charged on its return."""
 
-    def __init__(self, executor: Executor, plan: Plan, budget: Budget | None) -> None:
+    def __init__(self, executor: Executor, plan: Plan) -> None:
         if not callable(getattr(executor, "submit", None)):
             raise ConfigError("executor= takes a concurrent.futures executor, such as client.get_executor().")
         # A Dask client's own futures are not of the standard kind.
         self._executor: Executor = getattr(executor, "get_executor", lambda: executor)()
-        self._plan, self._budget = plan, budget
-        light = plan.changed(lambda settings: settings.replace(budget=None))  # That is charged here.
-        self._parcel = light if isinstance(executor, ThreadPoolExecutor) else _packed(light)
+        self._plan = plan
+        sent = dataclasses.replace(plan.changed(lambda settings: settings.replace(budget=None)), budget=None)
+        self._parcel = sent if isinstance(executor, ThreadPoolExecutor) else _packed(sent)
 
     def drive(
         self,
@@ -46,8 +48,8 @@ class Workers:
         tick: Callable[[], object],
     ) -> None:
         """An interrupt cancels the trials that have not started, and does not wait for the others."""
-        waiting, out = iter(trials), dict[Future[Any], Trial]()
-        back: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+        waiting, out = iter(trials), dict[Future[Returned], Trial]()
+        back: queue.SimpleQueue[Future[Returned]] = queue.SimpleQueue()
         try:
             while True:
                 while len(out) < concurrency and (trial := next(waiting, None)):
@@ -69,8 +71,7 @@ class Workers:
 
     def _left(self, trial: Trial) -> tuple[float | None, int | None]:
         """The money and tokens that the tightest budgets have left."""
-        shared = [self._budget, self._plan.agents[trial.variant].budget, *host.current().budgets]
-        budgets = [each for each in shared if each]
+        budgets = self._plan.budgets_of(trial)
         money = [max(0.0, each.max_cost - each.cost) for each in budgets if each.max_cost is not None]
         tokens = [
             max(0, each.max_total_tokens - each.total_tokens)
@@ -79,8 +80,8 @@ class Workers:
         ]
         return min(money, default=None), min(tokens, default=None)
 
-    def _received(self, trial: Trial, future: Future[Any]) -> Entry:
-        agent = self._plan.agents[trial.variant]
+    def _received(self, trial: Trial, future: Future[Returned]) -> Entry:
+        settings = self._plan.agents[trial.variant]
         try:
             process, entry = future.result()
         except (ConfigError, ReplayError):
@@ -88,20 +89,23 @@ class Workers:
         except Exception as error:  # The worker died, or could not take the trial.
             name = type(error).__name__
             failed = StoredRun(
-                "failed", agent.model.name, error=f"{name}: {error}", error_type=name, private=agent.private
+                "failed",
+                settings.model.name,
+                error=f"{name}: {error}",
+                error_type=name,
+                private=settings.private,
             )
             return Entry(trial.key, trial.variant, trial.number, trial.sample, failed)
         # A worker in this process has told the kernel already.
-        run, elsewhere = variants.start(agent, trial.prompt, trial.sample, []), process != _process()
-        shared = [self._budget, *(run.host.budgets if elsewhere else ())]
-        own = [(turn, [agent]) for turn in entry.run.restore().requests]
+        run, elsewhere = variants.start(settings, trial.prompt, trial.sample, []), process != _process()
+        shared = [self._plan.budget, *(run.host.budgets if elsewhere else ())]
+        own = [(turn, [settings]) for turn in entry.run.restore().requests]
         for turn, payers in own + [(turn.restore(), self._plan.judges) for turn in entry.judging]:
             for budget in filter(None, {*shared, *(each.budget for each in payers)}):
                 budget.charge(turn.usage)
             if elsewhere:
                 run.tell_host_of(turn)
-        received: Entry = entry
-        return received
+        return entry
 
 
 class _Sealed:
@@ -111,11 +115,11 @@ class _Sealed:
         self.trial = trial
 
 
-def _work(parcel: Plan | bytes, sealed: _Sealed, left: tuple[float | None, int | None]) -> tuple[Any, Entry]:
+def _work(parcel: Plan | bytes, sealed: _Sealed, left: tuple[float | None, int | None]) -> Returned:
     with _unpacking:
         plan = parcel if isinstance(parcel, Plan) else _unpacked(parcel)
     entries: list[Entry] = []
-    many.drive([attempt(plan, sealed.trial, Budget(*left), entries.append)], 1)
+    many.drive([attempt(dataclasses.replace(plan, budget=Budget(*left)), sealed.trial, entries.append)], 1)
     return _process(), entries[0]
 
 
@@ -131,7 +135,7 @@ def _packed(plan: Plan) -> bytes:
         raise ConfigError(
             "A recording cannot follow runs to other processes. Give recording=False, or leave out executor=."
         )
-    # It comes with Dask, and carries the functions and classes of a cell.
+    # cloudpickle comes with Dask, and can send the functions and classes that a cell defined.
     library = importlib.import_module("cloudpickle") if importlib.util.find_spec("cloudpickle") else pickle
     buffer = io.BytesIO()
     pickler = type("Pickler", (library.Pickler,), {"persistent_id": staticmethod(_persistent_id)})(buffer)
@@ -149,19 +153,19 @@ def _packed(plan: Plan) -> bytes:
     return buffer.getvalue()
 
 
-def _persistent_id(value: Any) -> str | None:
+def _persistent_id(value: object) -> str | None:
     # With a copy of this marker, each field of a cell's dataclass would seem to have a default.
     return "MISSING" if value is dataclasses.MISSING else None
 
 
 class _Unpickler(pickle.Unpickler):
-    def persistent_load(self, name: str) -> Any:
+    def persistent_load(self, name: str) -> object:
         return dataclasses.MISSING
 
 
 @functools.lru_cache(maxsize=2)
 def _unpacked(parcel: bytes) -> Plan:
-    """Once for each process, so that its trials share one rate limiter."""
+    """The plan is loaded once for each process, so that its trials share one rate limiter."""
     try:
         plan, own_prices, _ = _Unpickler(io.BytesIO(parcel)).load()
     except Exception as error:

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from nbagent.agent import Agent
 from nbagent.budget import Budget
-from nbagent.history.summary import PROMPT, LLMSummarizer
+from nbagent.history.summary import LLMSummarizer
 from nbagent.lab.export import layout, values
+from nbagent.lab.export.sources import called_name
 from nbagent.lab.export.values import NotCarried
 from nbagent.messages import ToolCall
 from nbagent.models import catalog
@@ -35,32 +36,32 @@ DEFAULTS = {name: each.default for name, each in DECLARED.items()}
 KEY_VARIABLE = "MODEL_API_KEY"
 URL_VARIABLE = "MODEL_BASE_URL"
 
-# A recording belongs to the notebook, and the others are written apart.
+# An export leaves out the notebook's recording, and has code of its own for each of the others.
 _APART = ("model", "tools", "recording", "fresh", "namespace", *catalog.OPTIONS)
-_OPTIONS = ("name", "description", "parallel", "approve", "replay")
-_COUNTED = {
+_TOOL_OPTIONS = ("name", "description", "parallel", "approve", "replay")
+_SUMMARIZER_OPTIONS = ("prompt", "temperature", "max_tokens", "reasoning_effort", "extra_body")
+_LIMITS = {
     RateLimiter: ("requests_per_minute", "tokens_per_minute", "concurrent"),
     Budget: ("max_cost", "max_total_tokens"),
 }
 
 
 def settings(agent: HasSettings) -> dict[str, Any]:
-    """Those that are not at their defaults, but for the model, the tools and the namespace."""
+    """The settings that are not at their defaults, other than the model, the tools and the namespace."""
     given = {name: getattr(agent, name) for name in DEFAULTS if name not in _APART}
     if given["hooks"] is not None and not isinstance(given["hooks"], list | tuple):
         given["hooks"] = [given["hooks"]]
-    return {name: value for name, value in given.items() if not is_default(name, value)}
+    return {name: value for name, value in given.items() if not _is_default(name, value)}
 
 
-def is_default(name: str, value: Any) -> bool:
-    is_empty = (
-        name in ("approve", "provider_tools", "hooks") and type(value) in (dict, list, tuple) and not value
-    )
-    return is_empty or values.same(value, DEFAULTS[name])
+def _is_default(name: str, value: object) -> bool:
+    if name in ("approve", "provider_tools", "hooks") and type(value) in (dict, list, tuple) and not value:
+        return True
+    return values.same(value, DEFAULTS[name])
 
 
 def members(toolkit: Toolkit) -> list[Tool | Toolkit]:
-    """What an agent's toolkit holds; or itself, if it is more than a list."""
+    """The entries of `tools=`: the toolkit's members, or the toolkit itself if it is more than a list."""
     is_list = type(toolkit) is Toolkit or toolkit.stands_for_its_members
     return toolkit.members() if is_list and not toolkit.prompt and not toolkit.name else [toolkit]
 
@@ -68,11 +69,8 @@ def members(toolkit: Toolkit) -> list[Tool | Toolkit]:
 def member(collector: Collector, item: Tool | Toolkit) -> str:
     """Code for an entry of `tools=`."""
     tools = [item] if isinstance(item, Tool) else list(item)
-    if (
-        item.name in builtins.NAMES
-        and all(each.is_built_in for each in tools)
-        and builtins.make(item.name) is item
-    ):
+    is_built_in = item.name in builtins.NAMES and all(each.is_built_in for each in tools)
+    if is_built_in and builtins.make(item.name) is item:
         return layout.string(item.name)
     return collector.expression(item)
 
@@ -126,18 +124,11 @@ def rebuilt(collector: Collector, value: Any) -> str | None:
         return _toolkit(collector, value)
     if kind is Agent:
         code = connection(collector, value.model, value.model_made_from, {})
-        code["tools"] = layout.bracketed("[", (member(collector, each) for each in members(value.tools)), "]")
-        return layout.call(
-            write(Agent), **code, **{name: write(item) for name, item in settings(value).items()}
-        )
+        code["tools"] = layout.list_of(member(collector, each) for each in members(value.tools))
+        return layout.call(write(Agent), **code, **values.keywords(collector, settings(value)))
     if kind is LLMSummarizer:
-        usual = {
-            "prompt": PROMPT,
-            "temperature": 0,
-            "max_tokens": 1024,
-            "reasoning_effort": None,
-            "extra_body": None,
-        }
+        declared = inspect.signature(LLMSummarizer).parameters
+        usual = {name: declared[name].default for name in _SUMMARIZER_OPTIONS}
         code = connection(collector, value.model, None, {})
         return layout.call(write(kind), **code, **_changed(collector, value, usual))
     if kind is ScriptedModel:
@@ -147,14 +138,15 @@ def rebuilt(collector: Collector, value: Any) -> str | None:
         and value.args == json.loads(value.arguments)
         and all(map(str.isidentifier, value.args))
     ):
-        arguments = {name: write(item) for name, item in value.args.items()}
+        arguments = values.keywords(collector, value.args)
         return layout.call(collector.imported("nbagent.testing", "call"), write(value.name), **arguments)
-    if kind in _COUNTED:
-        return layout.call(write(kind), **_changed(collector, value, dict.fromkeys(_COUNTED[kind])))
+    if kind in _LIMITS:
+        return layout.call(write(kind), **_changed(collector, value, dict.fromkeys(_LIMITS[kind])))
     return None
 
 
-def _changed(collector: Collector, value: Any, usual: dict[str, Any]) -> dict[str, str]:
+def _changed(collector: Collector, value: object, usual: dict[str, Any]) -> dict[str, str]:
+    """The code of each attribute that does not have its usual value."""
     given = ((name, getattr(value, name)) for name in usual)
     return {name: collector.expression(item) for name, item in given if item != usual[name]}
 
@@ -177,7 +169,7 @@ def _tool(collector: Collector, tool: Tool) -> str:
     code = write(function)
     piece = collector.pieces.get(code)
     marked = Tool.from_function(function)
-    usual: dict[str, Any] = dict.fromkeys(_OPTIONS, False)
+    usual: dict[str, Any] = dict.fromkeys(_TOOL_OPTIONS, False)
     usual["name"] = code if piece and getattr(function, "__name__", None) == code else None
     usual["description"] = Tool.from_function(function, description=None).description
     # Options can be put on a function after its `def`, so only those in the copied source are left to it.
@@ -188,15 +180,9 @@ def _tool(collector: Collector, tool: Tool) -> str:
 
 def _stated(code: str) -> Iterable[str]:
     """The options that a definition's `tool(...)` gives."""
-    statement = ast.parse(code).body[-1:]
-    calls = [
-        each
-        for node in statement
-        for each in getattr(node, "decorator_list", ())
-        if isinstance(each, ast.Call)
-    ]
-    ours = [each for each in calls if ast.unparse(each.func).rpartition(".")[2] == "tool"]
-    return [keyword.arg for each in ours for keyword in each.keywords if keyword.arg in _OPTIONS]
+    decorators = [each for node in ast.parse(code).body[-1:] for each in getattr(node, "decorator_list", ())]
+    ours = [each for each in decorators if isinstance(each, ast.Call) and called_name(each) == "tool"]
+    return [keyword.arg for each in ours for keyword in each.keywords if keyword.arg in _TOOL_OPTIONS]
 
 
 def _toolkit(collector: Collector, toolkit: Toolkit) -> str:
@@ -207,14 +193,14 @@ def _toolkit(collector: Collector, toolkit: Toolkit) -> str:
         raise NotCarried("an MCP server, whose command or address may hold credentials")
     if toolkit.name == "files" and all(each.is_built_in for each in toolkit):
         return _as_written(collector, "files")
-    tools = layout.bracketed("[", (member(collector, each) for each in toolkit.members()), "]")
+    tools = layout.list_of(member(collector, each) for each in toolkit.members())
     return layout.call(
         collector.expression(Toolkit), tools, **_changed(collector, toolkit, {"name": "", "prompt": ""})
     )
 
 
 def _as_written(collector: Collector, maker: str) -> str:
-    """A built-in keeps its options to itself, so it is made by the one call that can have made it."""
+    """A built-in's options cannot be read back, so copy the call that made it, if there is only one."""
     calls = collector.sources.calls(maker)
     if len(calls) != 1:
         raise NotCarried(f"no one call of {maker}(...) is known to have made it")

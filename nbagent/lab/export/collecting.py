@@ -16,7 +16,15 @@ from typing import Any
 
 from nbagent.lab.export import agents, layout, values
 from nbagent.lab.export.secrets import Secrets
-from nbagent.lab.export.sources import Found, Function, Sources, free_names, hinted_names, is_installed
+from nbagent.lab.export.sources import (
+    Found,
+    Function,
+    Sources,
+    called_name,
+    free_names,
+    hinted_names,
+    is_installed,
+)
 from nbagent.lab.export.values import NotCarried
 from nbagent.models.keys import MASK
 from nbagent.tools.definition import Tool
@@ -30,9 +38,11 @@ _UNDEFINED = object()
 
 @dataclass(slots=True)
 class Piece:
-    """The code that binds one name. `missing` is what it lacks and why, and `changes` whether tools alter it.
+    """The code that binds one name. `missing` says what it lacks, and why.
 
-    `changes` is "restarts" if the code has the first value, and "drifted" if it has a later one.
+    If tools alter the value, `changes` is "restarts" when the code gives the first value, and "drifted"
+    when it gives a later one. `needs_now` are the names that the code uses on import, and `needs` also
+    has those that its functions use when they are called.
     """
 
     value: Any
@@ -49,17 +59,17 @@ class Piece:
 
 
 class Collector:
-    """`avoid` holds the user's names, which the code that we add must leave alone."""
+    """Gathers `pieces`, and notes the `users_names` among them. Our own imports shadow none in `avoid`."""
 
-    def __init__(self, sources: Sources, secrets: Secrets, avoid: Mapping[str, Any]) -> None:
+    def __init__(self, sources: Sources, secrets: Secrets, avoid: Mapping[str, object]) -> None:
         self.sources = sources
         self.secrets = secrets
         self.pieces: dict[str, Piece] = {}
-        self.theirs: dict[str, Any] = {}
+        self.users_names: dict[str, object] = {}
         self._avoid = avoid
 
-    def free(self, name: str, value: Any = _UNDEFINED) -> str:
-        """The name, or one like it that the user's code does not mean something else by."""
+    def free(self, name: str, value: object = _UNDEFINED) -> str:
+        """The name, with underscores added for as long as it already means another value."""
         while (
             self._avoid.get(name, value) is not value
             or self.pieces.get(name, Piece(value)).value is not value
@@ -72,10 +82,12 @@ class Collector:
         __import__(module)
         value = getattr(sys.modules[module], attribute) if attribute else sys.modules[module]
         name = self.free(attribute or module, value)
-        self.pieces.setdefault(name, Piece(value, _import(module, attribute, name), note=_own_file(module)))
+        self.pieces.setdefault(
+            name, Piece(value, _import(module, attribute, name), note=_shipping_note(module))
+        )
         return name
 
-    def expression(self, value: Any) -> str:
+    def expression(self, value: object) -> str:
         """Code that gives the value. Raises `NotCarried`."""
         if (code := values.simple(self, value)) is not None:
             return code
@@ -87,20 +99,20 @@ class Collector:
             raise NotCarried(why)
         return name
 
-    def variable(self, value: Any) -> str | None:
-        """A variable that holds it: that of its own name if there is one."""
+    def variable(self, value: object) -> str | None:
+        """The name of a variable that holds the value. A function's or a class's own name is preferred."""
         variables = self.sources.variables
         names = [name for name, held in variables.items() if held is value and name[:1] != "_"]
         own = getattr(value, "__name__", None) if callable(value) else None
         return own if isinstance(own, str) and variables.get(own) is value else min(names, default=None)
 
-    def define(self, name: str, value: Any) -> Piece:
+    def define(self, name: str, value: object) -> Piece:
         """Bind the name in the export, to `None` if its value cannot be carried."""
         if (piece := self.pieces.get(name)) and (piece.value is value or values.same(piece.value, value)):
-            self.theirs[name] = value
+            self.users_names[name] = value
             return piece
-        clash = name in self.theirs
-        self.theirs.setdefault(name, value)
+        clash = name in self.users_names
+        self.users_names.setdefault(name, value)
         if clash:
             raise NotCarried(f"it needs another {name} than other code does")
         piece = self.pieces[name] = Piece(value)
@@ -110,14 +122,16 @@ class Collector:
             why = str(error) if isinstance(error, NotCarried) else "it cannot be written at the top level"
             piece.missing, piece.note, piece.changes = {name: why}, "", ""
             code = f"{layout.comment(f'Not carried: {why}. Define it here.')}\n{name} = None"
-        piece.code = code if code.startswith(("import ", "from ")) else self.scrubbed(code, piece.missing)
+        piece.code = code
+        if not piece.is_import:
+            piece.code = self.scrubbed(code, piece.missing)
         piece.needs_now, later = free_names(piece.code)
         piece.needs_now += hinted_names(piece.code)
         piece.needs = piece.needs_now + later
         return piece
 
-    def follow(self, code: str, namespace: Mapping[str, Any], own: str = "") -> str:
-        """Define what some of the user's code refers to."""
+    def follow(self, code: str, namespace: Mapping[str, object], own: str = "") -> str:
+        """Define the names that this code uses, other than its `own`, and give the code back."""
         now, later = free_names(code)
         hinted = [
             name for name in hinted_names(code) if name in namespace and values.is_type(namespace[name])
@@ -130,7 +144,7 @@ class Collector:
         return code
 
     def statement(self, code: str, own: str = "") -> str:
-        """As `follow`, for code that runs on import, which a stand-in `None` would break."""
+        """Like `follow`, but the code runs on import, so it is refused if it uses a name left as `None`."""
         self.follow(code, self.sources.variables, own)
         for name in free_names(code)[0]:
             if name != own and name in self.pieces and name in self.pieces[name].missing:
@@ -184,11 +198,9 @@ class Collector:
             wraps_itself = assigned and name in free_names(assigned.text)[1] + _read_names(assigned.node)
             if not (assigned and found.node.col_offset and not wraps_itself):
                 code = self.follow(found.text, self._scope(value), name)
-                return (
-                    f"{code}\n\n\n{self.statement(assigned.text, name)}"
-                    if assigned and wraps_itself
-                    else code
-                )
+                if assigned and wraps_itself:
+                    code += f"\n\n\n{self.statement(assigned.text, name)}"
+                return code
         elif latest and isinstance(latest.node, Function) and latest.node.decorator_list and callable(value):
             return self.follow(latest.text, self.sources.variables, name)
         if assigned and name in _read_names(assigned.node):
@@ -199,10 +211,8 @@ class Collector:
         value = piece.value
         by_function, by_cell = self.sources.changers(name)
         if by_function and assigned and not by_cell and _is_fresh(assigned.node.value):
-            piece.changes, piece.note = (
-                "restarts",
-                f"Tools change {name}; it starts again from its first value.",
-            )
+            piece.changes = "restarts"
+            piece.note = f"Tools change {name}; it starts again from its first value."
             return self.statement(assigned.text)
         if by_function:
             piece.changes = "drifted"
@@ -246,26 +256,23 @@ class Collector:
                 alias for each in bindings if isinstance(each.node, ast.Import) for alias in each.node.names
             ]
             dotted = {each.name for each in plain if each.name.startswith(f"{name}.") and not each.asname}
-            piece.note = _own_file(value.__name__)
+            piece.note = _shipping_note(value.__name__)
             lines = [f"import {each}" for each in sorted(dotted) if each in sys.modules]
             return "\n".join(lines) or _import(value.__name__, "", name)
         places = [
             (each.node.module or "", alias.name.replace("*", name))
-            for each in self.sources.bindings(name) + self.sources.bindings("*")
+            for each in bindings + self.sources.bindings("*")
             if isinstance(each.node, ast.ImportFrom) and not each.node.level
             for alias in each.node.names
             if (alias.asname or alias.name) in (name, "*")
         ]
         for module, attribute in [*places, *values.homes(value)]:
-            if (
-                not self.sources.is_own(module)
-                and getattr(sys.modules[module], attribute, _UNDEFINED) is value
-            ):
-                piece.note = _own_file(module)
+            if self.sources.can_import(value, module, attribute):
+                piece.note = _shipping_note(module)
                 return _import(module, attribute, name)
         return None
 
-    def _definition(self, name: object, value: Any) -> Found | None:
+    def _definition(self, name: object, value: object) -> Found | None:
         """The `def` or `class` statement of this name that the value came from."""
         written = _written(value)
         found = None
@@ -275,7 +282,7 @@ class Collector:
             found = self.sources.function(written.__code__)
         return found if found and getattr(found.node, "name", None) == name else None
 
-    def _scope(self, value: Any) -> Mapping[str, Any]:
+    def _scope(self, value: object) -> Mapping[str, Any]:
         """What the names in a function's or a class's code mean."""
         written = _written(value)
         members = vars(written).values() if isinstance(written, type) else [written]
@@ -292,7 +299,7 @@ class Collector:
 
 
 def _written(value: Any) -> Any:
-    """The function under decorators that say what they wrap."""
+    """The function as the user wrote it, without the `Tool` or the decorators around it."""
     while True:
         if isinstance(value, Tool):
             value = value.function
@@ -315,7 +322,8 @@ def _import(module: str, attribute: str, name: str) -> str:
     return head if name == (attribute or module) else f"{head} as {name}"
 
 
-def _own_file(module: str) -> str:
+def _shipping_note(module: str) -> str:
+    """A note that the module has to be shipped too; empty if it is installed."""
     top = module.partition(".")[0]
     return "" if is_installed(module) else f"It imports {top}, which is not in site-packages. Ship that too."
 
@@ -332,13 +340,10 @@ def _read_names(node: Any) -> list[str]:
 
 def _is_fresh(node: ast.expr) -> bool:
     """Whether an expression is a literal, or makes a container and does nothing else."""
-    calls = [
-        ast.unparse(each.func).rpartition(".")[2] for each in ast.walk(node) if isinstance(each, ast.Call)
-    ]
-    return set(calls) <= set(_CONTAINERS)
+    return all(called_name(each) in _CONTAINERS for each in ast.walk(node) if isinstance(each, ast.Call))
 
 
-def _is_remade(value: Any) -> bool:
-    """Whether its assignment can stand for it: a wrapped function, or ours but no MCP server."""
+def _is_remade(value: object) -> bool:
+    """Whether its assignment can make it again: a wrapped function, or our object but not an MCP server."""
     package = type(value).__module__.partition(".")[0]
     return package in ("functools", "nbagent") and not isinstance(value, MCPServer)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import textwrap
 from collections.abc import Iterable
@@ -24,8 +25,27 @@ def call(function: str, /, *args: str, **keywords: str) -> str:
     return bracketed(f"{function}(", [*args, *(f"{name}={code}" for name, code in keywords.items())], ")")
 
 
+def list_of(items: Iterable[str]) -> str:
+    return bracketed("[", items, "]")
+
+
+def dict_of(pairs: Iterable[tuple[str, str]]) -> str:
+    return bracketed("{", (f"{key}: {item}" for key, item in pairs), "}")
+
+
+def literal(value: object) -> str:
+    """Code for JSON data, or for anything else that its `repr` makes again."""
+    if isinstance(value, dict):
+        return dict_of((literal(key), literal(item)) for key, item in value.items())
+    if isinstance(value, list):
+        return list_of(map(literal, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    return string(value) if isinstance(value, str) else repr(value)
+
+
 def string(text: str) -> str:
-    """A literal, with a piece for each line of a long text."""
+    """A string literal. A long text is written as adjacent literals, one for each of its lines."""
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     if len(lines) > 1 and len(text) > WIDTH // 2:
         return "\n".join(["(", *(f"    {string(line)}" for line in lines), ")"])

@@ -9,7 +9,7 @@ from typing import Any
 
 from nbagent.lab.export import agents, layout, stamps
 from nbagent.lab.export.collecting import Collector, Piece
-from nbagent.lab.export.sources import free_names
+from nbagent.lab.export.sources import all_free_names
 from nbagent.lab.export.values import NotCarried
 from nbagent.settings import HasSettings, Settings
 from nbagent.tools.definition import Tool
@@ -25,7 +25,7 @@ def {main}() -> None:
         return {input}(f"{{pending.question}} ")
 
     try:
-        result = {agent}.run(" ".join({sys}.argv[1:]){asking})
+        result = {agent}.run(" ".join({sys}.argv[1:]){waiting})
     except {AgentError} as error:
         {sys}.exit(f"{{error.__class__.__name__}}: {{error}}")
     print(result.text)
@@ -39,12 +39,12 @@ if __name__ == "__main__":
 
 
 class Module:
-    """`agent` is what the module's agent will be, without whatever could not be carried.
+    """The exported file. `settings` are what its agent will have, without whatever could not be carried.
 
     `variables` are the objects that tools were handed by name.
     """
 
-    def __init__(self, collector: Collector, original: Settings, variables: Mapping[str, Any]) -> None:
+    def __init__(self, collector: Collector, original: Settings, variables: Mapping[str, object]) -> None:
         self.collector = collector
         self._missing: dict[str, str] = {}
         self._used: list[str] = []
@@ -60,10 +60,9 @@ class Module:
             carried["system"] = collector.secrets.mask(carried["system"])
         self.variables = {name: value for name, value in variables.items() if self._variable(name, value)}
         if names := [name for name in variables if name in collector.pieces]:
-            self.keywords["namespace"] = layout.bracketed("{", (f'"{name}": {name}' for name in names), "}")
-        self.agent = Settings.of(
-            HasSettings(original.model, tools=toolkit, namespace=self.variables, **carried)
-        )
+            self.keywords["namespace"] = layout.dict_of((layout.string(name), name) for name in names)
+        shipped = HasSettings(original.model, tools=toolkit, namespace=self.variables, **carried)
+        self.settings = Settings.of(shipped)
 
     @property
     def pieces(self) -> dict[str, Piece]:
@@ -71,26 +70,23 @@ class Module:
 
     @property
     def missing(self) -> dict[str, str]:
-        return {
-            **{name: why for each in self.pieces.values() for name, why in each.missing.items()},
-            **self._missing,
-        }
+        of_pieces = {name: why for each in self.pieces.values() for name, why in each.missing.items()}
+        return of_pieces | self._missing
 
     def setting(self, name: str, value: Any) -> str | None:
         """The code of a setting's value, or `None` if it cannot be carried."""
         if name == "state" and getattr(value, "__module__", "").startswith("nbagent."):
             self._missing["--vars"] = "it describes the kernel's variables"
             return None
+        if name == "system" and (masked := self.collector.secrets.mask(value)) != value:
+            self._missing["[redacted]"] = "a secret inside a longer text is masked"
+            value = masked
         try:
-            code = self.collector.expression(
-                self.collector.secrets.mask(value) if name == "system" else value
-            )
+            code = self.collector.expression(value)
         except (NotCarried, RecursionError) as error:
             held = self.collector.variable(value)
             self._missing[f"{held}, given as {name}=" if held else f"{name}="] = str(error)
             return None
-        if name == "system" and self.collector.secrets.mask(value) != value:
-            self._missing["[redacted]"] = "a secret inside a longer text is masked"
         return self._taken(name, code)
 
     def tools(self, toolkit: Toolkit) -> tuple[str, Toolkit]:
@@ -107,38 +103,35 @@ class Module:
             for each in [item] if isinstance(item, Tool) else item:
                 # Where a tool has a name in the module, it needs only what that name does.
                 own = [name for name, piece in self.collector.pieces.items() if piece.value is each.function]
-                self._tool_names[each] = own if own and each is not item else _names(listed[-1])
-        return layout.bracketed("[", listed, "]"), carried
+                self._tool_names[each] = own if own and each is not item else all_free_names(listed[-1])
+        return layout.list_of(listed), carried
 
     def needs_of(self, tool: Tool) -> Iterable[Piece]:
-        names = next(
-            (names for each, names in self._tool_names.items() if each.function == tool.function), []
-        )
-        return self.collector.needed(names).values()
+        for each, names in self._tool_names.items():
+            if each.function == tool.function:
+                return self.collector.needed(names).values()
+        return []
 
     def text(self, file: str) -> str:
         collector, keywords = self.collector, dict(self.keywords)
-        words = {
-            "main": collector.free("main"),
-            "agent": self.name,
-            "sys": collector.imported("sys"),
-            "AgentError": collector.imported("nbagent", "AgentError"),
-            "input": "input"
-            if collector.free("input") == "input"
-            else collector.imported("builtins", "input"),
-        }
-        asking = f", wait_for=ask if {words['sys']}.stdin.isatty() else False"
-        main = _MAIN.format(**words, asking="" if "wait_for" in keywords else asking)
+        name_of_main = collector.free("main")
+        name_of_sys = collector.imported("sys")
+        error = collector.imported("nbagent", "AgentError")
+        ask = "input" if collector.free("input") == "input" else collector.imported("builtins", "input")
+        waiting = (
+            "" if "wait_for" in keywords else f", wait_for=ask if {name_of_sys}.stdin.isatty() else False"
+        )
+        main = _MAIN.format(
+            main=name_of_main, agent=self.name, sys=name_of_sys, AgentError=error, input=ask, waiting=waiting
+        )
         blocks = []
         if "system" in keywords:
             blocks.append(f"{self._system} = {keywords['system']}")
             keywords["system"] = self._system
         model = [keywords.pop("model")] if "model" in keywords else []
-        blocks += [
-            f"{self.name} = {layout.call(collector.imported('nbagent', 'Agent'), *model, **keywords)}",
-            main,
-        ]
-        self._used += [name for block in blocks for name in _names(block)]
+        agent = layout.call(collector.imported("nbagent", "Agent"), *model, **keywords)
+        blocks += [f"{self.name} = {agent}", main]
+        self._used += [name for block in blocks for name in all_free_names(block)]
         pieces = self.pieces.values()
         head = [f'# {stamps.BLANK}\n"""An agent, exported by nbagent. Run it as: python {file} QUESTION"""']
         if missing := self.missing:
@@ -160,10 +153,12 @@ class Module:
                 f"{error}, so the module uses NBAGENT_MODEL or the default model"
             )
             return {}
-        keywords.update({"window": str(original.window)} if original.window else {})
+        if original.window:
+            keywords["window"] = str(original.window)
         return {name: self._taken(name, code) for name, code in keywords.items()}
 
-    def _variable(self, name: str, value: Any) -> bool:
+    def _variable(self, name: str, value: object) -> bool:
+        """Define it in the module, and say whether its value could be carried."""
         try:
             if not name.isidentifier():
                 raise NotCarried("its name is not a variable's")
@@ -174,15 +169,10 @@ class Module:
             return False
 
     def _taken(self, name: str, code: str) -> str:
-        """The code without secrets. What it refers to joins the module."""
+        """Take the secrets out of a keyword's code, and add the names that it uses to the module."""
         code = self.collector.scrubbed(f"{name} = {code}", self._missing).removeprefix(f"{name} = ")
-        self._used += _names(code)
+        self._used += all_free_names(code)
         return code
-
-
-def _names(code: str) -> list[str]:
-    now, later = free_names(code)
-    return now + later
 
 
 def _import_blocks(lines: Iterable[str]) -> list[str]:
@@ -197,13 +187,11 @@ def _import_blocks(lines: Iterable[str]) -> list[str]:
     merged = sorted(plain)
     for module, names in sorted(named.items()):
         flat = f"from {module} import {', '.join(sorted(names))}"
-        merged.append(
-            flat if len(flat) <= 88 else layout.bracketed(f"from {module} import (", sorted(names), ")")
-        )
+        wrapped = layout.bracketed(f"from {module} import (", sorted(names), ")")
+        merged.append(flat if len(flat) <= 88 else wrapped)
     standard = [line for line in merged if line.split()[1].partition(".")[0] in sys.stdlib_module_names]
-    return [
-        "\n".join(group) for group in (standard, [line for line in merged if line not in standard]) if group
-    ]
+    others = [line for line in merged if line not in standard]
+    return ["\n".join(group) for group in (standard, others) if group]
 
 
 def _joined(blocks: list[str]) -> str:

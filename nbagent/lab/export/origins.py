@@ -1,6 +1,6 @@
 """What a transcript does not say: the settings of each prompt, and what its tools were told.
 
-A host that sees the runs notes it in each message's `memo`, so it follows forks and goes with a reset.
+A host that watches runs notes these in each message's `memo`, so a fork keeps them and a reset drops them.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ _DREW = "drew"
 
 @dataclass(slots=True)
 class Origin:
-    """`standing` holds the host's own settings at the time."""
+    """The settings that a prompt was asked with, the host's `standing` ones then, and how its run ended."""
 
     settings: Settings
     standing: Mapping[str, object]
@@ -47,7 +47,7 @@ def drew(result: Message) -> bool:
 
 
 def watch(run: Run, standing: Mapping[str, object]) -> None:
-    """Follow a run that is starting."""
+    """Note the origin of a run that is starting, and later what its tools are told and how it ends."""
     if isinstance(run.opening, Message):
         noted: Origin | None = Origin(run.settings, standing)
         run.opening.memo[_ORIGIN] = noted

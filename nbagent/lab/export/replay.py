@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import re
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from nbagent.events import Reply
-from nbagent.history.branch import Exchange, past_calls
+from nbagent.history.branch import Branch, Exchange, PastCall, past_calls
 from nbagent.history.conversation import Conversation
 from nbagent.history.records import Node
 from nbagent.lab.export import origins, stamps
-from nbagent.messages import Message, Outcome, ToolCall, ToolResult
+from nbagent.messages import Message, Outcome
 from nbagent.models.keys import MASK
 from nbagent.models.scripted import ScriptedModel
 from nbagent.recording.entries import FORMAT
@@ -24,77 +22,53 @@ from nbagent.recording.recording import Recording
 from nbagent.run import request
 from nbagent.run.run import Run
 from nbagent.settings import Settings
-from nbagent.tools.objects import HANDLE
+from nbagent.tools.definition import Tool
 from nbagent.usage import Usage
 
 UNKNOWN = "unknown"
 
 
 @dataclass(slots=True)
-class ExportedCall:
-    """A call and what came of it. `message` is the original result, and `result` has secrets masked."""
-
-    call: ToolCall
-    result: ToolResult
-    message: Message
-
-    @property
-    def denied(self) -> bool:
-        return self.result.outcome is Outcome.DENIED
-
-    @property
-    def edited(self) -> Any:
-        """The arguments that the person put in place of the model's."""
-        try:
-            return json.loads(self.result.edited) if self.result.edited else None
-        except ValueError:
-            return None
-
-    @property
-    def uses_handles(self) -> bool:
-        return bool(self.result.handle or HANDLE.search(self.call.arguments + str(self.edited)))
-
-
-@dataclass(slots=True)
 class ExportedExchange:
-    """A prompt and all that followed from it. `messages` are the nodes', with secrets masked.
+    """An exchange with its secrets masked. It was asked with `settings`, and `model` labels its replies.
 
-    It was asked with `settings`, and `model` labels its replies.
+    Each call's `node` is the unmasked one, whose message has what `origins` noted. `overrides` has the
+    code of each setting that differs from the exported agent's.
     """
 
     nodes: list[Node]
-    messages: list[Message]
+    calls: list[PastCall]
     settings: Settings
     model: str
-
-    @property
-    def calls(self) -> list[ExportedCall]:
-        originals = {node.id: node.message for node in self.nodes}
-        masked = (
-            dataclasses.replace(node, message=each)
-            for node, each in zip(self.nodes, self.messages, strict=True)
-        )
-        return [ExportedCall(each.call, each.result, originals[each.node.id]) for each in past_calls(masked)]
+    overrides: dict[str, str] = field(default_factory=dict)
 
     @property
     def answer(self) -> str:
-        last = max(at for at, each in enumerate(self.messages) if each.role != "assistant")
-        return "".join(each.text for each in self.messages[last + 1 :])
+        return Branch(self.nodes).answer()
+
+    def tool_of(self, past: PastCall) -> Tool | None:
+        return self.settings.tools.by_name().get(past.call.name)
+
+
+def finished(conversation: Conversation) -> list[Exchange]:
+    """The exchanges that ran to an answer."""
+    return list(filter(_is_finished, conversation.tree.branch().exchanges()))
 
 
 def exchanges(
-    conversation: Conversation, settings: Settings, mask: Callable[[str], str], model: str | None = None
+    conversation: Conversation, settings: Settings, mask: Callable[[str], str], model: str | None
 ) -> list[ExportedExchange]:
-    """Those that ran to an answer. `model` is given where every reply is known to be that model's."""
+    """The finished exchanges, to export. `model` is given if every reply is known to be that model's."""
     found = []
-    for exchange in filter(_is_finished, conversation.tree.branch().exchanges()):
-        nodes = exchange.nodes
-        authors = {each.model or model for each in nodes if each.message.role == "assistant"}
-        origin = origins.origin(nodes[0].message)
-        label = (authors.pop() if len(authors) == 1 else None) or UNKNOWN
-        masked = [each.message.rewritten(mask) for each in nodes]
+    for exchange in finished(conversation):
+        originals = {node.id: node for node in exchange.nodes}
+        nodes = [replace(node, message=node.message.rewritten(mask)) for node in exchange.nodes]
+        calls = [replace(each, node=originals[each.node.id]) for each in past_calls(nodes)]
+        origin = origins.origin(exchange.prompt.message)
+        asked_with = origin.settings if origin and not model else settings
+        authors = {node.model or model or UNKNOWN for node in nodes if node.message.role == "assistant"}
         found.append(
-            ExportedExchange(nodes, masked, origin.settings if origin and not model else settings, label)
+            ExportedExchange(nodes, calls, asked_with, authors.pop() if len(authors) == 1 else UNKNOWN)
         )
     return found
 
@@ -127,16 +101,17 @@ def _record(
     held: Mapping[int, object],
     not_run: Collection[str],
 ) -> None:
-    roles = [each.role for each in exchange.messages[1:]] + [""]
-    replies = 0
-    for node, message, following in zip(exchange.nodes, exchange.messages, roles, strict=True):
+    next_roles = [node.message.role for node in exchange.nodes[1:]] + [""]
+    first_turn = True
+    for node, next_role in zip(exchange.nodes, next_roles, strict=True):
+        message = node.message
         if message.role == "assistant":
-            stop = "pause" if following == "assistant" else "end"
+            stop = "pause" if next_role == "assistant" else "end"
             run = Run(exchange.settings, conversation)
-            _record_reply(recorder, run, Reply(message, stop=stop), first_turn=not replies)
-            replies += 1
+            _record_reply(recorder, run, Reply(message, stop=stop), first_turn=first_turn)
+            first_turn = False
         elif message.results and message.results[0].name in not_run:
-            message = Message.tool(dataclasses.replace(message.results[0], images=(), handle=None))
+            message = Message.tool(replace(message.results[0], images=(), handle=None))
         added = conversation.tree.append(message, prompt=node.is_prompt)
         if message.results and message.results[0].handle:
             conversation.tree.hold(added, held[node.id], 0)
@@ -147,7 +122,7 @@ def _record_reply(recorder: Recording, run: Run, reply: Reply, *, first_turn: bo
     if hooks_reply is None:
         # A conversation does not keep what each reply was billed, and an estimate would pass for it.
         stand_in = ScriptedModel([reply], name=run.settings.model.name, usage=Usage())
-        list(recorder.wrap(stand_in).stream(dataclasses.replace(sent, private=False)))
+        list(recorder.wrap(stand_in).stream(replace(sent, private=False)))
 
 
 def _is_finished(exchange: Exchange) -> bool:

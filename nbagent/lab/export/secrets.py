@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator
 
+from nbagent.lab.export.sources import Sources
 from nbagent.models.keys import MASK, redact
 
 _SURE_NAME = re.compile(
@@ -33,12 +33,12 @@ _RANDOM = re.compile(r"[0-9a-f]{32,64}|(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9+
 
 
 class Secrets:
-    """It knows the keys that nbagent has seen, and learns more from names: of variables, and in code."""
+    """Masks the keys that nbagent has seen, and text whose name or shape marks it as a secret."""
 
-    def __init__(self, variables: Mapping[str, Any], trees: Iterable[ast.AST]) -> None:
+    def __init__(self, sources: Sources) -> None:
         self._known: set[str] = set()
-        written = [(name, node.value) for tree in trees for node, name in _literals(tree, "")]
-        for name, value in [*os.environ.items(), *variables.items(), *written]:
+        written = [(name, node.value) for tree in sources.trees for node, name in _literals(tree, "")]
+        for name, value in [*os.environ.items(), *sources.variables.items(), *written]:
             # The shell's PWD is a folder.
             if isinstance(value, str) and name != "PWD" and _is_named(str(name), value):
                 self._learn(value)
@@ -50,7 +50,7 @@ class Secrets:
         return _IN_ADDRESS.sub(lambda match: (match[1] or match[2]) + MASK, text)
 
     def scrub(self, code: str, lookup: Callable[[str], str]) -> str:
-        """Put `lookup(NAME)`, which reads the environment, for each secret literal. Mask any others."""
+        """Replace each secret literal with `lookup(NAME)`, which reads the environment. Mask any others."""
         data = code.encode()
         starts = [0, *(match.end() for match in re.finditer(b"\n", data))]
         found = [(node, name) for node, name in _literals(ast.parse(code), "") if self._is_secret(node, name)]
@@ -77,6 +77,7 @@ class Secrets:
 
 
 def _is_named(name: str, text: str) -> bool:
+    """Whether the name that this text is given to marks it as a secret."""
     words = _words(name)
     if text.count(" ") > 3 or text.endswith(" ") or _HARMLESS_NAME.search(words):
         return False

@@ -21,6 +21,7 @@ from typing import Any
 from nbagent import host
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+Definition = Function | ast.ClassDef
 
 _CELL = re.compile(r"ipykernel_\d+[/\\]\d+\.py$|^<ipython-input-")
 _PACKAGES = re.compile("(site|dist)-packages")
@@ -41,17 +42,17 @@ class Found:
     def text(self) -> str:
         """As it was written, with its decorators and comments, at the left margin."""
         node = self.node
-        if not isinstance(node, Function | ast.ClassDef):
+        if not isinstance(node, Definition):
             return ast.get_source_segment(self.source, node) or ast.unparse(node)
         text = textwrap.dedent("\n".join(self.source.split("\n")[_first_line(node) - 1 : node.end_lineno]))
         with contextlib.suppress(SyntaxError):
-            if _meaning(parse(text).body[0]) == _meaning(node):
+            if _constants(parse(text).body[0]) == _constants(node):
                 return text
         return ast.unparse(node)  # Taking off the indent would have changed a string.
 
 
 class Sources:
-    """`variables` are the caller's and the kernel's. Their modules are copied from; others are imported."""
+    """The user's code. An export copies from the caller's and the kernel's modules, and imports any other."""
 
     def __init__(self) -> None:
         frames = [frame for frame in _stack() if not _is_library(frame)]
@@ -82,7 +83,11 @@ class Sources:
         return [each.node for each in self._trees.values()]
 
     def is_own(self, module: str | None) -> bool:
+        """Whether an export has to copy this module's code, since it could not import it."""
         return module in self._modules or module not in sys.modules
+
+    def can_import(self, value: object, module: str, attribute: str) -> bool:
+        return not self.is_own(module) and getattr(sys.modules[module], attribute, object()) is value
 
     def bindings(self, name: str) -> list[Found]:
         """The top-level statements that bind a name, the latest first."""
@@ -90,13 +95,8 @@ class Sources:
 
     def calls(self, name: str) -> set[str]:
         """The text of each top-level call of a function with this name."""
-        return {
-            ast.unparse(node)
-            for each in self._statements()
-            if not isinstance(each.node, Function | ast.ClassDef)
-            for node in ast.walk(each.node)
-            if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] == name
-        }
+        calls = (node for each in self._actions() for node in ast.walk(each) if isinstance(node, ast.Call))
+        return {ast.unparse(call) for call in calls if called_name(call) == name}
 
     def function(self, code: types.CodeType) -> Found | None:
         """The `def` or `lambda` that compiled to this, even if its cell has been edited since."""
@@ -130,16 +130,15 @@ class Sources:
     def changers(self, name: str) -> tuple[bool, bool]:
         """Whether a function changes this variable, and whether a cell has, by itself or by calling one."""
         nodes = [each.node for each in self._statements() if name in each.source]
-        functions = {
-            node.name for node in nodes if isinstance(node, Function | ast.ClassDef) and _changes(node, name)
-        }
-        others = (
-            each.node for each in self._statements() if not isinstance(each.node, Function | ast.ClassDef)
-        )
-        called = lambda node: isinstance(node, ast.Call) and getattr(node.func, "id", "") in functions  # noqa: E731
-        return bool(functions), any(
-            _changes(node, name) or any(map(called, ast.walk(node))) for node in others
-        )
+        functions = {node.name for node in nodes if isinstance(node, Definition) and _changes(node, name)}
+        actions = self._actions()
+        calls = (node for each in actions for node in ast.walk(each) if isinstance(node, ast.Call))
+        calls_one = any(getattr(call.func, "id", "") in functions for call in calls)
+        return bool(functions), calls_one or any(_changes(each, name) for each in actions)
+
+    def _actions(self) -> list[ast.AST]:
+        """The top-level statements other than `def` and `class`."""
+        return [each.node for each in self._statements() if not isinstance(each.node, Definition)]
 
     def _statements(self) -> Iterator[Found]:
         def inside(node: ast.AST) -> Iterator[ast.AST]:
@@ -175,13 +174,23 @@ def is_installed(module: str) -> bool:
 
 
 def bound_by(node: ast.AST) -> list[str]:
-    if isinstance(node, Function | ast.ClassDef):
+    if isinstance(node, Definition):
         return [node.name]
     if isinstance(node, ast.Import | ast.ImportFrom):
         return [each.asname or each.name.partition(".")[0] for each in node.names]
     return [
         each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
     ]
+
+
+def called_name(call: ast.Call) -> str:
+    """The last part of the function's name: `tool` for `nbagent.tool(...)`."""
+    return ast.unparse(call.func).rpartition(".")[2]
+
+
+def all_free_names(code: str) -> list[str]:
+    now, later = free_names(code)
+    return now + later
 
 
 def free_names(code: str) -> tuple[list[str], list[str]]:
@@ -231,9 +240,8 @@ def _stack() -> Iterator[types.FrameType]:
 
 def _is_library(frame: types.FrameType) -> bool:
     # The kernel's launcher calls itself `__main__` too, so its file decides.
-    return is_installed(frame.f_globals.get("__name__") or "") or bool(
-        _PACKAGES.search(frame.f_code.co_filename)
-    )
+    module = frame.f_globals.get("__name__") or ""
+    return is_installed(module) or bool(_PACKAGES.search(frame.f_code.co_filename))
 
 
 def _first_line(node: Any) -> int:
@@ -244,8 +252,8 @@ def _span(node: ast.AST) -> tuple[int | None, ...]:
     return tuple(getattr(node, name, 0) for name in ("lineno", "end_lineno", "col_offset", "end_col_offset"))
 
 
-def _meaning(node: ast.AST) -> list[Any]:
-    """Its strings, but for docstrings, whose indent does not count."""
+def _constants(node: ast.AST) -> list[object]:
+    """The values of its literals. Docstrings are left out, since their indent does not matter."""
     docstrings = [each.value for each in ast.walk(node) if isinstance(each, ast.Expr)]
     return [
         each.value for each in ast.walk(node) if isinstance(each, ast.Constant) and each not in docstrings
@@ -253,11 +261,12 @@ def _meaning(node: ast.AST) -> list[Any]:
 
 
 def _differences(found: Found, kind: type) -> int:
+    """In how many members a `class` statement differs from the class."""
     members, body = vars(kind), found.node.body
     methods = [
         getattr(members.get(each.name), "__code__", None) for each in body if isinstance(each, Function)
     ]
-    count = sum(code.co_filename != found.file for code in methods if code)
+    count = sum(1 for code in methods if code and code.co_filename != found.file)
     bound = {name for each in body for name in bound_by(each)}
     fields = {name for each in body if isinstance(each, ast.AnnAssign) for name in bound_by(each.target)}
     declared = set(getattr(kind, "__annotations__", ()))

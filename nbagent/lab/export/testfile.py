@@ -1,29 +1,31 @@
-"""The exported test: each question with its settings, and the tools that must not run."""
+"""The exported test: each exchange with its settings, and the tools that must not run."""
 
 from __future__ import annotations
 
 import ast
 import inspect
-import itertools
-import math
+import json
 from collections.abc import Mapping
 from typing import Any
 
+from nbagent.history.branch import PastCall
 from nbagent.lab.export import agents, layout, origins, stamps, values
 from nbagent.lab.export.module import Module
-from nbagent.lab.export.replay import ExportedCall, ExportedExchange
-from nbagent.lab.export.sources import free_names
+from nbagent.lab.export.replay import ExportedExchange
+from nbagent.lab.export.sources import all_free_names
+from nbagent.messages import Outcome
 from nbagent.models.keys import MASK
 from nbagent.models.scripted import ScriptedModel
 from nbagent.policy import ruling
 from nbagent.settings import declared
 from nbagent.tools.definition import Tool
+from nbagent.tools.objects import HANDLE
 
 # These would call a model, wait, differ between runs, or belong to the model that is replaced.
 _SWITCHED_OFF = ("summarizer", "state", "limiter", "budget", "max_cost", "timeout", "private", "window")
-# What a cell may have set for one question, and that shapes the requests or the calls. The test has a
-# `wait_for` of its own.
-_PER_QUESTION = [
+# The settings that a cell may have changed for one prompt, and that shape the requests or the calls.
+# The test has a `wait_for` of its own.
+_PER_PROMPT = [
     name
     for name in [*declared(lambda each: each.shapes_answer or each.sent), "max_retries"]
     if name not in (*_SWITCHED_OFF, "wait_for")
@@ -117,58 +119,45 @@ def ask(question, conversation):
 
 
 class TestFile:
-    """Making one gives each question the agent that the test will ask it with.
+    """The test of an exported module. Making one gives each exchange the settings that the test will use.
 
-    `alone` says that the tools are known to have run for these questions only.
+    `alone` says that the tools are known to have run for these exchanges only.
     """
 
     def __init__(
         self,
         module: Module,
         cases: Mapping[str, list[ExportedExchange]],
-        held: Mapping[int, Any],
+        held: Mapping[int, object],
         *,
         alone: bool,
     ) -> None:
         self._alone = alone
         self._module = module
         self._cases = cases
-        self._questions = [question for case in cases.values() for question in case]
+        self._exchanges = [exchange for case in cases.values() for exchange in case]
         self._off = {name: agents.DEFAULTS[name] for name in _SWITCHED_OFF if name in module.keywords}
-        self._settings = {id(question): self._settle(question) for question in self._questions}
+        for exchange in self._exchanges:
+            self._settle(exchange)
+        self._calls = [(exchange, past) for exchange in self._exchanges for past in exchange.calls]
         self.not_run = self._not_run(held)
-
-    @property
-    def differing(self) -> list[str]:
-        """The settings under which some question was asked, and that the module's agent does not have."""
-        return sorted({name for settings in self._settings.values() for name in settings})
 
     @property
     def approved(self) -> list[str]:
         """The guarded tools that the test runs."""
-        return sorted(
-            {
-                tool.name
-                for question, outcome, tool in self._calls()
-                if tool
-                and tool.name not in self.not_run
-                and not outcome.denied
-                and _is_guarded(question, outcome, tool)
-            }
-        )
+        guarded = {past.call.name for exchange, past in self._calls if _was_approved(exchange, past)}
+        return sorted(guarded - self.not_run.keys())
 
     def text(self, file: str, recording: str) -> str:
         module, string = self._module, layout.string
-        has_images = any(question.messages[0].images for question in self._questions)
         imports = ["Conversation", "Hooks", "Recording", "ToolError"]
-        if has_images:
+        if any(exchange.nodes[0].message.images for exchange in self._exchanges):
             imports = sorted([*imports, "Image", "Message"])
         reasons = "".join(
             f"    {string(name)}: {string(why)},\n" for name, why in sorted(self.not_run.items())
         )
         cases = (
-            f"{string(name)}: {layout.bracketed('[', map(self._question, case), ']')}"
-            for name, case in self._cases.items()
+            (string(name), layout.list_of(map(self._question, case))) for name, case in self._cases.items()
         )
         text = _TEMPLATE.format(
             stamp=stamps.BLANK,
@@ -177,16 +166,16 @@ class TestFile:
             imports=", ".join(imports),
             module=string(file.rpartition(".")[0]),
             not_run=f"{{\n{reasons}}}" if reasons else "{}",
-            cases=layout.bracketed("{", cases, "}"),
+            cases=layout.dict_of(cases),
             agent=module.name,
-            tools=layout.bracketed("[", map(string, sorted(module.agent.tools.by_name())), "]"),
+            tools=layout.literal(sorted(module.settings.tools.by_name())),
         )
-        namespace = (f'"{name}": shipped.{name}' for name in module.variables)
+        namespace = layout.dict_of((string(name), f"shipped.{name}") for name in module.variables)
         fixed = [
             '"model": ScriptedModel([], name=question.model, window=question.window)',
             '"recording": Recording(RECORDING, mode="replay", scrub=[(r"\\[redacted\\]", "")])',
             '"wait_for": as_the_person_did',
-            f'"namespace": {layout.bracketed("{", namespace, "}")}',
+            f'"namespace": {namespace}',
             f'"hooks": shipped.{module.name}.hooks',
             *(f'"{name}": {value}' for name, value in self._off.items()),
             "**(question.settings or {})",
@@ -194,53 +183,43 @@ class TestFile:
         settings = layout.bracketed("{", fixed, "}").replace("\n", "\n    ")
         return text + _REPLAY.format(settings=settings, agent=module.name) if self._cases else text
 
-    def _settle(self, question: ExportedExchange) -> dict[str, str]:
-        """The code of the settings in which the question's agent differs from the module's."""
-        module, asker = self._module, question.settings
-        given, code = agents.settings(asker), {}
-        overrides: dict[str, Any] = dict(self._off)
-        for name in _PER_QUESTION:
+    def _settle(self, exchange: ExportedExchange) -> None:
+        """Give the exchange the module's settings, with overrides for those that it was asked with."""
+        module, asked_with = self._module, exchange.settings
+        given = agents.settings(asked_with)
+        changes = dict(self._off)
+        for name in _PER_PROMPT:
             value = given.get(name, agents.DEFAULTS[name])
-            value = module.collector.secrets.mask(value) if name == "system" and value else value
-            shipped = getattr(module.agent, name)
+            if name == "system" and value:
+                value = module.collector.secrets.mask(value)
+            shipped = getattr(module.settings, name)
             if value is shipped or values.same(value, shipped):
                 continue
-            written = module.setting(name, value)
-            if written is not None and written != module.keywords.get(name):
-                code[name], overrides[name] = written, value
-        if list(asker.tools.by_name()) != list(module.agent.tools.by_name()):
-            written, toolkit = module.tools(asker.tools)
-            if written != module.keywords["tools"]:
-                code["tools"], overrides["tools"] = written, toolkit
-        window = asker.model_window
-        question.settings = module.agent.replace(
-            **overrides, model=ScriptedModel([], name=question.model, window=window)
-        )
-        return code
+            code = module.setting(name, value)
+            if code is not None and code != module.keywords.get(name):
+                exchange.overrides[name], changes[name] = code, value
+        if list(asked_with.tools.by_name()) != list(module.settings.tools.by_name()):
+            code, toolkit = module.tools(asked_with.tools)
+            if code != module.keywords["tools"]:
+                exchange.overrides["tools"], changes["tools"] = code, toolkit
+        model = ScriptedModel([], name=exchange.model, window=asked_with.model_window)
+        exchange.settings = module.settings.replace(**changes, model=model)
 
-    def _calls(self) -> list[tuple[ExportedExchange, ExportedCall, Tool | None]]:
-        return [
-            (question, outcome, question.settings.tools.by_name().get(outcome.call.name))
-            for question in self._questions
-            for outcome in question.calls
-        ]
-
-    def _not_run(self, held: Mapping[int, Any]) -> dict[str, str]:
-        calls = self._calls()
-        found = {
-            outcome.call.name: why for _, outcome, tool in calls if (why := self._obstacle(outcome, tool))
-        }
+    def _not_run(self, held: Mapping[int, object]) -> dict[str, str]:
+        """The tools that the test must not run, each with the reason."""
+        reasons = {}
+        for exchange, past in self._calls:
+            if why := self._obstacle(past, exchange.tool_of(past)):
+                reasons[past.call.name] = why
         # Handles are numbered in order, so if one is not made, none of them can be.
-        lost = any(
-            result.handle and (result.name in found or node.id not in held)
-            for question in self._questions
-            for node in question.nodes
-            for result in node.message.results
-        )
-        sharing = (outcome.call.name for _, outcome, _ in calls if lost and outcome.uses_handles)
-        return {**dict.fromkeys(sharing, "a handle cannot be made again"), **found}
+        makers = [past for _, past in self._calls if past.result.handle]
+        if any(past.result.name in reasons or past.node.id not in held for past in makers):
+            for _, past in self._calls:
+                if past.result.handle or HANDLE.search(past.call.arguments + str(_edited(past))):
+                    reasons.setdefault(past.call.name, "a handle cannot be made again")
+        return reasons
 
-    def _obstacle(self, outcome: ExportedCall, tool: Tool | None) -> str:
+    def _obstacle(self, past: PastCall, tool: Tool | None) -> str:
         """Why running this call again would be unsafe, or would not give the same result."""
         if tool is None:
             return "the module does not have it"
@@ -251,38 +230,43 @@ class TestFile:
         if tool.is_built_in:
             return "it is built in"
         pieces = list(self._module.needs_of(tool))
-        absent = [name for name in handed(outcome, tool) if name not in self._module.variables]
+        absent = [name for name in handed(past, tool) if name not in self._module.variables]
         if lacking := [*(name for each in pieces for name in each.missing), *absent]:
             return f"it needs {', '.join(dict.fromkeys(lacking))}"
         if any(each.changes == "drifted" or (each.changes and not self._alone) for each in pieces):
             return "it depends on a variable that earlier calls changed"
-        if origins.drew(outcome.message):
+        if origins.drew(past.node.message):
             return "its pictures may come from the kernel"
-        if MASK in outcome.result.text + outcome.call.arguments:
+        if MASK in past.result.text + past.call.arguments:
             return "a call held a secret"
         asks = "ask" in getattr(getattr(inspect.unwrap(tool.function), "__code__", None), "co_names", ())
-        if asks and origins.answers(outcome.message) is None:
+        if asks and origins.answers(past.node.message) is None:
             return "the answers to its questions are not known"
         return ""
 
-    def _question(self, question: ExportedExchange) -> str:
-        prompt, string = question.messages[0], layout.string
-        images = [layout.call("Image", string(each.data), string(each.media_type)) for each in prompt.images]
+    def _question(self, exchange: ExportedExchange) -> str:
+        """The code of the exchange, as one of the test's `Question`s."""
+        prompt, string = exchange.nodes[0].message, layout.string
         asked = string(prompt.text)
-        asked = layout.call("Message.user", asked, layout.bracketed("[", images, "]")) if images else asked
-        keywords = {"answer": string(question.answer), "model": string(question.model)}
-        if outcomes := question.calls:
-            keywords["calls"] = layout.bracketed("[", map(_call, outcomes), "]")
-        if window := question.settings.model.window:
+        if prompt.images:
+            images = (
+                layout.call("Image", string(each.data), string(each.media_type)) for each in prompt.images
+            )
+            asked = layout.call("Message.user", asked, layout.list_of(images))
+        keywords = {"answer": string(exchange.answer), "model": string(exchange.model)}
+        if exchange.calls:
+            keywords["calls"] = layout.list_of(map(_call, exchange.calls))
+        if window := exchange.settings.model.window:
             keywords["window"] = str(window)
-        if settings := self._settings[id(question)]:
-            items = (f'"{name}": {self._qualified(code)}' for name, code in settings.items())
-            keywords["settings"] = layout.bracketed("{", items, "}")
+        if overrides := exchange.overrides.items():
+            keywords["settings"] = layout.dict_of(
+                (string(name), self._qualified(code)) for name, code in overrides
+            )
         return layout.call("Question", asked, **keywords)
 
     def _qualified(self, code: str) -> str:
-        """The module's code as the test must write it."""
-        names = set(itertools.chain(*free_names(code))) & set(self._module.collector.pieces)
+        """The code with `shipped.` before each name that the module defines."""
+        names = set(all_free_names(code)) & set(self._module.collector.pieces)
         if not names:
             return code
         tree = ast.parse(code)
@@ -292,39 +276,43 @@ class TestFile:
         return ast.unparse(tree)
 
 
-def handed(outcome: ExportedCall, tool: Tool) -> list[str]:
+def handed(past: PastCall, tool: Tool) -> list[str]:
     """The variables that a call named for the tool's live parameters."""
     parameters = getattr(tool.signature, "parameters", {})
-    args = outcome.edited or outcome.call.args
+    args = _edited(past) or past.call.args
     given = [args.get(name) for name, each in parameters.items() if each.live]
     names = [name for each in given for name in (each if isinstance(each, list) else [each])]
     return [name for name in names if isinstance(name, str) and name.isidentifier()]
 
 
-def _is_guarded(question: ExportedExchange, outcome: ExportedCall, tool: Tool) -> bool:
-    policy = question.settings.approve
-    verdict = None if callable(policy) else ruling(policy, outcome.call)
-    return verdict == "ask" or (verdict is None and (bool(tool.approve) or callable(policy)))
+def _edited(past: PastCall) -> Any:
+    """The arguments that the person put in place of the model's, if any."""
+    try:
+        return json.loads(past.result.edited) if past.result.edited else None
+    except ValueError:
+        return None
 
 
-def _call(outcome: ExportedCall) -> str:
-    result = outcome.result
+def _was_approved(exchange: ExportedExchange, past: PastCall) -> bool:
+    """Whether the call needs approval, and was not denied."""
+    tool, policy = exchange.tool_of(past), exchange.settings.approve
+    if tool is None or past.result.outcome is Outcome.DENIED:
+        return False
+    if callable(policy):
+        return True
+    verdict = ruling(policy, past.call)
+    return verdict == "ask" or (verdict is None and bool(tool.approve))
+
+
+def _call(past: PastCall) -> str:
+    """The code of the call, as one of the test's `Call`s."""
     marks = {
-        "is_error": result.is_error,
-        "denied": outcome.denied,
-        "answers": tuple(origins.answers(outcome.message) or ()),
+        "is_error": past.result.is_error,
+        "denied": past.result.outcome is Outcome.DENIED,
+        "answers": tuple(origins.answers(past.node.message) or ()),
     }
     keywords = {name: repr(value) for name, value in marks.items() if value}
-    keywords.update({} if outcome.edited is None else {"edited": _json(outcome.edited)})
-    heading = layout.string(outcome.call.name), _json(outcome.call.args), layout.string(result.text)
+    if (edited := _edited(past)) is not None:
+        keywords["edited"] = layout.literal(edited)
+    heading = map(layout.literal, (past.call.name, past.call.args, past.result.text))
     return layout.call("Call", *heading, **keywords)
-
-
-def _json(value: Any) -> str:
-    if isinstance(value, dict):
-        return layout.bracketed("{", (f"{_json(key)}: {_json(item)}" for key, item in value.items()), "}")
-    if isinstance(value, list):
-        return layout.bracketed("[", map(_json, value), "]")
-    if isinstance(value, float) and not math.isfinite(value):
-        return f'float("{value}")'
-    return layout.string(value) if isinstance(value, str) else repr(value)

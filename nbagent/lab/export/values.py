@@ -11,16 +11,15 @@ import fractions
 import functools
 import inspect
 import logging
-import math
 import pathlib
 import re
-import sys
 import types
 import typing
 import uuid
 from typing import TYPE_CHECKING, Any
 
 from nbagent.lab.export import layout
+from nbagent.optional import is_a
 
 if TYPE_CHECKING:
     from nbagent.lab.export.collecting import Collector
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
 MAX_ITEMS = 5000
 
 _PLAIN = (str, bytes, int, float, bool, complex, range, type(None))
+_CONTAINERS = (list, tuple, set, frozenset, dict)
 _DATES = (datetime.date, datetime.time, datetime.datetime, datetime.timedelta, datetime.timezone)
 _FROM_TEXT = (decimal.Decimal, fractions.Fraction, uuid.UUID)
 
@@ -39,27 +39,21 @@ class NotCarried(Exception):
 def simple(collector: Collector, value: Any) -> str | None:
     """Code for a value whose identity does not matter, or that can be imported; else `None`."""
     kind = type(value)
-    if kind is str:
-        return layout.string(value)
-    if kind is float and not math.isfinite(value):
-        return f'float("{value}")'
     if kind in _PLAIN or value is Ellipsis or (kind is tuple and not value):
-        return repr(value)
+        return layout.literal(value)
     if kind.__module__ == "numpy" and getattr(value, "shape", None) == () and type(value.item()) in _PLAIN:
         return f"{collector.imported('numpy')}.{kind.__name__}({simple(collector, value.item())})"
     for module, attribute in homes(value):
-        if not collector.sources.is_own(module) and getattr(sys.modules[module], attribute, None) is value:
+        if collector.sources.can_import(value, module, attribute):
             return attribute if module == "builtins" else collector.imported(module, attribute)
     return None
 
 
-def homes(value: Any) -> list[tuple[str, str]]:
+def homes(value: object) -> list[tuple[str, str]]:
     """Where a class or a function may be imported from, the most public place first."""
-    if typing.get_origin(value):
+    if typing.get_origin(value) or not callable(value):
         return []
-    module, name = (
-        getattr(value, each, None) if callable(value) else None for each in ("__module__", "__name__")
-    )
+    module, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
     if not (isinstance(module, str) and isinstance(name, str)):
         return []
     parts = module.split(".")
@@ -70,12 +64,9 @@ def homes(value: Any) -> list[tuple[str, str]]:
 def rebuilt(collector: Collector, value: Any) -> str:
     """Code that makes an equal value. Raises `NotCarried`."""
     kind, write = type(value), collector.expression
-    if (
-        isinstance(value, list | tuple | set | frozenset | dict | collections.deque)
-        and len(value) > MAX_ITEMS
-    ):
+    if isinstance(value, (*_CONTAINERS, collections.deque)) and len(value) > MAX_ITEMS:
         raise NotCarried(f"{described(value)} that is too large to write out")
-    if kind in (list, tuple, set, frozenset, dict):
+    if kind in _CONTAINERS:
         try:
             return _container(collector, value)
         except NotCarried as error:
@@ -102,18 +93,18 @@ def rebuilt(collector: Collector, value: Any) -> str:
         if not value.args and not value.keywords:
             return write(value.func)
         return layout.call(
-            write(kind), *map(write, (value.func, *value.args)), **_keywords(collector, value.keywords)
+            write(kind), *map(write, (value.func, *value.args)), **keywords(collector, value.keywords)
         )
     if inspect.ismethod(value):
         return f"{write(value.__self__)}.{value.__name__}"
     if (fields := _fields(value)) is not None:
-        return layout.call(write(kind), **_keywords(collector, fields))
+        return layout.call(write(kind), **keywords(collector, fields))
     if is_type(value):
         return _hint(collector, value)
     raise NotCarried(described(value))
 
 
-def is_type(value: Any) -> bool:
+def is_type(value: object) -> bool:
     """Whether it is a class, a type hint, or a module that may hold them."""
     typing_modules = ("typing", "typing_extensions")
     kinds = (type, types.GenericAlias, types.UnionType, types.ModuleType)
@@ -131,7 +122,7 @@ def same(one: Any, other: Any) -> bool:
     return len(one) == len(other) and all(same(*pair) for pair in pairs)
 
 
-def described(value: Any) -> str:
+def described(value: object) -> str:
     name = type(value).__name__
     return f"{'an' if name[0] in 'AEIOaeio' else 'a'} {name}"
 
@@ -139,17 +130,17 @@ def described(value: Any) -> str:
 def _container(collector: Collector, value: Any) -> str:
     write = collector.expression
     if isinstance(value, dict):
-        return layout.bracketed("{", (f"{write(key)}: {write(item)}" for key, item in value.items()), "}")
+        return layout.dict_of((write(key), write(item)) for key, item in value.items())
     items = list(map(write, value))
     if isinstance(value, list):
-        return layout.bracketed("[", items, "]")
+        return layout.list_of(items)
     if isinstance(value, tuple):
         return f"({items[0]},)" if len(items) == 1 else layout.bracketed("(", items, ")")
     code = layout.bracketed("{", sorted(items), "}") if items else "set()"
     return code if isinstance(value, set) else f"frozenset({code})"
 
 
-def _hint(collector: Collector, hint: Any) -> str:
+def _hint(collector: Collector, hint: object) -> str:
     origin, write = typing.get_origin(hint), collector.expression
     arguments = ["None" if each is type(None) else write(each) for each in typing.get_args(hint)]
     if origin in (typing.Union, types.UnionType):
@@ -159,7 +150,7 @@ def _hint(collector: Collector, hint: Any) -> str:
     return f"{write(origin)}[{', '.join(arguments)}]" if arguments else write(origin)
 
 
-def _keywords(collector: Collector, given: dict[str, Any]) -> dict[str, str]:
+def keywords(collector: Collector, given: dict[str, object]) -> dict[str, str]:
     if not all(name.isidentifier() for name in given):
         raise NotCarried("it takes keywords that are not names")
     return {name: collector.expression(value) for name, value in given.items()}
@@ -169,15 +160,11 @@ def _fields(value: Any) -> dict[str, Any] | None:
     """The arguments that make a dataclass, a named tuple or a pydantic model again."""
     kind = type(value)
     if dataclasses.is_dataclass(kind):
-        given = ((each, getattr(value, each.name)) for each in dataclasses.fields(kind) if each.init)
-        return {each.name: item for each, item in given if not same(item, each.default)}
+        held = ((each, getattr(value, each.name)) for each in dataclasses.fields(kind) if each.init)
+        return {each.name: item for each, item in held if not same(item, each.default)}
     if isinstance(value, tuple) and hasattr(kind, "_fields"):
         return dict(zip(kind._fields, value, strict=True))
-    if isinstance(value, getattr(sys.modules.get("pydantic"), "BaseModel", ())):
-        declared = kind.model_fields.items()
-        return {
-            each.alias or name: getattr(value, name)
-            for name, each in declared
-            if name in value.model_fields_set  # type: ignore[union-attr]
-        }
+    if is_a(value, "pydantic", "BaseModel"):
+        declared, given = kind.model_fields.items(), value.model_fields_set
+        return {each.alias or name: getattr(value, name) for name, each in declared if name in given}
     return None

@@ -16,7 +16,7 @@ from nbagent.recording.tape import VARIABLE
 
 
 def record_notebooks(paths: Iterable[Path], *, fresh: bool = False, kernel: str | None = None) -> bool:
-    """Gives whether all ran cleanly. One that fails stays as it was, and the others go on."""
+    """True if every notebook ran cleanly. One that fails is left as it was, and the others still run."""
     notebooks = [NotebookFile(path) for path in _notebooks(paths)]
     clean: set[Path] = set()
     # By recording, the notebooks that opened it.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import getpass
 import re
 import subprocess
 import sys
@@ -70,10 +71,8 @@ class NotebookFile:
         for index, cell in self.code_cells:
             cell.metadata.pop("execution", None)
             cell.outputs = _lasting(cell.outputs)
-            if any(
-                each.get("metadata", {}).get("nbagent", {}).get("status") == "pending"
-                for each in cell.outputs
-            ):
+            statuses = (each.get("metadata", {}).get("nbagent", {}).get("status") for each in cell.outputs)
+            if "pending" in statuses:
                 self.pending.append(index + 1)
         text = nbformat.writes(self._notebook) + "\n"
         jsonl.replace(self.path.resolve(), text.encode("utf-8", "backslashreplace"))
@@ -137,8 +136,6 @@ async def _answer_at_terminal(connection: Any) -> None:
 
 
 def _ask(prompt: str, secret: bool) -> str:
-    import getpass
-
     try:
         return (getpass.getpass if secret else input)(visible(prompt))
     except EOFError:
@@ -160,7 +157,7 @@ def _is_marked(cell: Any, mark: str) -> bool:
 
 
 def _lasting(outputs: list[Any]) -> list[Any]:
-    """Without blanked live displays and widgets' random ids, and with streams joined however they came."""
+    """The outputs to save. Blanked displays and widgets' random ids go, and a stream's pieces are joined."""
     kept: list[Any] = []
     for output in outputs:
         output.get("data", {}).pop(_WIDGET, None)
