@@ -156,6 +156,13 @@ def test_the_last_cells_options_are_shipped_and_earlier_ones_are_repeated_by_the
     assert_passes(tmp_path)
 
 
+def test_a_system_prompt_may_come_after_the_first_exchange(cells, server, tmp_path):
+    server.add(chat("One"), chat("Two"))
+    cells("%%agent\nFirst", "%%agent_system\nBe terse.", "%%agent\nSecond", "%agent export shop.py")
+    assert run(tmp_path, "-c", "from shop import agent; print(agent.system)") == (0, "Be terse.\n")
+    assert_passes(tmp_path)
+
+
 def test_guards_stay_and_the_test_answers_as_the_person_did(cells, server, tmp_path):
     calls = [("mark", {"name": name}) for name in ("approved", "denied", "original")]
     server.add(chat(calls=calls), chat(calls=[("colour", {})]), chat("Done."))

@@ -78,7 +78,7 @@ class Module:
         if name == "state" and getattr(value, "__module__", "").startswith("nbagent."):
             self._missing["--vars"] = "it describes the kernel's variables"
             return None
-        if name == "system" and (masked := self.collector.secrets.mask(value)) != value:
+        if name == "system" and value and (masked := self.collector.secrets.mask(value)) != value:
             self._missing["[redacted]"] = "a secret inside a longer text is masked"
             value = masked
         try:
