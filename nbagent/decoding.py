@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from nbagent import host
@@ -35,8 +35,8 @@ def encoding_of(data: bytes, choices: Sequence[str] = _USUAL) -> str:
     return found["encoding"] or "utf-8"
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """A file's text, with no byte order mark. Raises `OSError`, or `NotText`."""
+def read_text(path: Path, encoding: str | None = None, say: Callable[[str], None] | None = None) -> str:
+    """A file's text, with no byte order mark. Raises `OSError`, or `NotText`. `say` is as in `announce`."""
     data = path.read_bytes()
     chosen = encoding or encoding_of(data)
     try:
@@ -47,15 +47,16 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     if "\0" in text:
         raise NotText("it is not a text file")
     if encoding is None:
-        announce(path, chosen)
+        announce(path, chosen, say)
     return text.removeprefix("\ufeff")
 
 
-def announce(path: Path, encoding: str) -> None:
-    """Tell the person about a file that was not UTF-8, since the encoding may have been misjudged."""
+def announce(path: Path, encoding: str, say: Callable[[str], None] | None = None) -> None:
+    """Tell the person of a file that was not UTF-8, which may be misjudged. The host does, or else `say`."""
     if not encoding.startswith("utf-8"):
         name = "Windows-1252" if encoding == "cp1252" else encoding.upper()
-        host.current().remark(f"{path.name} is not UTF-8, and was read as {name}.")
+        say = say or host.current().remark
+        say(f"{path.name} is not UTF-8, and was read as {name}.")
 
 
 def plain_line_ends(text: str) -> str:

@@ -83,8 +83,7 @@ class KernelHost(Host, Watcher):
     def remark(self, text: str) -> None:
         if not static.has_front_end(self._shell):
             return super().remark(text)
-        with capture.uncaptured():
-            static.UnseenDisplay(self._shell).draw(remark(text))
+        static.UnseenDisplay(self._shell).draw(remark(text))
 
     def run_started(self, run: Run) -> None:
         self._show_results_as_traces()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,8 +52,9 @@ def prepare(state: KernelState, conversation: Conversation, options: Parsed, tex
     models, systems = options.get("model") or [None], options.get("system") or [None]
     base_url = state.filled(options.get("base_url") or "") or None
     variants: dict[str, Settings] = {}
+    remarks: set[str] = set()
     for model, system in itertools.product(models, systems):
-        own = {} if system is None else {"system": _system(state, system)}
+        own = {} if system is None else {"system": _system(state, system, remarks.add)}
         settings = Settings.of(state.settings(model, base_url), conversation, **overrides, **own)
         parts = [model if len(models) > 1 else None, system if len(systems) > 1 else None]
         label = " · ".join(filter(None, parts)) or settings.model.name
@@ -62,6 +63,7 @@ def prepare(state: KernelState, conversation: Conversation, options: Parsed, tex
     message, notes = _prompt(state, options, text.strip("\n").rstrip(), schemas_only)
     if all("python" in each.tools for each in variants.values()):  # Then the model can see the rest.
         notes = [note for note in notes if note.kind != "hint"]
+    notes += map(Note, sorted(remarks))
     return Prompt(message, notes, conversation, variants, options)
 
 
@@ -124,10 +126,10 @@ def _not_defined(kind: str, name: str | None, known: Iterable[str]) -> ConfigErr
     return ConfigError(f"No {kind} named {name!r}.{advice}")
 
 
-def _system(state: KernelState, given: str) -> str:
+def _system(state: KernelState, given: str, say: Callable[[str], None]) -> str:
     if given.startswith("@") and not given[1:2].isspace():
         try:
-            return decoding.plain_line_ends(decoding.read_text(Path(given[1:]).expanduser())).strip()
+            return decoding.plain_line_ends(decoding.read_text(Path(given[1:]).expanduser(), say=say)).strip()
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise FileError(f"Cannot read the system prompt from {given[1:]}: {reason}.") from None
