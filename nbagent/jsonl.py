@@ -19,7 +19,7 @@ from typing import IO, TypeAlias
 from nbagent import decoding
 from nbagent.errors import FileError
 from nbagent.messages import Json
-from nbagent.models.keys import redact_json
+from nbagent.models.keys import masked_json
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -111,7 +111,7 @@ def damaged(path: Path, number: int, reason: str) -> FileError:
 
 def encode(record: Json) -> bytes:
     """One line, with known keys masked. Every record that is stored passes through here."""
-    line = json.dumps(redact_json(record), ensure_ascii=False)
+    line = json.dumps(masked_json(record), ensure_ascii=False)
     # A lone surrogate, which UTF-8 cannot hold, comes out as its JSON escape.
     return line.encode("utf-8", "backslashreplace") + b"\n"
 

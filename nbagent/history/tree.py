@@ -14,7 +14,7 @@ from nbagent.history.branch import Branch, Exchange, group
 from nbagent.history.handles import Handles
 from nbagent.history.records import Drop, Head, Node, Options, Record, Reset, Summary, Suspension, Wait
 from nbagent.messages import Message, Outcome, ToolResult
-from nbagent.models.keys import redact
+from nbagent.models.keys import masked
 from nbagent.results import RunResult
 
 P = ParamSpec("P")
@@ -341,7 +341,7 @@ class Tree:
 def _alike(one: Node, other: Node) -> bool:
     """A message that has been through a file has its keys masked, and is still the same message."""
     return one.parent == other.parent and (
-        one.message == other.message or one.message.rewritten(redact) == other.message.rewritten(redact)
+        one.message == other.message or one.message.rewritten(masked) == other.message.rewritten(masked)
     )
 
 

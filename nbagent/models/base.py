@@ -92,7 +92,7 @@ class Request:
 
     def masked(self) -> Request:
         """The request with every known key masked in its messages and tools."""
-        mask = Mask.current()
+        mask = Mask.for_content()
         if not mask.secrets:
             return self
         messages = [_masked_message(each, mask) for each in self.messages]

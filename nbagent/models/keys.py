@@ -49,15 +49,16 @@ class Mask:
     """Hides secrets in text. Masks of the same secrets have the same `id`, which reveals none of them."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        # Local servers take any word as a key, and masking "x" or "ollama" would wreck the text.
-        worth_masking = (each for each in secrets if len(each) >= (12 if each.isalpha() else 6))
-        self.secrets = tuple(sorted(worth_masking, key=len, reverse=True))
+        self.secrets = tuple(sorted(secrets, key=len, reverse=True))
         self.id = hash(self.secrets)
 
     @classmethod
-    def current(cls) -> Mask:
-        """The mask for every known key: given in code, typed, or held by a provider's variable."""
-        return cls(_seen.union([os.environ.get(variable, "").strip() for variable in _VARIABLES]))
+    def for_content(cls) -> Mask:
+        """For prompts, arguments and results: the known keys that are too long to be there by chance.
+
+        Masking a placeholder such as "123456" or "lm-studio" would change the user's data.
+        """
+        return cls(each for each in _known() if len(each) >= (16 if re.search(r"\d", each) else 24))
 
     def __call__(self, text: str) -> str:
         for secret in self.secrets:
@@ -65,15 +66,24 @@ class Mask:
         return text
 
 
+def masked(content: str) -> str:
+    return Mask.for_content()(content)
+
+
 def redact(text: str) -> str:
-    """The text with every known key masked."""
-    return Mask.current()(text)
+    """For errors, the log and recordings, where short keys are masked too."""
+    # Local servers take any word as a key, and masking "x" or "ollama" would wreck the text.
+    return Mask(each for each in _known() if len(each) >= (12 if each.isalpha() else 6))(text)
 
 
-def redact_json(data: Any) -> Any:
-    """JSON data with every known key masked."""
-    mask = Mask.current()
+def masked_json(data: Any) -> Any:
+    mask = Mask.for_content()
     return map_text(data, mask) if mask.secrets else data
+
+
+def _known() -> set[str]:
+    """Every key that was given in code, typed, or is held by a provider's variable."""
+    return _seen.union([os.environ.get(variable, "").strip() for variable in _VARIABLES])
 
 
 def map_text(data: Any, change: Callable[[str], str]) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 from nbagent import jsonl
 from nbagent.messages import Image, Json, Message
+from nbagent.models.keys import map_text, redact
 from nbagent.results import Note
 from nbagent.storable import plain, revive
 from nbagent.usage import Usage
@@ -141,6 +142,12 @@ class Returned:
 Entry: TypeAlias = RequestPiece | RecordedReply | Answered | Returned
 
 _KINDS = {"sent": RequestPiece, "reply": RecordedReply, "answer": Answered, "result": Returned}
+
+
+def to_line(entry: Entry) -> Json:
+    """A recording is made to be shared, so even short keys are masked."""
+    line: Json = map_text(plain(entry), redact)
+    return line
 
 
 def from_line(line: Json) -> Entry:

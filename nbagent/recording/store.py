@@ -13,8 +13,7 @@ from typing import IO
 
 from nbagent import jsonl
 from nbagent.errors import FileError
-from nbagent.recording.entries import FORMAT, Entry, RecordedReply, RequestPiece, from_line
-from nbagent.storable import plain
+from nbagent.recording.entries import FORMAT, Entry, RecordedReply, RequestPiece, from_line, to_line
 
 # Up to this many entries, a replaced one leaves the file at once. Beyond, it stays until a prune,
 # since writing a long file again for each reply would take quadratic time.
@@ -113,7 +112,7 @@ class Store:
         if self._old is not None or (replaces and len(self._entries) <= _REWRITTEN):
             self._rewrite(file, self._entries | self._unwritten)
         else:
-            FORMAT.append(file, map(plain, self._unwritten.values()))
+            FORMAT.append(file, map(to_line, self._unwritten.values()))
             self._entries |= self._unwritten
             self._unwritten = {}
             self._read = self._signature()
@@ -122,7 +121,7 @@ class Store:
     def _rewrite(self, file: IO[bytes], entries: dict[str, Entry]) -> None:
         if sys.platform == "win32":
             file.close()  # An open file cannot be replaced there.
-        FORMAT.write(self.path, map(plain, entries.values()))
+        FORMAT.write(self.path, map(to_line, entries.values()))
         # The lock was on the old file, so another writer may be at the new one already: read it again.
         self._entries, self._unwritten, self._old, self._read = entries, {}, None, None
 

@@ -10,7 +10,7 @@ import html
 import re
 from collections.abc import Iterable, Sequence
 
-from nbagent.models.keys import redact
+from nbagent.models.keys import masked
 from nbagent.render.formats import visible
 
 # Mid-tones, with about the same contrast on white as on black.
@@ -60,7 +60,7 @@ def root(body: str) -> str:
     """
     return (
         '<div class="nbagent tex2jax_ignore mathjax_ignore" style="line-height:1.5;word-wrap:break-word">'
-        f"{redact(body)}</div>"
+        f"{masked(body)}</div>"
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from nbagent.messages import Json
-from nbagent.models.keys import redact
+from nbagent.models.keys import masked
 from nbagent.render.elements import root
 from nbagent.render.formats import visible
 
@@ -22,7 +22,7 @@ class View(NamedTuple):
 
 def plain(text: str) -> str:
     """Text fit for a cell or a terminal: with known keys masked, and control characters spelled out."""
-    return visible(redact(text))
+    return visible(masked(text))
 
 
 def output(text: str | None = None, html: str | None = None, **metadata: object) -> tuple[Json, Json]:

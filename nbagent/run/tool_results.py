@@ -7,7 +7,7 @@ import copy
 from nbagent import events
 from nbagent.errors import ToolError
 from nbagent.messages import Image, Message, Outcome, ToolResult
-from nbagent.models.keys import redact
+from nbagent.models.keys import masked
 from nbagent.results import ToolRecord
 from nbagent.run.invocation import Invocation
 from nbagent.run.run import Run
@@ -90,7 +90,7 @@ def _fill(run: Run, invocation: Invocation) -> bool:
         return not value.partial
     room = settings.max_result_chars or min(RESULT_CHARS, settings.model_window or RESULT_CHARS)
     shown = previews.present(value, max_chars=room, schemas_only=settings.schemas_only)
-    record.output = redact(shown.text)
+    record.output = masked(shown.text)
     if record.is_error:
         record.value, record.images = None, ()
         return True

@@ -49,7 +49,7 @@ def test_an_addition_to_a_result_a_prompt_or_the_system_message_is_outside_the_m
     assert HINT in trace(after) and HINT not in trace(before)
 
 
-@pytest.mark.parametrize("model", [*CHECKS, LocalModel(), TextTools(resolve("ollama:m"))], ids=str)
+@pytest.mark.parametrize("model", [*CHECKS, LocalModel(), TextTools(resolve("ollama:m"))])
 def test_every_kind_of_model_is_sent_the_additions(model):
     agent = Agent(echo(call("clean")), tools=[cleaner("Of the result.")])
     agent.ask(hinted("user", "Go", "Of the prompt."))

@@ -6,8 +6,9 @@ import logging
 
 import pytest
 
-from nbagent import Agent, LLMSummarizer, Recording, ToolRecord, evaluate, events, privacy
+from nbagent import Agent, LLMSummarizer, Recording, ToolRecord, evaluate, events, privacy, tool
 from nbagent.messages import Reasoning
+from nbagent.render.outputs import plain
 from nbagent.testing import ScriptedModel, call, reply
 from tests.support.tools import echo
 
@@ -90,3 +91,18 @@ def test_what_an_exit_has_not_been_taught_stays_behind(exit):
     assert "SECRET" not in str(dataclasses.asdict(passed))
     assert passed.text == ("The answer" if exit.for_reader else "")
     assert [(each.name, each.state) for each in passed.tool_calls] == [("lookup", "ok")]
+
+
+@pytest.mark.parametrize("placeholder", ["123456", "lm-studio", "sk-no-key-required"])
+def test_a_placeholder_key_changes_no_data_and_stays_out_of_recordings(tmp_path, monkeypatch, placeholder):
+    monkeypatch.setenv("GROQ_API_KEY", placeholder)
+    text = f"9{placeholder}7"
+    repeat = tool(lambda text: text, name="repeat", approve=True)
+    model = echo(call("repeat", text=text))
+    first, second = Agent(model, tools=[repeat]), Agent(model, tools=[repeat])
+    first.ask(text, conversation=placeholder, recording=Recording(tmp_path / "recording.jsonl", "auto"))
+    first.save(tmp_path / "saved.jsonl")
+    second.load(tmp_path / "saved.jsonl")
+    result = second.resume(placeholder, True)
+    assert result.text == model.requests[0].messages[0].text == plain(text) == text
+    assert placeholder not in (tmp_path / "recording.jsonl").read_text()
