@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,7 +19,7 @@ from nbagent.results import RunResult
 from nbagent.run.request import preview
 from nbagent.run.resuming import resumption
 from nbagent.run.run import Continuation, Run
-from nbagent.settings import DECLARED, WEB_SEARCH, HasSettings, Settings
+from nbagent.settings import DECLARED, HasSettings, Settings, after_assigning
 from nbagent.tools.definition import Guard, Tool
 from nbagent.tools.prompting import prompt_message
 
@@ -39,36 +39,32 @@ class Agent(HasSettings):
     conversations: Conversations = field(default_factory=Conversations, init=False)
 
     def __post_init__(self) -> None:
-        # `_searches_with_tools` says that "web_search" came with the last tools that were assigned.
-        vars(self).update(vars(Settings.of(self)), _searches_with_tools=False, _is_made=True)
+        self._adopt(vars(Settings.of(self)))
         self.conversation = self.conversations.open(self.conversation or "default")
+        self._is_made = True
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Assigning a setting is an override that lasts: it is checked, and may remake the model."""
         if "_is_made" not in vars(self):
             object.__setattr__(self, name, value)
-        elif name == "tools":
-            self._assign_tools(value)
         elif name in DECLARED:
-            vars(self).update(vars(Settings.of(self, **{name: value})))
+            self._adopt(after_assigning(self, name, value))
         else:
             self._refuse_typo(name)
             object.__setattr__(self, name, value)
 
-    def _assign_tools(self, tools: Any) -> None:
-        """A "web_search" among them becomes a provider's tool, and goes again when they are replaced."""
-        provided = self.provider_tools
-        if vars(self)["_searches_with_tools"]:
-            provided = tuple(each for each in provided if each != WEB_SEARCH)
-        settings = Settings.of(self, tools=tools, provider_tools=provided)
-        vars(self).update(vars(settings), _searches_with_tools=settings.provider_tools is not provided)
+    def _adopt(self, values: Mapping[str, object]) -> None:
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
 
     def _refuse_typo(self, name: str) -> None:
         """Programs keep data of their own on an agent, so only what is nearly a setting's name is refused."""
         if type(self) is not Agent or hasattr(self, name) or name.startswith("_"):
             return
+        # One word with another ending, such as `models` or `approved`, is a word in its own right.
+        settings = [each for each in DECLARED if "_" in each or not name.startswith(each[:-1])]
         swapped = [each for each in DECLARED if sorted(each) == sorted(name)]
-        if near := did_you_mean(name, swapped) or did_you_mean(name, DECLARED, likeness=0.85):
+        if near := did_you_mean(name, swapped) or did_you_mean(name, settings, likeness=0.9):
             raise ConfigError(f"No setting named {name!r}.{near}")
 
     def run(self, prompt: str | Message, *, images: Iterable[object] = (), **overrides: Any) -> RunResult:
@@ -171,7 +167,7 @@ class Agent(HasSettings):
         self.conversation = self.conversations[id]
 
     def __repr__(self) -> str:
-        return f"Agent({self.model.name!r}, tools={list(self.tools.by_name())})"
+        return f"Agent({self.model.name!r}, tools={list(Settings.of(self).tools.by_name())})"
 
     def _open(self, conversation: Which) -> Conversation:
         return self.conversations.open(self.conversation if conversation is None else conversation)

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import dataclasses
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -18,6 +19,7 @@ from nbagent.errors import ConfigError, did_you_mean
 from nbagent.events import Observer
 from nbagent.history.conversation import Conversation
 from nbagent.history.summary import Summarizer
+from nbagent.jsonl import as_path
 from nbagent.messages import Json
 from nbagent.models import catalog
 from nbagent.models.base import is_model
@@ -26,7 +28,7 @@ from nbagent.models.prices import Price
 from nbagent.models.providers import vendor_of
 from nbagent.policy import Policy, check_policy
 from nbagent.results import Pending
-from nbagent.tools.toolkit import Toolkit
+from nbagent.tools.toolkit import Toolkit, ToolList
 
 WEB_SEARCH = "web_search"
 
@@ -58,17 +60,22 @@ def _checked_by(check: Callable[[object], object]) -> Kind:
     return Kind("", accepts)
 
 
+def _is_numeral(value: object) -> bool:
+    return isinstance(value, str) and value.strip().replace(".", "", 1).isdigit()
+
+
 ANYTHING = Kind("anything", lambda value: True)
 SWITCH = Kind("true or false", lambda value: True, bool)
 WORD = Kind("text", lambda value: True, str)
-NUMBER = Kind("a number", lambda value: isinstance(value, numbers.Real), float)
+# Some servers take a number as text, as it comes from an environment variable.
+NUMBER = Kind("a number", lambda value: isinstance(value, numbers.Number) or _is_numeral(value), float)
 AMOUNT = Kind("a number, 0 or more", lambda value: isinstance(value, int | float) and value >= 0, float)
 SECONDS = Kind(
     "a number of seconds above 0", lambda value: isinstance(value, int | float) and value > 0, float
 )
 _PROMPT = Kind("text (for live text, use state=)", lambda value: isinstance(value, str), str)
-_LIMITER = Kind("a RateLimiter(...)", lambda value: value is False or hasattr(value, "acquire"))
-_PRICE = Kind("a Price(input, output)", lambda value: value is False or isinstance(value, Price))
+_LIMITER = Kind("a RateLimiter(...)", lambda value: not value or hasattr(value, "acquire"))
+_PRICE = Kind("a Price(input, output)", lambda value: not value or isinstance(value, Price))
 _WAITER = Kind(
     "a function of the pending request, or False to never wait", lambda value: not value or callable(value)
 )
@@ -329,6 +336,18 @@ class Settings(HasSettings):
         return self.model_made_from or str(self.model.name)
 
 
+def after_assigning(agent: HasSettings, name: str, value: Any) -> dict[str, object]:
+    """The attributes that change when this one is assigned. Raises `ConfigError` if it cannot be."""
+    if name == "tools" and isinstance(value, list | tuple | Iterator):
+        value = ToolList(value)
+    elif name == "recording" and isinstance(value, str | os.PathLike):
+        value = as_path(value)
+    checked = Settings.of(agent, **{name: value})
+    if name in _MAKE_THE_MODEL:
+        return {each: getattr(checked, each) for each in (*_MAKE_THE_MODEL, "model_made_from", "price")}
+    return {name: value}
+
+
 def _reconnected(base: HasSettings, changes: Mapping[str, Any]) -> dict[str, Any]:
     """What changes with the model or its connection. A model that had a name is made again from it."""
     model = changes.get("model", base.model)
@@ -378,7 +397,7 @@ def _settle_tools(values: dict[str, Any]) -> None:
         tools = ()
     elif isinstance(tools, str):
         tools = [tools]
-    if isinstance(tools, list | tuple | set | frozenset):
+    if isinstance(tools, list | ToolList | tuple | set | frozenset):
         own = [each for each in tools if not (isinstance(each, str) and each == WEB_SEARCH)]
         if len(own) < len(tools) and WEB_SEARCH not in values["provider_tools"]:
             values["provider_tools"] = (*values["provider_tools"], WEB_SEARCH)

@@ -98,6 +98,11 @@ class Conversation:
         """Forget every message and free every handle."""
         self.tree.reset()
 
+    def __copy__(self) -> Conversation:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), tree=self.tree.copy(self.id))
+        return twin
+
     def __len__(self) -> int:
         return self.count
 

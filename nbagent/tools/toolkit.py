@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import UserList
 from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
@@ -41,15 +42,6 @@ class Toolkit:
                 self._tools[member.name] = member
             elif member not in self._kits:
                 self._kits.append(member)
-
-    # `agent.tools = [...]` gives a toolkit, and programs go on treating it as their list.
-    append = add
-
-    def extend(self, tools: Iterable[Any]) -> None:
-        self.add(*tools)
-
-    def __add__(self, tools: Iterable[Any]) -> list[Any]:
-        return [*self.members(), *tools]
 
     def remove(self, *tools: Any) -> None:
         """Remove tools, or inner toolkits, given as they were added or by name."""
@@ -107,6 +99,31 @@ class Toolkit:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({list(self.by_name())})"
+
+
+class ToolList(UserList[Any]):
+    """The list that was assigned to `agent.tools`, uncopied, with a toolkit's `add` and `remove`."""
+
+    def __init__(self, tools: Iterable[Any] = ()) -> None:
+        self.data = tools if isinstance(tools, list) else list(tools)
+
+    def add(self, *tools: Any) -> None:
+        names = [_name(each) for each in tools]
+        self.data[:] = [*(each for each in self.data if _name(each) not in names), *tools]
+
+    def remove(self, *tools: Any) -> None:
+        for item in tools:
+            names = [_name(each) for each in self.data]
+            if _name(item) not in names:
+                raise ConfigError(f"No tool named {_name(item)!r} to remove.")
+            del self.data[names.index(_name(item))]
+
+
+def _name(item: object) -> str | Toolkit:
+    """A toolkit that has no name stands for itself."""
+    if isinstance(item, Toolkit):
+        return item.name or item
+    return item if isinstance(item, str) else _member(item).name
 
 
 def unused_name(wanted: str, taken: Container[str]) -> str:

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 
 from nbagent import Agent, ConfigError, Conversation, Message, ToolResult
@@ -50,3 +52,11 @@ def test_what_is_not_an_id_or_a_message_is_refused():
         Conversation([Message.user("Hi")])
     with pytest.raises(ConfigError, match="not a dict"):
         Conversation().add({"role": "user", "content": "Hi"})
+
+
+def test_a_copy_goes_its_own_way():
+    original = Conversation("a", [Message.user("Hi"), Message.assistant("Hello")])
+    twin = copy.copy(original)
+    twin.id, twin.system = "b", "Be terse."
+    original.reset()
+    assert (original.id, original.system, twin.count) == ("a", None, 2)

@@ -128,6 +128,7 @@ def test_a_program_can_keep_its_own_data_on_an_agent():
 
     agent, own = Agent(ScriptedModel([])), Own(ScriptedModel([]))
     agent.name, agent.stats, agent.settings = "helper", {}, {}
+    agent.models = agent.approved = agent.summarize = agent.total_tokens = 0
     own.remember()
     assert (agent.name, own.models) == ("helper", ["a"])
 
@@ -145,21 +146,80 @@ def test_a_refused_assignment_changes_nothing():
     assert agent.max_turns == 3
 
 
-def test_assigned_tools_are_a_toolkit_that_still_works_as_a_list():
+def offered(agent):
+    return [each.name for each in agent.request("Hi").tools]
+
+
+def test_assigned_tools_can_be_added_to_as_a_toolkit_or_as_a_list():
     agent = Agent(ScriptedModel([]))
     agent.tools = [add]
-    agent.tools.add(ping)
+    agent.tools.add(ping, add)
     agent.tools.append("variables")
     agent.tools += ["ask_user"]
-    assert [each.name for each in agent.request("Hi").tools] == ["add", "ping", "variables", "ask_user"]
+    assert offered(agent) == ["ping", "add", "variables", "ask_user"]
+    assert repr(agent) == f"Agent('scripted', tools={offered(agent)})"
+    agent.tools.remove("ping", add)
+    assert agent.tools == ["variables", "ask_user"]
+    with pytest.raises(ConfigError, match="No tool named 'ping' to remove"):
+        agent.tools.remove(ping)
+
+
+def test_a_tool_that_is_taken_from_the_assigned_list_is_gone():
+    agent, allowed = Agent(ScriptedModel([])), [add, ping, "variables"]
+    agent.tools = allowed
+    agent.max_turns = 3
+    allowed.remove(ping)
+    assert offered(agent) == ["add", "variables"]
+    agent.tools = [each for each in agent.tools if each is not add]
+    assert offered(agent) == ["variables"]
 
 
 def test_a_search_that_was_assigned_among_the_tools_goes_with_them():
     agent = Agent(ScriptedModel([]))
-    agent.tools = [add, "web_search"]
+    agent.tools = ["web_search"]
+    agent.tools += [add]
     assert agent.request("Hi").provider_tools == ("web_search",)
+    assert agent.request("Hi", tools=[]).provider_tools == ()
     agent.tools = [add]
     assert agent.request("Hi").provider_tools == ()
+
+
+def test_an_agent_with_assigned_tools_can_be_nested_evaluated_and_exported(tmp_path):
+    inner = Agent(ScriptedModel(lambda request: "Inner"))
+    inner.tools = [add]
+    outer = Agent(ScriptedModel(lambda request: "Outer"), tools=[inner])
+    assert nbagent.evaluate(outer, ["Hi"], results=tmp_path / "rows.jsonl").rows[0].passed
+    nbagent.export(outer, tmp_path / "shipped.py")
+    assert "tools=[add]" in (tmp_path / "shipped.py").read_text()
+
+
+def test_a_subclass_can_make_a_setting_a_property():
+    class Shouting(Agent):
+        system = property(lambda self: self.loud, lambda self, text: setattr(self, "loud", str(text).upper()))
+
+    agent = Shouting(ScriptedModel([]))
+    agent.system = "Be terse."
+    assert agent.request("Hi").system == "BE TERSE."
+
+
+def test_an_assigned_recording_stays_in_its_folder_and_takes_its_mode_at_each_run(tmp_path, monkeypatch):
+    agent = Agent(ScriptedModel(["One"]))
+    monkeypatch.chdir(tmp_path)
+    agent.recording = "replies.jsonl"
+    monkeypatch.chdir(tmp_path.parent)
+    monkeypatch.setenv("NBAGENT_RECORDING", "auto")
+    agent.run("Hi")
+    assert (tmp_path / "replies.jsonl").exists()
+    monkeypatch.setenv("NBAGENT_RECORDING", "replay")
+    with pytest.raises(nbagent.ReplayError):
+        agent.run("Something else")
+
+
+def test_a_number_as_text_and_a_zero_for_off_are_taken():
+    agent = Agent(ScriptedModel(["Hello"]), temperature="0.5", price=0, limiter=0)
+    assert agent.run("Hi").text == "Hello"
+    with pytest.raises(ConfigError, match="temperature must be a number, not 'hot'"):
+        agent.temperature = "hot"
 
 
 def test_a_run_keeps_the_settings_that_it_started_with():

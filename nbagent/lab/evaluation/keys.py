@@ -33,7 +33,7 @@ from typing import Any
 from nbagent.events import Reply
 from nbagent.messages import Message
 from nbagent.models.base import Described, Wrapper
-from nbagent.settings import DECLARED, HasSettings, declared
+from nbagent.settings import DECLARED, HasSettings, Settings, declared
 from nbagent.storable import plain
 from nbagent.tools.definition import Tool
 from nbagent.tools.objects import Scope
@@ -92,7 +92,7 @@ class _Describer:
             case Mapping():
                 return {str(key): self.any(value[key]) for key in sorted(value, key=str)}
             case HasSettings():
-                return self._agent(value)
+                return self._agent(Settings.of(value))
             case Tool():
                 spec = [value.name, value.description, value.signature.schema(Scope({}, {}))]
                 return [*spec, self.any(value.approve), self.any(value.inner_agent or value.function)]
@@ -108,7 +108,7 @@ class _Describer:
                 return value.__name__
         return self._object(value)
 
-    def _agent(self, agent: HasSettings) -> object:
+    def _agent(self, agent: Settings) -> object:
         changed = {name: held for name in _SETTINGS if not _is_default(name, held := getattr(agent, name))}
         return {
             "model": self.any(agent.model),

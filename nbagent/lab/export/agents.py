@@ -22,7 +22,7 @@ from nbagent.models.limiter import RateLimiter
 from nbagent.models.local.model import LocalModel
 from nbagent.models.scripted import ScriptedModel
 from nbagent.models.text_tools.model import TextTools
-from nbagent.settings import DECLARED, HasSettings
+from nbagent.settings import DECLARED, HasSettings, Settings
 from nbagent.tools import builtins
 from nbagent.tools.definition import Tool
 from nbagent.tools.signature import SchemaSignature
@@ -123,6 +123,7 @@ def rebuilt(collector: Collector, value: Any) -> str | None:
     if isinstance(value, Toolkit) and kind.__module__.startswith("nbagent."):
         return _toolkit(collector, value)
     if kind is Agent:
+        value = Settings.of(value)
         code = connection(collector, value.model, value.model_made_from, {})
         code["tools"] = layout.list_of(member(collector, each) for each in members(value.tools))
         return layout.call(write(Agent), **code, **values.keywords(collector, settings(value)))
