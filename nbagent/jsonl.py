@@ -66,11 +66,11 @@ class Format:
 
     def write(self, path: Path, records: Iterable[Json]) -> None:
         """Replace the file in one step, so that a failure leaves the old one whole."""
-        replace(path, b"".join(map(encode, (self.header, *records))))
+        replace(path, encode(self.header, *records))
 
     def append(self, file: IO[bytes], records: Iterable[Json]) -> None:
         """Add records to a file from `open_locked`. A failure takes back whatever it had written."""
-        data = b"".join(map(encode, records))
+        data = encode(*records)
         with _reporting("write", Path(file.name)):
             size = _mend(file)
             remaining = memoryview(data if size else encode(self.header) + data)
@@ -109,11 +109,11 @@ def damaged(path: Path, number: int, reason: str) -> FileError:
     )
 
 
-def encode(record: Json) -> bytes:
-    """One line, with known keys masked. Every record that is stored passes through here."""
-    line = json.dumps(masked_json(record), ensure_ascii=False)
+def encode(*records: Json) -> bytes:
+    """A line for each, with known keys masked. Every record that is stored passes through here."""
+    lines = "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in masked_json(records))
     # A lone surrogate, which UTF-8 cannot hold, comes out as its JSON escape.
-    return line.encode("utf-8", "backslashreplace") + b"\n"
+    return lines.encode("utf-8", "backslashreplace")
 
 
 def replace(path: Path, data: bytes) -> None:

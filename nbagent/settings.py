@@ -307,8 +307,8 @@ class Settings(HasSettings):
             values |= _reconnected(base, changes)
         _settle_model(values)
         _settle_tools(values)
-        for name, declaration in DECLARED.items():
-            declaration.check(name, values[name])
+        for name in changes if isinstance(base, Settings) else DECLARED:  # A snapshot was checked already.
+            DECLARED[name].check(name, values[name])
         _settle_recording(values)
         return cls(values)
 

@@ -12,11 +12,20 @@ def plain(value: Any) -> Any:
     """A message, part or record as JSON data, without what is empty by default."""
     if isinstance(value, tuple):
         return [plain(each) for each in value]
-    if not dataclasses.is_dataclass(value):
+    if (fields := _fields(value.__class__)) is None:
         return value
-    fields = [(each, getattr(value, each.name)) for each in dataclasses.fields(value) if each.init]
-    fields.sort(key=lambda pair: pair[0].name not in ("kind", "type"))
-    return {each.name: plain(held) for each, held in fields if held or held != each.default}
+    return {
+        name: plain(held) for name, default in fields if (held := getattr(value, name)) or held != default
+    }
+
+
+@functools.cache
+def _fields(kind: type) -> list[tuple[str, object]] | None:
+    """A dataclass's names and defaults, with the one that tells its kind first. `None` for other classes."""
+    if not dataclasses.is_dataclass(kind):
+        return None
+    fields = [(each.name, each.default) for each in dataclasses.fields(kind) if each.init]
+    return sorted(fields, key=lambda pair: pair[0] not in ("kind", "type"))
 
 
 def revive(kind: Any, data: Any) -> Any:

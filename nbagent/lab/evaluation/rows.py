@@ -74,7 +74,7 @@ class Row:
             seconds=result.seconds,
             private=result.private,
             reused=reused,
-            _packed=zlib.compress(pickle.dumps(entry), 1),
+            _packed=_pack(entry),
         )
 
     def for_display(self) -> Row:
@@ -136,6 +136,12 @@ class Score:
             statistics.median(times) if times else None,
             times[math.ceil(0.95 * len(times)) - 1] if times else None,
         )
+
+
+def _pack(entry: Entry) -> bytes:
+    data = pickle.dumps(entry)
+    # Setting up zlib's full window takes longer than compressing a short transcript.
+    return zlib.compress(data, 1, wbits=10 if len(data) < 2048 else zlib.MAX_WBITS)
 
 
 def _passed(entry: Entry) -> bool | None:
