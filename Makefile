@@ -17,7 +17,7 @@ test: bytecode
 	$(PYTEST) $(ARGS)
 
 quick: bytecode
-	$(PYTEST) -q -m 'not (slow or browser or weights or install)' $(ARGS)
+	$(PYTEST) -q -m 'not (slow or hypothesis or browser or weights or install)' $(ARGS)
 
 # Tests start hundreds of processes. Where Python is told to write no bytecode, each would compile nbagent.
 bytecode: $(VENV)/.with-dev

@@ -7,6 +7,8 @@ import pytest
 from tests.support.widgets import WidgetKernel
 from tests.support.workbench import afresh
 
+pytestmark = pytest.mark.slow
+
 
 class Panel:
     def __init__(self, kernel):
