@@ -102,15 +102,14 @@ class Tape:
                     yield dataclasses.replace(outline.ids, tools=id)
 
     def place_of_asking(self, pending_id: str, first: Answered, asker: object) -> Answered:
-        """The entry for a question to a person. `first` is what it would be for its first asker.
+        """Make the entry for a new question to a person. `first` is what it would be for its first asker.
 
         An asker who comes again, such as a cell that is run twice, takes its old place.
         """
-        if pending_id not in self._askings:
-            askers = self._askers.setdefault(first.id, [])
-            if asker not in askers:
-                askers.append(asker)
-            self._askings[pending_id] = dataclasses.replace(first, repeat=askers.index(asker))
+        askers = self._askers.setdefault(first.id, [])
+        if asker not in askers:
+            askers.append(asker)
+        self._askings[pending_id] = dataclasses.replace(first, repeat=askers.index(asker))
         return self._askings[pending_id]
 
     def known_asking(self, pending_id: str) -> Answered | None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from nbagent import events, hooks, host
 from nbagent.budget import Budget
+from nbagent.errors import ProviderError
 from nbagent.events import Event, Observer
 from nbagent.history.conversation import Conversation
 from nbagent.history.records import Node, Options, Suspension
@@ -287,6 +288,13 @@ class Run:
             budget.charge(usage)
         self.tell_host_of(turn)
         self.emit(events.TurnFinished(turn))
+
+    def charge_failure(self, model: Model, failure: events.Retry | ProviderError, kind: str) -> None:
+        """`charge` for an attempt that gave no reply, if it was billed."""
+        if failure.usage:
+            self.charge(
+                model, events.Reply(Message.assistant(), failure.usage, replayed=failure.replayed), kind
+            )
 
     def tell_host_of(self, turn: Turn) -> None:
         if self._watcher:

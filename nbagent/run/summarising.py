@@ -67,8 +67,8 @@ def _ask(run: Run, summarizer: Summarizer, messages: list[Message]) -> Steps[str
     model = run.wrapped(summarizer.model)
 
     def charge_retries(event: Event) -> None:
-        if isinstance(event, Retry) and event.usage:
-            run.charge(model, Reply(Message.assistant(), event.usage, replayed=event.replayed), "retried")
+        if isinstance(event, Retry):
+            run.charge_failure(model, event, "retried")
 
     send = Send(model, request.addressed(run, summarizer.request(messages)).masked(), charge_retries)
     reply: Reply = yield send

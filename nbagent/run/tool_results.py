@@ -48,10 +48,9 @@ def keep(run: Run, invocation: Invocation) -> None:
     show(run, invocation)
     record.seconds, record.traceback = invocation.seconds, invocation.traceback
     record.answers = tuple(invocation.answers)
-    outcome, whole = invocation.outcome, _fill(run, invocation)
+    whole = _fill(run, invocation)
     if run.hooks["after_tool"] and record.state != "interrupted":
         whole = _apply_hooks(run, invocation, whole)
-        outcome = invocation.outcome
     ran = invocation.started and record.state in ("ok", "error")
     if ran and run.recorder and tool and tool.replay:
         for note in run.recorder.keep_result(invocation.call, record, whole=whole):
@@ -70,7 +69,7 @@ def keep(run: Run, invocation: Invocation) -> None:
         record.is_error,
         record.images,
         record.handle,
-        outcome=outcome,
+        outcome=invocation.outcome,
         edited=edited,
     )
     node = run.tree.append(Message("tool", (result,), addition=record.addition))

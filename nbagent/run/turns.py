@@ -107,8 +107,7 @@ def _send(run: Run, draft: Draft) -> Steps[Reply]:
         if reply is None:
             reply = yield send
     except ProviderError as error:
-        if error.usage:
-            run.charge(run.model, Reply(Message.assistant(), error.usage, replayed=error.replayed), "dropped")
+        run.charge_failure(run.model, error, "dropped")
         raise
     except BaseException as error:
         if isinstance(error, Expired) or not isinstance(error, Exception):
@@ -165,8 +164,7 @@ def _pass_on(run: Run, event: Event) -> None:
     elif isinstance(event, events.Notice):
         run.add_note(event.note)
     elif isinstance(event, events.Retry):
-        if event.usage:
-            run.charge(run.model, Reply(Message.assistant(), event.usage, replayed=event.replayed), "retried")
+        run.charge_failure(run.model, event, "retried")
         said = f"Retry {event.attempt} after {event.wait:.1f} s"
         run.add_note(Note(f"{said}: {event.reason}", "retry", if_private=said))
     run.emit(event)
