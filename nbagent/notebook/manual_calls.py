@@ -79,7 +79,8 @@ def _may_be_unapproved(state: KernelState, old: PastCall) -> bool:
     if old.result.outcome is Outcome.UNKNOWN_TOOL:
         return True
     variables = (state.shell.user_ns[name] for name in state.model_variables())
-    return any(isinstance(each, Agent) and old.call.name in each.tools for each in variables)
+    agents = (Settings.of(each) for each in variables if isinstance(each, Agent))
+    return any(old.call.name in each.tools for each in agents)
 
 
 def _start(settings: Settings, fork: Conversation, call: ToolCall) -> RunResult:

@@ -93,6 +93,14 @@ def test_an_unregistered_function_asks_unless_the_model_plainly_had_leave(kernel
     assert kernel.eval("ran") == []
 
 
+def test_a_call_that_an_agent_denied_asks_though_its_tools_were_assigned(kernel):
+    kernel.run("def purge(): ran.append('purge')")
+    kernel.run("strict = Agent(model, approve='deny')\nstrict.tools = [purge]")
+    kernel.run("%%agent -m strict\npurge {}").check()
+    assert "Nobody answered" in kernel.run("%agent rerun purge").text
+    assert kernel.eval("ran") == []
+
+
 def test_an_agent_is_not_run_again(kernel):
     kernel.run("inner = Agent(model)\n%agent tools add inner")
     kernel.run('%%agent\ninner {"input": "hi"}').check()
