@@ -99,6 +99,8 @@ ASK = (
     Option("raw", "", "", "Fill in no {variable}."),
     Option("error", "", "", "Attach the last traceback and its cell."),
     Option("cells", "", "N", "Attach the last cells that were run.", _count),
+    Option("notebook", "", "", "Let the model read the cells above, and look at the rest."),
+    Option("no-notebook", "", "", "Keep the notebook from the model, though %agent notebook is on."),
     Option("code", "", "", "Put the answer's code in a new cell, unrun."),
     Option("append", "", "", "Add a turn, even if this cell has one."),
     Option("new", "", "", "Start the conversation afresh."),

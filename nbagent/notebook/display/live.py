@@ -53,11 +53,11 @@ class LiveDisplay:
         if not self._finished and (shown := DISPLAY.event(event, self._private)):
             self._view.add(shown)
 
-    def finish(self, result: RunResult | None) -> None:
+    def finish(self, result: RunResult | None, **metadata: object) -> None:
         """Leave the static output, or nothing if the run never started. Later events are ignored."""
         if not self._finished:
             self._finished = True
-            self._view.finish(result and DISPLAY.result(result))
+            self._view.finish(result and DISPLAY.result(result), **metadata)
 
 
 class NotebookView:
@@ -92,11 +92,11 @@ class NotebookView:
                 self._allowance -= 1
                 self._redraw()
 
-    def finish(self, result: RunResult | None) -> None:
+    def finish(self, result: RunResult | None, **metadata: object) -> None:
         self._stopped.set()
         if self._painter and self._painter.is_alive():
             self._painter.join()
-        output = bundle(result) if result else None
+        output = bundle(result, **metadata) if result else None
         with self._lock:
             if output and self._whole_cell:
                 self._shell.display_pub.clear_output(wait=True)

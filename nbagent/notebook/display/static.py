@@ -19,9 +19,9 @@ def has_front_end(shell: InteractiveShell) -> bool:
     return getattr(shell, "kernel", None) is not None
 
 
-def bundle(result: RunResult) -> tuple[Json, Json]:
+def bundle(result: RunResult, **metadata: object) -> tuple[Json, Json]:
     """The data and metadata of a run's output."""
-    return output(transcript(result), trace(result), status=result.status)
+    return output(transcript(result), trace(result), status=result.status, **metadata)
 
 
 def show(

@@ -43,7 +43,7 @@ class TerminalView:
                 self._end_line()
             self._line(textwrap.indent(self._describe(event, depth), "    " * depth))
 
-    def finish(self, result: RunResult | None) -> None:
+    def finish(self, result: RunResult | None, **metadata: object) -> None:
         with self._lock:
             self._end_line()
             if result is None:
