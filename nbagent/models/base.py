@@ -81,6 +81,8 @@ class Request:
     timeout: float | None = field(default=None, repr=False)
     deadline: Deadline = field(default_factory=Deadline, repr=False, compare=False)
     more_settings: Mapping[str, object] = field(default_factory=dict, kw_only=True, repr=False)
+    # What a recording knows the notebook's cells by, if they are among the messages.
+    cells_digest: str = field(default="", kw_only=True, repr=False)
 
     @property
     def given_settings(self) -> dict[str, object]:
