@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import ast
+import builtins
 import re
 import types
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +18,7 @@ from nbagent.tools.objects import IPYTHON_NAMES
 from nbagent.tools.previews import Presented, kind_of, present, user_variables
 
 _PREVIEW_CHARS = 8000
+_NOT_COMPUTED = "nothing in braces is called, computed or formatted. Put the result in a variable first."
 
 _NAME = r"[^\W\d]\w*"
 _STEP = rf"""\.{_NAME}|\[(?:-?\d{{1,18}}|'[^'\n]*'|"[^"\n]*"|{_NAME}(?:[ -]\w+)*)\]"""
@@ -42,7 +46,19 @@ _AS_TYPED = (
     r"\\\{",
     r"\{\{[^{}\n]*\}\}",
 )
-_TOKEN = re.compile("|".join([*_AS_TYPED, _PLACEHOLDER]), re.MULTILINE)
+# It only looks ahead, so that code or a formula which starts within the braces is still seen.
+_OTHER_BRACES = r"\{(?=(?P<other>[^\W\d][^{}\n\\`]{0,200})\})"
+_TOKEN = re.compile("|".join([*_AS_TYPED, _PLACEHOLDER, _OTHER_BRACES]), re.MULTILINE)
+# What comes before braces in code that has no fence.
+_OPENS_CODE = (
+    r"""\b(?:f|rf|fr)(?:"[^"\n]*|'[^'\n]*)""",  # An f-string that is still open.
+    r"[$#)]",
+    r"(?:=>|\belse|\b(?:if|for|while|function)\b ?\w*\(.*\)) ?",
+)
+_CODE_BEFORE = re.compile(rf"(?:{'|'.join(_OPENS_CODE)})\Z")
+# A bare number is no format here, since {a:1} is as likely to be a dictionary.
+_FORMAT = re.compile(r"(?:![rsa]|:(?=[^\d]|\d+[.,a-z])(?:.?[<>^]\d+|[+,_.\d]+[,deEfgG%]?|%[a-zA-Z].*))\Z")
+_ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
 _IPYTHONS_OWN = re.compile("|".join([*IPYTHON_NAMES, r"_+|_i+|_i?\d+|_[iod]h|__\w+__"]))
 
 
@@ -73,6 +89,10 @@ def fill(prompt: str, namespace: Mapping[str, Any], *, schemas_only: bool = Fals
 
     def replace(match: re.Match[str]) -> str:
         typed = match[0]
+        if other := match["other"]:
+            is_code = _CODE_BEFORE.search(prompt, max(0, match.start() - 200), match.start())
+            if not is_code and _looks_like_f_string(other, namespace):
+                unfilled[f"{{{other}}}"] = _NOT_COMPUTED
         if match["name"] is None or typed in unfilled:
             return typed
         if typed not in shown:
@@ -101,6 +121,26 @@ def value_of(placeholder: str, namespace: Mapping[str, Any]) -> Any:
         raise ConfigError(f"{placeholder} cannot be filled in: {reason}") from None
 
 
+def _looks_like_f_string(text: str, namespace: Mapping[str, Any]) -> bool:
+    """Whether this text in braces is a call, a sum, a slice or a format of what the notebook has."""
+    source = _FORMAT.sub("", text)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source, mode="eval").body
+    except (SyntaxError, ValueError):
+        return False
+    is_sum = isinstance(tree, ast.BinOp) and isinstance(tree.op, _ARITHMETIC)
+    is_formatted = isinstance(tree, ast.Name) and source != text
+    if not (is_sum or is_formatted or isinstance(tree, ast.Call | ast.Subscript | ast.Attribute)):
+        return False
+    if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name):
+        return tree.func.id in namespace or hasattr(builtins, tree.func.id)
+    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    return any(name in namespace for name in names) and all(
+        name in namespace or hasattr(builtins, name) for name in names
+    )
+
+
 def _shown(value: object, typed: str, schemas_only: bool) -> Presented:
     if isinstance(value, str):
         return present(value, max_chars=len(value))
@@ -113,8 +153,13 @@ def _shown(value: object, typed: str, schemas_only: bool) -> Presented:
 
 
 def _look_up(name: str, steps: str, namespace: Mapping[str, Any]) -> Any:
-    if name not in namespace or ("get_ipython" in namespace and _IPYTHONS_OWN.fullmatch(name)):
+    if name not in namespace:
         raise _Unfilled(f"there is no variable {name!r}.{did_you_mean(name, user_variables(namespace))}")
+    if "get_ipython" in namespace and _IPYTHONS_OWN.fullmatch(name):
+        raise _Unfilled(
+            f"{name} is one of IPython's own names, which are not filled in. "
+            f"Put it in a variable first, as in value = {name}{steps}."
+        )
     value, path = namespace[name], name
     if isinstance(value, types.ModuleType):
         raise _Unfilled(f"{name} is a module, not a variable.")

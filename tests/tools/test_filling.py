@@ -60,7 +60,10 @@ def test_placeholders_are_filled(prompt, sent):
         r"$ {ok: 1}, ${a} + {b}$, $${a}$$, \({a}\), \[ {a} \]",
         "\\begin{align}\n{a} &= {b}\n\\end{align}",
         '{"a": [1, {"b": 2}], "c": {}}',
-        "{{name}} {} {0} { name } {a+b} {name!r} {a:>5} {name.upper()} ${HOME} $name",
+        "{{name}} {} {0} { name } ${HOME} $name",
+        "{a, b} {a: 1} {a:1} {a: b} {x | x > 0} {a | b} {len(x) for x in xs} {p + q} {unknown(x)} {a or b}",
+        "print(f'{len(xs)} of {a:>5}') and if (a) {print(x)} and () => {len(x)} and ${len(x)}",
+        "`{len(xs)}` $f{len(x)}$ {{len(x)}} p {margin:0} {a 1if}",
         "`{a}` and ``{b} ` {a}``",
         "```python\nprint(f'{a}')\n\n{b}\n```",
         "See ```\n{a}\n\n{b}\n```",
@@ -95,7 +98,16 @@ def test_a_name_that_matches_nothing_is_noted_once_with_the_nearest():
         ("{xs.clear}", "nothing is called"),
         ("{name.__class__}", "underscores"),
         ("{os.environ}", "module"),
-        ("{In}", "no variable"),
+        ("{In[1]}", "IPython's own names, which are not filled in. Put it in a variable first"),
+        ("{len(xs)}", "{len(xs)} was left as typed: nothing in braces is called"),
+        ("n = {len(xs)}", "nothing in braces"),
+        ("{xs.pop()}", "nothing in braces"),
+        ("{a + b}", "nothing in braces"),
+        ("{xs[:1]}", "nothing in braces"),
+        ("{a:.2f}", "nothing in braces"),
+        ("{a:,}", "nothing in braces"),
+        ("{a:>5}", "nothing in braces"),
+        ("{name!r}", "nothing in braces"),
         ("{counts[new]}", "KeyError"),
     ],
 )
@@ -104,6 +116,7 @@ def test_what_cannot_be_read_stays_and_changes_nothing(prompt, why):
     filled = fill(prompt, VARIABLES | {"os": os, "In": [], "get_ipython": None, "counts": counts, "xs": xs})
     assert filled.text == prompt
     assert why in notes(filled)
+    assert not any(note.stable for note in filled.notes)
     assert (counts, xs) == ({}, [1])
 
 
