@@ -6,7 +6,7 @@ import base64
 import re
 
 from nbagent.messages import Json
-from nbagent.render.elements import pre, remark
+from nbagent.render.elements import MONO, pre, remark
 from nbagent.render.formats import clip, visible
 from nbagent.render.markdown import markdown
 from nbagent.render.maths import MAX_CHARS as MAX_FORMULA_CHARS
@@ -19,6 +19,7 @@ SVG = "image/svg+xml"
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\r\n]+")
 _EMBEDDED_IMAGE = re.compile(rf"data:image/(png|jpeg|gif|webp);base64,{_BASE64.pattern}")
+_PRE_TAG = re.compile(r'<pre(?: style="([^"]*)")?>')
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 # No brackets but a colour's and no backslashes, so there is no way to spell url().
 _DECLARATION = re.compile(
@@ -63,9 +64,13 @@ def has_image(bundle: Json) -> bool:
     return any(kind in bundle for kind in (*IMAGE_TYPES, SVG))
 
 
+def is_base64(data: str) -> bool:
+    return bool(_BASE64.fullmatch(data))
+
+
 def image(media_type: str, data: str) -> str:
     """An embedded picture, from base64."""
-    if media_type not in (*IMAGE_TYPES, SVG) or not _BASE64.fullmatch(data):
+    if media_type not in (*IMAGE_TYPES, SVG) or not is_base64(data):
         return remark("An image that cannot be shown.")
     source = f"data:{media_type};base64,{''.join(data.split())}"
     # Plots are often transparent, with black text.
@@ -96,6 +101,7 @@ def clean(source: str) -> str:
     )
     if 'src="' not in body and not re.sub(r"<[^<>]*>", "", body).strip():
         return ""
+    body = _PRE_TAG.sub(lambda tag: f'<pre style="{MONO};{tag[1] or ""}">', body)
     return visible(body).replace("<table>", '<table style="margin:0;border-collapse:collapse">')
 
 

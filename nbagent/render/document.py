@@ -40,7 +40,7 @@ def as_html(title: str, system: str, nodes: Sequence[Node], stamp: str) -> str:
             case Reasoning(text):
                 body.append(elements.details("Reasoning", pre(text)))
             case Prose(text):
-                body.append(markdown(text) if len(text) <= MAX_CHARS else pre(text))
+                body.append(markdown(text, standalone=True) if len(text) <= MAX_CHARS else pre(text))
     return elements.page(title, "\n".join(body)).replace("\n", f"\n<!-- {stamp} -->\n", 1)
 
 

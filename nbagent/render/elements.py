@@ -24,9 +24,10 @@ COLOURS = {
 }
 LINE = "1px solid rgba(128,128,128,0.3)"
 MONO = "font-family:Menlo,Consolas,monospace"
+# The font is named because nbconvert's page gives a `<pre>` in an output that of the text around it.
 _PRE = (
     "margin:4px 0 10px;padding:8px 10px;border-radius:4px;background-color:rgba(128,128,128,0.1);"
-    "white-space:pre-wrap;word-break:normal;overflow:auto"
+    f"white-space:pre-wrap;word-break:normal;overflow:auto;{MONO}"
 )
 _OPENS_MATHS = re.compile(r"\$|\\(?=[(\[]|begin|ref|eqref)")
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
@@ -34,6 +35,8 @@ _PAGE_STYLE = (
     ":root{color-scheme:light dark}"
     "body{font:15px/1.5 system-ui,sans-serif;max-width:64em;margin:2em auto;padding:0 1em}"
     "pre,code{font-family:Menlo,Consolas,monospace;font-size:13px}"
+    "math[display=block]{margin:8px 0}mtd{padding:2px 4px}"
+    "mtd[columnalign=left]{text-align:left}mtd[columnalign=right]{text-align:right;text-align:-webkit-right}"
     "blockquote{margin:1em 0;padding-left:1em;border-left:3px solid rgba(128,128,128,0.3)}"
 )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ _CLOSERS = {"$$": "$$", "\\[": "\\]", "\\(": "\\)", "$": "$"}
 _COMMAND = re.compile(r"\\([a-zA-Z]+|.)", re.DOTALL)
 _NAMED_COLOUR = re.compile(r"\\(?:text)?color\{[a-zA-Z]+\}|\\cancel\{")
 _ENVIRONMENT = re.compile(r"\\begin\{((?:equation|align|gather|multline)\*?)\}")
+_OUTWARD_INTERVAL = re.compile(r"\][^\s,;]+[,;] ?[^\s,;]+[\[\]]")  # As in ]0, 1[.
 _PRICE_THEN_WORD = re.compile(r"[\d.,]+[kKmMbB]?\W* \W*[a-zA-Z]{2}[^\\^_=]*$")
 
 # MathJax also has commands that link, set styles (which can fetch) and redefine others for the whole
@@ -52,10 +54,15 @@ _KNOWN = """
 _COMMANDS = frozenset(_KNOWN.split())
 
 
+def is_known(tex: str) -> bool:
+    """Whether the formula keeps to the commands that are safe to typeset."""
+    names = _COMMAND.findall(_NAMED_COLOUR.sub(" ", tex))
+    return all(name in _COMMANDS for name in names if name.isalpha())
+
+
 def formula(tex: str, *, display: bool) -> str:
     """HTML that the front end typesets; the source as code, if it uses a command that is not known."""
-    names = _COMMAND.findall(_NAMED_COLOUR.sub(" ", tex))
-    if any(name.isalpha() and name not in _COMMANDS for name in names):
+    if not is_known(tex):
         return code(tex)
     opener, closer = ("\\[", "\\]") if display else ("\\(", "\\)")
     return f'<span class="tex2jax_process mathjax_process">{opener}{literal(tex)}{closer}</span>'
@@ -75,6 +82,8 @@ def inline_rule(state: StateInline, silent: bool) -> bool:
     while closer == "$" and last > 0 and source[last - 1] == "\\":
         last = source.find(closer, last + 1, limit)
     if last < 0 or not _is_formula(opener, source[first:last], source[last + 1 : last + 2]):
+        return False
+    if opener[0] == "$" and _is_between_signs(source[start - 1 : start], source[first:last]):
         return False
     if not silent:
         token = state.push("maths", "", 0)
@@ -98,6 +107,19 @@ def _is_formula(opener: str, tex: str, next_character: str) -> bool:
         )
     opens_another = next_character.isdigit() or (next_character.isalpha() and tex[-1] in "/-:,;._")
     return not opens_another and not _PRICE_THEN_WORD.match(tex[:200])
+
+
+def _is_between_signs(previous_character: str, text: str) -> bool:
+    """Whether this is the prose between two dollar signs that each stand for themselves."""
+    if "\\" in text or "^" in text or text[0] == "_" or len(text) == 1:
+        return False
+    if previous_character.isascii() and previous_character.isalnum():
+        return True  # As in "US$ or CA$", and R's "df$a + df$b".
+    if text[-1] in '(/"“' or (text[0] in "/,;:*'\"’”" and " " in text):
+        return True  # As in "$/kg or ($/lb)", and "'$' or '$'".
+    # In "Price ($) and Cost ($)", the text closes a bracket that was opened before the first sign.
+    depths = itertools.accumulate((each in "([（") - (each in ")]）") for each in text)
+    return min(depths) < 0 and not _OUTWARD_INTERVAL.fullmatch(text)
 
 
 def block_rule(state: StateBlock, start: int, end: int, silent: bool) -> bool:

@@ -35,6 +35,18 @@ def test_amounts_stay_literal_while_a_formula_is_typeset():
         r"\$x\$",
         r"\[1\]",
         "$$ or $",
+        "Price ($) and Cost ($)",
+        "Price [$], Cost [$]",
+        "Price ($/kg) and Cost ($/kg)",
+        "Sales ($M), profit ($M)",
+        "Price (in US$) and cost (in CA$)",
+        "Rated ($$) or ($$)",
+        "价格（$）和成本（$）",
+        "5$, 6$ or 7$",
+        "df$price + df$cost",
+        'Write "$" or "$"',
+        "**$** or **$**",
+        "${HOME}/${USER}",
     ],
 )
 def test_these_are_not_formulas(text):
@@ -47,6 +59,13 @@ def test_these_are_not_formulas(text):
         ("$a_1 * b_2 * c$", "a_1 * b_2 * c"),
         ("$2x + 1$", "2x + 1"),
         ("the $n$th", "n"),
+        ("(in $[0, 1)$)", "[0, 1)"),
+        ("$]0, 1[$", "]0, 1["),
+        ("Price ($) is $p(x)$", "p(x)"),
+        ("($O(n log n)$)", "O(n log n)"),
+        ("CO$_2$", "_2"),
+        ("面积$r + 1$", "r + 1"),
+        ("$f'$", "f'"),
         ("$ x^2 $", " x^2 "),
         (r"$\$5 < x$", r"\$5 < x"),
         (r"so \(\frac{a}{b}\).", r"\frac{a}{b}"),
@@ -99,6 +118,50 @@ def test_code_in_an_unknown_language_is_plain():
 def test_tables_keep_their_alignment():
     cells = Page(markdown("| a | b |\n|---|--:|\n| 1 | 2 |")).all("td")
     assert [cell["style"].split(";")[0] for cell in cells] == ["text-align:left", "text-align:right"]
+
+
+@pytest.mark.parametrize("tag", ["<br>", "<br/>", "<BR />"])
+def test_a_br_in_a_table_cell_breaks_the_line(tag):
+    page = Page(markdown(f"| a{tag}b |\n|---|\n| **c{tag}d**{tag}e |"))
+    assert len(page.all("br")) == 3 and "<" not in page.text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Use <br> here",
+        *(f"| a |\n|---|\n| {cell} |" for cell in ("`<br>`", r"\<br>", "&lt;br>", "<br id=x>")),
+    ],
+)
+def test_any_other_br_stays_text(text):
+    page = Page(markdown(text))
+    assert page.all("br") == [] and "<br" in page.text
+
+
+@pytest.mark.parametrize(
+    ("text", "tag"),
+    [
+        ("$r^2$", "msup"),
+        (r"\[\frac{a}{b} < \text{x}\]", "mfrac"),
+        (r"$$\begin{pmatrix} 1 & 2 \\ 3 & 4 \end{pmatrix}$$", "mtable"),
+        ("$$\n\\begin{aligned}\na &= b \\\\\nc &= d\n\\end{aligned}\n$$", "mtable"),
+        ("\\begin{equation}\n\\sqrt{x}\n\\end{equation}", "msqrt"),
+    ],
+)
+def test_a_standalone_page_gets_mathml(text, tag):
+    page = Page(markdown(text, standalone=True))
+    assert page.all("math") and page.all(tag) and not set(page.text) & set("\\&$")
+
+
+@pytest.mark.parametrize("tex", [r"\href{x}{y}", r"\left( x", "x^"])
+def test_a_formula_that_cannot_become_mathml_shows_as_code(tex):
+    assert f"<code>{tex}</code>" in markdown(f"${tex}$", standalone=True)
+
+
+def test_markup_within_mathml_stays_text():
+    page = Page(markdown(r'$\text{<img src=x>&lt;b&gt;} \hspace{1" id="x}$', standalone=True))
+    assert "<img" in page.text
+    assert not any(tag in ("img", "b") or "id" in attributes for tag, attributes in page.elements)
 
 
 def test_an_image_becomes_a_link():
