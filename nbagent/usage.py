@@ -79,3 +79,9 @@ class Usage:
 
     def __add__(self, other: Usage) -> Usage:
         return Usage.sum((self, other))
+
+
+class Estimate(Usage):
+    """Tokens of a reply that broke off. What it was billed is unknown, unless the model is free."""
+
+    __slots__ = ()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from nbagent.errors import ConfigError
 from nbagent.models.providers import PROVIDERS, vendor
-from nbagent.usage import Usage
+from nbagent.usage import Estimate, Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +90,7 @@ class _Cost:
         return self.amount
 
     def _work_out(self) -> float | None:
-        counted = self.usage.total_tokens > 0
+        counted = self.usage.total_tokens > 0 and not isinstance(self.usage, Estimate)
         if self.price:
             is_free = not (self.price.input or self.price.output)
             return self.price.of(self.usage) if counted or is_free else None

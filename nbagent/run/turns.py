@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 
 from nbagent import events, hooks
 from nbagent.errors import ConfigError, ContextOverflowError, OutputError, ProviderError, TokenLimitError
-from nbagent.events import Event, Reply
+from nbagent.events import Reply
 from nbagent.messages import Message, Part, Text, ToolCall, estimate_tokens
 from nbagent.models.base import Model
 from nbagent.models.deadline import Expired
 from nbagent.models.prices import is_priced
 from nbagent.results import Note, Turn
 from nbagent.run import request
+from nbagent.run.attempts import Attempts, note_retry
 from nbagent.run.request import Draft
 from nbagent.run.run import Run
 from nbagent.run.steps import Send, Steps
@@ -46,9 +46,9 @@ class Turns:
                 overflows += 1
                 if overflows > run.settings.max_retries or not _shrink(run, draft):
                     raise
-                _pass_on(
-                    run, events.Retry("The request was too long for the model, so less is sent", overflows)
-                )
+                retry = events.Retry("The request was too long for the model, so less is sent", overflows)
+                note_retry(run, retry)
+                run.emit(retry)
 
     def accept_answer(self) -> bool:
         """Whether the last reply ends the run. One that misses the output type goes back with the reason."""
@@ -101,13 +101,14 @@ def _shrink(run: Run, draft: Draft) -> bool:
 
 def _send(run: Run, draft: Draft) -> Steps[Reply]:
     outgoing, reply = draft.outgoing()
-    send = Send(run.model, outgoing, functools.partial(_pass_on, run))
+    attempts = Attempts(run, outgoing)
+    send = Send(run.model, outgoing, attempts.observe)
     run.start_turn(outgoing)
     try:
         if reply is None:
             reply = yield send
     except ProviderError as error:
-        run.charge_failure(run.model, error, "dropped")
+        attempts.give_up(error, send.seconds)
         raise
     except BaseException as error:
         if isinstance(error, Expired) or not isinstance(error, Exception):
@@ -155,19 +156,6 @@ def _keep(run: Run, send: Send, reply: Reply) -> None:
         hooked = run.hooks["before_request"] or run.hooks["after_request"]  # A hook may have written it.
         run.tree.append(reply.message, model=None if hooked else run.model.name)
     run.count_reply(reply, "reply", send.seconds)
-
-
-def _pass_on(run: Run, event: Event) -> None:
-    """Enter what a model reports in the trace, and tell the observers."""
-    if type(event) is events.TextDelta:
-        pass  # Nearly every event is one, so it is told apart first.
-    elif isinstance(event, events.Notice):
-        run.add_note(event.note)
-    elif isinstance(event, events.Retry):
-        run.charge_failure(run.model, event, "retried")
-        said = f"Retry {event.attempt} after {event.wait:.1f} s"
-        run.add_note(Note(f"{said}: {event.reason}", "retry", if_private=said))
-    run.emit(event)
 
 
 def _with_ids(message: Message, position: int) -> Message:
