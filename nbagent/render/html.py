@@ -7,7 +7,7 @@ import sys
 from nbagent.messages import Opaque, Reasoning
 from nbagent.privacy import DISPLAY
 from nbagent.render import rows, usage
-from nbagent.render.elements import banner, code, code_box, escape, pre, remark
+from nbagent.render.elements import badge, banner, code, code_box, details, escape, pre, remark
 from nbagent.render.formats import clip, one_line, value
 from nbagent.render.highlight import highlight
 from nbagent.render.markdown import MAX_CHARS, markdown
@@ -22,9 +22,22 @@ MAX_TOTAL_CHARS = 12_000_000
 MAX_PENDING_CHARS = 200_000
 
 
-def trace(result: RunResult) -> str:
-    """The whole output of a run. Its size is bounded, however long the run was."""
-    return Steps().run(result) + ending(result) + usage.summary(result)
+def trace(result: RunResult, *, raises: bool = False) -> str:
+    """The whole output of a run. Its size is bounded, however long the run was.
+
+    If the caller `raises` a failed run's error, the cell shows that, so the trace does not.
+    """
+    if result.status == "running":
+        end = unfinished()
+    else:
+        end = "" if raises and result.status == "failed" else ending(result)
+    return Steps().run(result) + end + usage.summary(result)
+
+
+def unfinished(text: str = "") -> str:
+    """The last line of a run in progress. A page that is saved or reloaded just then keeps it for good."""
+    words = f' <span style="font-size:12px;opacity:0.7">{escape(text)}</span>' if text else ""
+    return f'<div style="margin:4px 0">{badge("unfinished", "amber")}{words}</div>'
 
 
 def ending(result: RunResult) -> str:
@@ -68,6 +81,10 @@ class Steps:
         typed = result.output is not None and not isinstance(result.output, str)
         # The latest steps matter most, so they have the first claim on the room.
         drawn = [self.item(item, typed=typed) for item in reversed(head + tail)][::-1]
+        if result.status == "failed" and (retries := _last_retries(head + tail)):
+            # A provider's words may differ a little each time, and the error has the last of them.
+            count = "Retried " + ("once" if len(drawn[retries]) == 1 else f"{len(drawn[retries]):,} times")
+            drawn[retries] = [details(count, "".join(drawn[retries]))]
         if middle:
             failed = sum(1 for item in middle if isinstance(item, ToolRecord) and item.is_error)
             count = plural(len(middle), "more step") + (f", {failed:,} of them failed" if failed else "")
@@ -83,7 +100,11 @@ class Steps:
             return self._call(item)
         if self._markup <= 0:
             return remark("…")
-        if isinstance(item, Note):
+        if isinstance(item, Note) and item.kind == "fragment":
+            body = markdown(item.text) + unfinished(
+                "The reply broke off here. It is not in the conversation."
+            )
+        elif isinstance(item, Note):
             body = rows.note_row(item)
         elif isinstance(item, Opaque):
             body = rows.provider_row(item)
@@ -107,6 +128,18 @@ class Steps:
         self._total -= own
         self._markup -= own - (_picture_chars(body) - _picture_chars(nested))
         return body
+
+
+def _last_retries(items: list[Item]) -> slice | None:
+    """Where the retries are that nothing but notes followed."""
+    start = end = len(items)
+    for index, item in reversed(list(enumerate(items))):
+        if not isinstance(item, Note) or (item.kind != "retry" and start < end):
+            break
+        start = index
+        if item.kind != "retry":
+            end = index
+    return slice(start, end) if start < end else None
 
 
 def _picture_chars(body: str) -> int:

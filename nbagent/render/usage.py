@@ -44,7 +44,8 @@ def usage_line(result: RunResult) -> str:
 def summary(result: RunResult) -> str:
     """The same line as HTML, which opens into a table by turn."""
     marks = (badge(mark, "purple" if mark == "private" else "blue") for mark in _marks(result))
-    line = " ".join([escape(" · ".join(_facts(result))), *marks])
+    failed = [badge("failed", "red")] if result.status == "failed" else []
+    line = " ".join([escape(" · ".join(_facts(result))), *marks, *failed])
     return details(line, _by_turn(result) if result.requests else remark("No request was answered."))
 
 
@@ -53,6 +54,9 @@ def _facts(result: RunResult) -> list[str]:
     facts = [one_line(result.model), plural(result.turns, "turn")]
     if result.tool_call_count:
         facts.append(plural(result.tool_call_count, "tool call"))
+    if not requests and result.status in ("failed", "interrupted"):
+        # Nothing was counted, which is not to say that nothing was billed.
+        return list(filter(None, [*facts, duration(result.seconds)]))
     facts.append(f"{number(usage.prompt_tokens)} tokens in, {number(usage.completion_tokens)} out")
     if requests and all(turn.replayed for turn in requests):
         facts.append("nothing spent")

@@ -57,6 +57,8 @@ def _steady(output: Any, scrubbers: list[scrubbing.Scrubber]) -> Any:
         output = copy.deepcopy(output)
         output["text"] = _ECHO.sub("", output["text"])
         return output if output["text"] else None
+    if output.get("metadata", {}).get("nbagent", {}).get("figure"):
+        return None  # It only repeats a picture from the trace, for exports to LaTeX.
     data = output.get("data", {})
     if _is_ours(output):
         output = copy.deepcopy(output)

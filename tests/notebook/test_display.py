@@ -2,10 +2,13 @@
 
 import json
 
+import nbconvert
+import nbformat
 import pytest
 
 from tests.support.kernel import Kernel
 from tests.support.markup import Page
+from tests.support.server import DROP, Server, chat, error
 
 SETUP = """
 %load_ext nbagent
@@ -108,7 +111,7 @@ agent = Agent(Streaming(events))
     kernel.wait_for("first <strong>attempt</strong>")
     release(kernel)
     kernel.wait_for("Trying again: overloaded")
-    assert Page(cell.html).text == "Trying again: overloaded"
+    assert Page(cell.html).text == "unfinished Trying again: overloaded"
     release(kernel)
     assert kernel.finish().check().text == "second"
 
@@ -148,8 +151,75 @@ agent = Agent(ScriptedModel([call("explore"), "done"]), tools=[explore])
 """).check()
     cell = kernel.run(ASK).check()
     row = Page(cell.html[: cell.html.index("</details>")])
-    assert len(cell.outputs) == len(row.all("img")) == len(row.all("table")) == 1
+    assert len(Page(cell.html).all("img")) == len(row.all("img")) == len(row.all("table")) == 1
     assert "printed line" in row.text
+
+
+PLOTS = """
+def plot(n: int):
+    import matplotlib.pyplot as plt
+    plt.plot([1, n, 2])
+inner = Agent(ScriptedModel([call("plot", n=5), "drawn"]), tools=[plot]).as_tool("inner")
+script = [call("plot", n=3), call("inner", input="x"), "It peaks in May."]
+agent = Agent(ScriptedModel(script), tools=[plot, inner])
+"""
+
+
+def test_an_export_to_latex_has_each_figure_and_the_answer_and_one_to_html_has_each_once(kernel):
+    kernel.run(PLOTS).check()
+    outputs = list(map(nbformat.from_dict, kernel.run(ASK).check().outputs))
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(outputs=outputs)])
+    latex, resources = nbconvert.LatexExporter().from_notebook_node(notebook)
+    assert "It peaks in May." in latex and len(resources["outputs"]) == 2
+    assert all(name in latex and data.startswith(b"\x89PNG") for name, data in resources["outputs"].items())
+    html, _ = nbconvert.HTMLExporter(template_name="basic").from_notebook_node(notebook)
+    assert len(Page(html).all("img")) == 2
+
+
+def test_a_private_run_leaves_no_figure(kernel):
+    kernel.run(PLOTS).check()
+    [output] = kernel.run("%%agent -c plots --private -m agent\nGo.").check().outputs
+    assert "image/png" not in json.dumps(output)
+
+
+def test_the_view_says_that_it_is_unfinished_until_the_run_ends(kernel):
+    kernel.run("""
+def events():
+    yield "Half an"
+    gate()
+    yield " answer"
+agent = Agent(Streaming(events))
+""").check()
+    cell = kernel.start(ASK)
+    kernel.wait_for("Half an")
+    kernel.wait_for("unfinished")
+    assert Page(cell.html).text.split() == ["Half", "an", "unfinished"]
+    release(kernel)
+    assert "unfinished" not in kernel.finish().check().html
+
+
+def seen(cell):
+    return Page(cell.html).text + cell.traceback + cell.stderr
+
+
+@pytest.mark.parametrize(("status", "requests"), [(401, 1), (500, 3)])
+@pytest.mark.parametrize("magic", ["%%agent -m agent\nGo.", "x = 1\n%agent ask -m agent Go."])
+def test_a_providers_failure_is_shown_once_and_fails_the_cell(kernel, magic, status, requests):
+    with Server(default=error(status, "Out of order", {"retry-after": "0"})) as server:
+        kernel.run(f"agent = Agent('openai-chat:m', base_url={server.url!r})").check()
+        cell = kernel.run(magic)
+    assert len(server.requests) == requests
+    assert seen(cell).count("Out of order") == 1 and "$0" not in seen(cell)
+    assert cell.text == f"Failed: {cell.error}"
+
+
+def test_a_reply_that_is_cut_short_to_the_last_retry_is_kept_and_marked(kernel):
+    with Server(default=chat(["Once **upon**", " a time"]).until(1, DROP)) as server:
+        kernel.run(f"agent = Agent('openai-chat:gpt-4o', base_url={server.url!r}, max_retries=1)").check()
+        cell = kernel.run(ASK)
+    assert cell.error.startswith("ProviderConnectionError") and cell.text == f"Failed: {cell.error}"
+    assert seen(cell).count("Once upon") == seen(cell).count("cut short") == 1
+    assert "unfinished" in seen(cell) and "cost unknown" in seen(cell) and " 0 tokens" not in seen(cell)
 
 
 def test_a_private_run_sends_no_details_even_while_it_runs(kernel):

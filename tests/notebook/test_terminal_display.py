@@ -49,3 +49,10 @@ def greet():
 agent = Agent(ScriptedModel([call("greet"), "done"]), tools=[greet])
 """
     assert "→ greet()\nYour name? ← Hello Ada\n" in terminal(tmp_path, setup, typed="Ada\n")
+
+
+def test_a_failure_is_written_once(tmp_path):
+    code = SETUP + "from nbagent.errors import AuthError\nm = ScriptedModel([AuthError('No entry')])\n"
+    command = [sys.executable, "-m", "IPython", "-c", code + "%agent ask -m m Go."]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=120)
+    assert done.returncode and (done.stdout + done.stderr).count("No entry") == 1

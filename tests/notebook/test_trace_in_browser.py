@@ -6,6 +6,7 @@ import pytest
 from tests.support.lab import Lab
 from tests.support.listener import listening
 from tests.support.markup import hostile
+from tests.support.server import STALL, Server, chat
 
 pytestmark = pytest.mark.browser
 
@@ -155,3 +156,57 @@ noisy = Agent(ScriptedModel([call("chatter")]), tools=[chatter])
         assert len(notebook.save().cells[1].outputs) == 1
         assert notebook.path.stat().st_size < 500_000
         assert "rate exceeded" not in lab.log.read_text()
+
+
+def test_printed_columns_line_up_in_an_export_and_a_figure_shows_once(lab):
+    setup = """
+def explore():
+    import matplotlib.pyplot as plt
+    print("iiii\\nWWWW")
+    display(HTML("<pre>iiii\\nWWWW</pre>"))
+    plt.plot([1, 2])
+agent = Agent(ScriptedModel([call("explore"), "Done."]), tools=[explore])
+"""
+    widths = """pre => ['iiii', 'WWWW'].map(word => {
+        const range = new Range(), start = pre.firstChild.data.indexOf(word)
+        range.setStart(pre.firstChild, start)
+        range.setEnd(pre.firstChild, start + 4)
+        return Math.round(range.getBoundingClientRect().width)
+    })"""
+    with lab.open([SETUP + setup, ASK]) as notebook:
+        notebook.run_all()
+        assert notebook.output(1).locator("img").count() == 1
+        notebook.reopen(trusted=False)
+        notebook.output(1).locator("img").wait_for()
+        with exported(lab, notebook) as page:
+            assert page.locator(".jp-OutputArea img").count() == 1
+            boxes = page.locator(".nbagent pre", has_text="iiii").all()
+            assert len(boxes) == 2
+            for narrow, wide in (box.evaluate(widths) for box in boxes):
+                assert narrow == wide > 0
+
+
+def test_an_exported_transcript_draws_its_formulas_and_fetches_nothing(lab):
+    setup = r"""agent = Agent(ScriptedModel([r"Half is $\frac{1}{2}$."]))"""
+    with lab.open([SETUP + setup, ASK, "%agent export talk.html"]) as notebook:
+        notebook.run_all()
+    with lab.context.new_page() as page:
+        asked = []
+        page.on("request", lambda request: asked.append(request.url))
+        page.goto((lab.root / "talk.html").as_uri())
+        above, below = (each.bounding_box() for each in page.locator("mfrac mn").all())
+        assert above["y"] + above["height"] <= below["y"]
+        assert "frac" not in page.inner_text("body") and asked == [page.url]
+
+
+def test_a_page_that_is_saved_and_reloaded_in_mid_stream_says_that_the_answer_is_unfinished(lab):
+    with Server(chat(["Half an", " answer"]).until(1, STALL)) as server:
+        setup = f"agent = Agent('openai-chat:m', base_url={server.url!r})"
+        with lab.open([SETUP + setup, ASK]) as notebook:
+            notebook.run_all(wait=False)
+            notebook.output(1).get_by_text("Half an").wait_for()
+            notebook.output(1).get_by_text("unfinished").wait_for()
+            notebook.save()
+            notebook.page.reload()
+            notebook.output(1).get_by_text("Half an").wait_for()
+            assert notebook.output(1).inner_text().split() == ["Half", "an", "unfinished"]

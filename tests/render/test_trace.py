@@ -312,3 +312,15 @@ def test_importing_the_renderers_loads_no_parser():
     slow = {"markdown_it", "pygments", "nh3", "IPython"}
     code = f"import sys, nbagent.render.live; print({slow} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_run_that_is_still_going_is_marked_unfinished():
+    assert "unfinished" in words(run(record(), text="", status="running"))
+
+
+def test_the_retries_before_a_failure_are_folded_and_earlier_ones_are_not():
+    retries = [Note(f"Request {number} failed", "retry") for number in range(3)]
+    result = run(retries[0], record(), *retries[1:], Note("Last"), text="", status="failed", error="Down")
+    before, folded = trace(result).split("Retried 2 times")
+    assert "Request 0" in before and "Request 1" not in before
+    assert Page(folded.split("</details>")[0]).text == "Request 1 failedRequest 2 failed"

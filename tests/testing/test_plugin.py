@@ -1,7 +1,12 @@
 """The pytest plugin, in a pytest of its own, with no conftest."""
 
+import operator
+from types import SimpleNamespace
+
+import nbformat
 import pytest
 
+from nbagent.testing import nbval_outputs
 from tests.support.recordings import command, lines, write_notebook
 
 pytestmark = pytest.mark.slow
@@ -59,3 +64,12 @@ def test_html_and_times_that_are_not_ours_are_still_compared(tmp_path):
     output = command(tmp_path, "pytest", "--nbval").stdout
     assert "2 failed, 2 passed" in output
     assert "mismatch 'text/html'" in output
+
+
+def test_a_figures_copy_for_latex_is_not_compared():
+    figure = nbformat.v4.new_output(
+        "display_data", {"image/png": "AAAA"}, metadata={"nbagent": {"figure": True}}
+    )
+    cell = SimpleNamespace(parent=None, compare_outputs=operator.eq)
+    nbval_outputs.adapt([cell])
+    assert cell.compare_outputs([figure], []) and cell.compare_outputs([], [figure])

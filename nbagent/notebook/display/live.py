@@ -11,10 +11,12 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from nbagent import events
 from nbagent.notebook.display.capture import uncaptured
-from nbagent.notebook.display.static import UnseenDisplay, bundle, has_front_end
+from nbagent.notebook.display.static import UnseenDisplay, appends_updates, bundle_above_error, has_front_end
 from nbagent.notebook.display.terminal import TerminalView
 from nbagent.privacy import DISPLAY
+from nbagent.render import figures
 from nbagent.render.elements import remark
+from nbagent.render.html import unfinished
 from nbagent.render.live import Block, Timeline
 from nbagent.results import RunResult
 
@@ -27,6 +29,10 @@ UPDATES_A_SECOND = 200
 CHARS_A_SECOND = 15_000
 SLOWEST_REDRAW_SECONDS = 0.25
 MAX_DISPLAYS = 300
+# How much of a run is shown at a time, where all of it has to be sent for each redraw.
+MAX_FRAME_CHARS = 30_000
+
+_EARLIER_STEPS = "… The earlier steps will be shown when the run ends."
 
 
 class LiveDisplay:
@@ -42,7 +48,7 @@ class LiveDisplay:
         self, shell: InteractiveShell, *, whole_cell: bool, view: NotebookView | None = None
     ) -> None:
         if view is None and has_front_end(shell):
-            view = NotebookView(shell, whole_cell)
+            view = (FrameView if appends_updates(shell) else NotebookView)(shell, whole_cell)
         self._view = view or TerminalView()
         self._finished = self._private = False
         self.display_id = view.name if view else None
@@ -54,7 +60,10 @@ class LiveDisplay:
             self._view.add(shown)
 
     def finish(self, result: RunResult | None, **metadata: object) -> None:
-        """Leave the static output, or nothing if the run never started. Later events are ignored."""
+        """Leave the static output, or nothing if the run never started. Later events are ignored.
+
+        The output does not show why a run failed, since the caller goes on to raise that error.
+        """
         if not self._finished:
             self._finished = True
             self._view.finish(result and DISPLAY.result(result), **metadata)
@@ -96,7 +105,7 @@ class NotebookView:
         self._stopped.set()
         if self._painter and self._painter.is_alive():
             self._painter.join()
-        output = bundle(result, **metadata) if result else None
+        output = bundle_above_error(result, **metadata) if result else None
         with self._lock:
             if output and self._whole_cell:
                 self._shell.display_pub.clear_output(wait=True)
@@ -107,6 +116,8 @@ class NotebookView:
                 self._shell.display_pub.publish(*output, transient={"display_id": self.name})
             elif output:
                 self._shell.display_pub.publish(*output)
+            for figure in figures.for_print(result) if result else ():
+                self._shell.display_pub.publish(*figure)
 
     def _paint(self) -> None:
         """Redraw on a timer, so that text which came just before a stall does not wait for more."""
@@ -134,7 +145,7 @@ class NotebookView:
             if new and self._used + len(new) >= MAX_DISPLAYS:
                 # Displays cannot be removed, so a long run starts again from the top.
                 self._places, self._used = {}, 1
-                self._put(0, remark("… The earlier steps will be shown when the run ends."))
+                self._put(0, remark(_EARLIER_STEPS))
             for block in blocks:
                 if block not in self._places:
                     if block.void or self._used >= MAX_DISPLAYS - 1:
@@ -142,10 +153,8 @@ class NotebookView:
                     self._places[block] = self._used
                     self._used += 1
                 self._put(self._places[block], "" if block.void else block.html())
-            status = self._timeline.status
-            if status:
-                self._put(self._used, remark(status))
-            self._blank(self._used + 1 if status else self._used)
+            self._put(self._used, unfinished(self._timeline.status))
+            self._blank(self._used + 1)
 
     def _blank(self, start: int) -> None:
         for place in range(start, len(self._shown)):
@@ -160,6 +169,53 @@ class NotebookView:
             self._sent += 1
             self._chars += len(body)
             self._displays[place].draw(body)
+
+
+class FrameView(NotebookView):
+    """For a front end that appends updates: each redraw clears the cell, and sends the view whole.
+
+    Clearing would also take the output of the cell's other lines, so a run that shares its cell shows
+    nothing until it ends.
+    """
+
+    def __init__(self, shell: InteractiveShell, whole_cell: bool) -> None:
+        super().__init__(shell, whole_cell)
+        self._display = UnseenDisplay(shell)
+        self._frame = ""
+
+    def add(self, event: events.Event) -> None:
+        if self._whole_cell:
+            super().add(event)
+
+    def finish(self, result: RunResult | None, **metadata: object) -> None:
+        super().finish(result, **metadata)
+        if result is None and self._frame:
+            self._shell.display_pub.clear_output()
+
+    def _draw(self) -> None:
+        super()._draw()
+        frame = self._latest()
+        if frame != self._frame:
+            self._frame = frame
+            self._sent += 2
+            self._chars += len(frame)
+            with uncaptured():
+                self._shell.display_pub.clear_output(wait=True)
+                self._display.draw(frame)
+
+    def _latest(self) -> str:
+        """The last block and the line below it, and as many earlier blocks as fit."""
+        pieces = list(filter(None, self._shown))
+        frame = "".join(pieces[-2:])
+        for piece in reversed(pieces[:-2]):
+            if len(piece) + len(frame) > MAX_FRAME_CHARS:
+                return remark(_EARLIER_STEPS) + frame
+            frame = piece + frame
+        return frame
+
+    def _put(self, place: int, body: str) -> None:
+        self._shown += [""] * (place + 1 - len(self._shown))
+        self._shown[place] = body
 
 
 def _comes_before_a_wait(event: events.Event) -> bool:

@@ -7,13 +7,16 @@ from collections.abc import Iterator
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from nbagent.notebook.display.static import UnseenDisplay
+from nbagent.notebook.display.static import UnseenDisplay, appends_updates
 from nbagent.progress import Progress, throttled
 from nbagent.render.elements import COLOURS, remark
 
 
 @contextlib.contextmanager
 def bar(shell: InteractiveShell, total: int) -> Iterator[Progress]:
+    if appends_updates(shell):  # Every state of the bar would stay in the cell.
+        yield throttled(total, lambda fraction, text: None)
+        return
     display = UnseenDisplay(shell)
 
     def draw(fraction: float, text: str) -> None:

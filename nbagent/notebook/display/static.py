@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import uuid
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -19,9 +20,28 @@ def has_front_end(shell: InteractiveShell) -> bool:
     return getattr(shell, "kernel", None) is not None
 
 
+def appends_updates(shell: InteractiveShell) -> bool:
+    """Whether each update of a display would become one more output of the running cell.
+
+    jupyter-server-documents does that. It does not name itself, but it runs cells on the server, so the
+    kernel belongs to a server's session, and yet the request names no cell and allows no input.
+    """
+    request = getattr(shell, "parent_header", None) or {}
+    return (
+        "JPY_SESSION_NAME" in os.environ
+        and request.get("content", {}).get("allow_stdin") is False
+        and not request.get("metadata", {}).get("cellId")
+    )
+
+
 def bundle(result: RunResult, **metadata: object) -> tuple[Json, Json]:
     """The data and metadata of a run's output."""
     return output(transcript(result), trace(result), status=result.status, **metadata)
+
+
+def bundle_above_error(result: RunResult, **metadata: object) -> tuple[Json, Json]:
+    """`bundle`, for a cell that goes on to raise the run's error, if it has one."""
+    return output(transcript(result), trace(result, raises=True), status=result.status, **metadata)
 
 
 def show(
@@ -44,15 +64,21 @@ def show_more(shell: InteractiveShell, text: str, fuller: str, **metadata: objec
 
 
 class UnseenDisplay:
-    """A display that nbval does not see, because it starts as an empty bundle and is then updated."""
+    """A display that nbval does not see, because it starts as an empty bundle and is then updated.
+
+    Where updates are appended, each one stays, so empty ones are not sent.
+    """
 
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
         self._place = {"display_id": uuid.uuid4().hex[:12]}
-        shell.display_pub.publish({}, transient=self._place)
+        self._appends = appends_updates(shell)
+        if not self._appends:
+            shell.display_pub.publish({}, transient=self._place)
 
     def update(self, data: Json, metadata: Json | None = None) -> None:
-        self._shell.display_pub.publish(data, metadata or {}, transient=self._place, update=True)
+        if data or not self._appends:
+            self._shell.display_pub.publish(data, metadata or {}, transient=self._place, update=True)
 
     def draw(self, html: str) -> None:
         """Show this, or with no HTML, nothing."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import sys
 import textwrap
 import threading
@@ -25,6 +26,7 @@ class TerminalView:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._said: list[str] = []
+        self._reasons: set[str] = set()
         self._mid_line = False
         self._last_call: tuple[int, str] | None = None
 
@@ -51,15 +53,20 @@ class TerminalView:
             # A hook may have replaced the answer, and a model need not stream.
             if "".join(result.text.split()) not in "".join("".join(self._said).split()):
                 self._line(result.text)
-            self._line(text.ending(result))
+            if result.status != "failed":  # The error that is raised next says why.
+                self._line(text.ending(result))
             self._line(f"[{usage_line(result)}]")
 
     def _describe(self, event: events.Event, depth: int) -> str:
         match event:
             case events.Notice(note):
                 return f"· {clip(note.text, MAX_PRINTED_CHARS)}"
-            case events.Retry():
-                return f"· {retry_line(event)}"
+            case events.TurnStarted():
+                self._reasons.clear()
+            case events.Retry(reason):
+                is_repeat = reason in self._reasons
+                self._reasons.add(reason)
+                return f"· {retry_line(dataclasses.replace(event, reason='') if is_repeat else event)}"
             case events.TurnFinished(turn):
                 names = (part.name for part in turn.message.parts if isinstance(part, Opaque) and part.name)
                 return "\n".join(f"→ {one_line(name)} [run by the provider]" for name in names)
