@@ -11,11 +11,17 @@ from IPython.core.error import UsageError
 from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class, no_var_expand
 
 from nbagent.errors import AgentError, ConfigError, FileError
-from nbagent.notebook import commands
+from nbagent.notebook import commands, prompt_cell
 from nbagent.notebook.display.static import show
 from nbagent.notebook.kernel import KernelState
-from nbagent.notebook.options import ASK, CONVERSATION, parse
+from nbagent.notebook.options import CONVERSATION, parse
 from nbagent.render.outputs import plain
+
+
+def _reference() -> str:
+    from nbagent.notebook.commands.help import docstring
+
+    return docstring()
 
 
 @magics_class
@@ -33,22 +39,20 @@ class AgentMagics(Magics):
                 return commands.dispatch(self._state, line)
             from nbagent.notebook.commands.conversing import ask_in_cell
 
-            options = parse(line, ASK)
-            if options.words:
-                raise ConfigError(
-                    f"{options.words[0]!r:.40} is not an option. The prompt goes on the lines below %%agent, "
-                    "and a value with spaces goes in quotes."
-                )
-            text, whole = self._state.cells.body("agent", cell)
+            body, whole = self._state.cells.body("agent", cell)
+            options, text = prompt_cell.read(line, body)
             ask_in_cell(self._state, options, text, whole_cell=whole)
+
+    # IPython calls this for `%agent?` and `%%agent?`, so the tables are laid out only if someone asks.
+    vars(agent)["getdoc"] = _reference
 
     @no_var_expand
     @cell_magic
     def agent_system(self, line: str, cell: str) -> None:
         """The body becomes the system prompt; with `-c NAME`, of that conversation. Blank clears it."""
         with _short_errors():
-            state, options = self._state, parse(line, [CONVERSATION])
-            if options.words:
+            state, options = self._state, parse(line, [CONVERSATION], prose=True)
+            if options.text:
                 raise ConfigError("The system prompt goes on the lines below %%agent_system.")
             text = state.cells.body("agent_system", cell)[0].strip() or None
             name = options.get("conversation")

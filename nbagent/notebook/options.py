@@ -114,11 +114,15 @@ ASK = (
 
 @dataclass(slots=True)
 class Parsed:
-    """`values` has the options that were given, by `Option.key`. `text` is the prose, untouched."""
+    """`values` has the options that were given, by `Option.key`. `text` is the prose, untouched.
+
+    `before_text` is the part of the line that came before the prose.
+    """
 
     values: dict[str, Any] = field(default_factory=dict)
     words: list[str] = field(default_factory=list)
     text: str = ""
+    before_text: str = ""
 
     def get(self, key: str) -> Any:
         return self.values.get(key)
@@ -138,7 +142,7 @@ def parse(line: str, options: Iterable[Option], *, prose: bool = False) -> Parse
     while rest:
         is_option = open_to_options and rest[0] == "-" and (rest[1:2].isalpha() or rest[1:2] == "-")
         if prose and not is_option:
-            parsed.text = rest
+            parsed.text, parsed.before_text = rest, line.strip().removesuffix(rest).rstrip()
             break
         word, rest = _take(rest)
         if not is_option:

@@ -56,6 +56,33 @@ def test_the_one_line_form_takes_any_prose(nb, text):
     assert nb.eval("sent()") == [text]
 
 
+@pytest.mark.parametrize(
+    ("cell", "sent"),
+    [
+        ("%%agent What's 2+2?", ["What's 2+2?"]),
+        ("%%agent What is 2+2?\n\n", ["What is 2+2?"]),
+        ("%%agent price?", ["price?"]),
+        ("%%agent -s 'Be brief' --new What's \"{price}\"?", ["Be brief", 'What\'s "3"?']),
+        ("%%agent -c other Explain this:\n>>> 1 + 1", ["Explain this:\n>>> 1 + 1"]),
+        ("%%agent -m model Summarise\nA text", ["Summarise\nA text"]),
+        ("%%agent Explain python -m venv", ["Explain python -m venv"]),
+        ("%%agent -s Brief -- explain git log --raw", ["Brief", "explain git log --raw"]),
+    ],
+)
+def test_text_after_the_options_starts_the_prompt(nb, cell, sent):
+    nb.run("price = 3")
+    assert len(nb.run(cell).check().outputs) == 1
+    assert nb.eval("sent()") == sent
+
+
+@pytest.mark.parametrize("code", ["%%agent?", "%agent?"])
+def test_a_question_mark_lists_all_that_the_help_does(nb, code):
+    [page] = nb.run(code).check().payloads
+    lines = nb.run("%agent help").text.splitlines()
+    assert "--max-turns N" in page["data"]["text/plain"]
+    assert [line for line in lines if line not in page["data"]["text/plain"]] == []
+
+
 def test_variables_are_filled_in_unless_raw_and_the_trace_says_so(nb):
     nb.run("import pandas as pd\nname = 'Oslo {name}'\ndf = pd.DataFrame({'rain': range(5000)})")
     cell = nb.run("%%agent\n{name}: {df} {nothing}").check()
@@ -156,7 +183,14 @@ def test_type_gives_a_typed_answer(nb):
         ("%%agent -s @none.txt\nHi", "Cannot read the system prompt"),
         ("%%agent -o 1x\nHi", "a variable's name"),
         ("%%agent --type Itme\nHi", "No type named"),
-        ("%%agent hello there\nHi", "lines below"),
+        ("%%agent -s Be brief, it's late\nHi", "-s takes only 'Be'"),
+        ("%%agent -t add, mul\nHi", "-t takes only 'add,'"),
+        ("%%agent -c my notes\nHi", "-c takes only 'my'"),
+        ("%%agent Read this --private\nHi", "--private go before the prompt"),
+        ("%%agent What's 2+2? -m model", "-m go before the prompt"),
+        ("%%agent openai:gpt-5\nHi", "-m openai:gpt-5"),
+        ("%%agent reset", "%agent reset"),
+        ("%%agent_system Don't ramble", "lines below"),
         ("%%agent\n\n", "prompt is empty"),
         ("%agent model antropic:x", "Did you mean 'anthropic'?"),
         ("%agent tools ad add", "Did you mean 'add'?"),
@@ -227,7 +261,7 @@ def test_live_objects_prints_and_figures_work_in_a_kernel(nb):
         "@tool\ndef plot(frame: pd.DataFrame): print('Drawing'); plt.plot(frame.x)"
     ).check()
     cell = nb.run('%%agent\ncall query {"db": "db"}\ncall plot {"frame": "@result_1"}').check()
-    assert len(cell.outputs) == 1 and "Drawing" in cell.html and "data:image/png" in cell.html
+    assert "Drawing" in cell.html and cell.html.count("data:image/png") == 1
     assert nb.eval("len(model.requests[-1].messages[-1].images)") == 1
 
 
