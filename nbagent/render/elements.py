@@ -35,8 +35,12 @@ _PAGE_STYLE = (
     ":root{color-scheme:light dark}"
     "body{font:15px/1.5 system-ui,sans-serif;max-width:64em;margin:2em auto;padding:0 1em}"
     "pre,code{font-family:Menlo,Consolas,monospace;font-size:13px}"
-    "math[display=block]{margin:8px 0}mtd{padding:2px 4px}"
+    # Brackets stretch only in a font that is made for maths, and Chromium knows only MathML's core.
+    "math{font-family:'Cambria Math','STIX Two Math','Latin Modern Math','DejaVu Math TeX Gyre',math}"
+    "math[display=block]{margin:12px 0}mtd{padding:2px 4px}mi.word{padding:0 0.17em}"
     "mtd[columnalign=left]{text-align:left}mtd[columnalign=right]{text-align:right;text-align:-webkit-right}"
+    "menclose[notation=box]{border:1px solid;padding:3px}"
+    "menclose[notation$=strike]{background:linear-gradient(to top left,#0000 46%,currentColor,#0000 54%)}"
     "blockquote{margin:1em 0;padding-left:1em;border-left:3px solid rgba(128,128,128,0.3)}"
 )
 

@@ -18,10 +18,10 @@ _TAGS = """
 """
 _ATTRIBUTES = """
     accent columnalign depth display displaystyle fence form height largeop linethickness lspace mathcolor
-    mathsize mathvariant maxsize minsize movablelimits rspace scriptlevel stretchy width
+    mathsize mathvariant maxsize minsize movablelimits notation rspace scriptlevel stretchy width
 """
 _PLAIN_VALUE = re.compile(r"[\w .%+-]*", re.ASCII)
-# The converter knows neither of these as an environment, and numbers the lines of an unstarred `align`.
+# The converter lines up an `align*` without numbering it, so other environments of lines become that.
 _WRAPPER = re.compile(r"\\(?:begin|end)\{equation\*?\}")
 _LINES = re.compile(r"\\(begin|end)\{(?:align|aligned|gather|gathered|multline)\*?\}")
 
@@ -49,4 +49,6 @@ def _markup(element: Element) -> str:
         for name, value in element.attrib.items()
         if name in _ATTRIBUTES.split() and _PLAIN_VALUE.fullmatch(value)
     )
+    if element.tag == "mi" and len(text) > 1:
+        attributes += ' class="word"'  # The converter leaves no space after a name such as sin.
     return f"<{element.tag}{attributes}>{literal(text)}{''.join(map(_markup, element))}</{element.tag}>"
