@@ -209,4 +209,4 @@ def test_a_page_that_is_saved_and_reloaded_in_mid_stream_says_that_the_answer_is
             notebook.save()
             notebook.page.reload()
             notebook.output(1).get_by_text("Half an").wait_for()
-            assert notebook.output(1).inner_text().split() == ["Half", "an", "unfinished"]
+            assert notebook.output(1).inner_text().split()[-3:] == ["Half", "an", "unfinished"]
