@@ -33,6 +33,7 @@ def formula(tex: str, *, display: bool) -> str:
     if not maths.is_known(tex):
         return code(tex)
     source = _LINES.sub(r"\\\1{align*}", _WRAPPER.sub("", tex))
+    source = source.replace(r"\tag", r"\qquad\tag")  # A number with no gap before it would read as a factor.
     try:
         return _markup(convert_to_element(source, display="block" if display else "inline"))
     except Exception:  # The converter's errors have no common base, and bad TeX also raises built-in ones.
