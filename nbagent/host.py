@@ -5,12 +5,33 @@ from __future__ import annotations
 import contextlib
 import logging
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from nbagent.budget import Budget
-from nbagent.messages import ToolCall
+from nbagent.messages import Message, ToolCall
 from nbagent.progress import Progress, terminal_bar
 from nbagent.results import Pending, ToolRecord
+
+
+class Editor(Protocol):
+    """Writes to the notebook for one prompt. Cells are numbered from 1, as the model saw them.
+
+    Its methods raise `ToolError` if they refuse, and give what the model should know of how it went.
+    """
+
+    def check_place(self, after: int | None) -> None:
+        """Raises `ToolError` if no cell can be inserted there."""
+
+    def insert(self, kind: str, source: str, after: int | None, ran: Ran | None = None) -> str: ...
+
+    def propose(self, number: int, old: str, new: str) -> str: ...
+
+
+class Ran(NamedTuple):
+    """What some code showed as it ran, and the value of its last expression."""
+
+    record: ToolRecord
+    value: object
 
 
 class Host:
@@ -50,6 +71,15 @@ class Host:
     def compile(self, code: str) -> tuple[str, str]:
         """Turn a cell's source into Python, and give it a file name for tracebacks."""
         return code, "<python>"
+
+    @property
+    def has_editor(self) -> bool:
+        """Whether a notebook's editor is there to take cells."""
+        return False
+
+    def editor(self, prompt: Message) -> Editor | None:
+        """What writes to the notebook in which this prompt was asked; `None` outside a notebook."""
+        return None
 
     def remark(self, text: str) -> None:
         """Tell the person something that belongs to no run, and that no test should depend on."""

@@ -190,6 +190,9 @@ class Message:
     the text. It is outside `text`, `chars`, a recording's match and the transcript, so its wording can
     change without failing a recorded notebook.
 
+    A message that `is_context` shows the model the notebook's cells. It is made for one request, and is in
+    no conversation, recording or transcript.
+
     `memo` caches what is derived from the message, such as its wire form, so that a long
     conversation is encoded once and not once a turn. It is never stored or compared.
     """
@@ -199,6 +202,7 @@ class Message:
     provider: str = field(default="", repr=False)
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
     addition: str = field(default="", kw_only=True, repr=False)
+    is_context: bool = field(default=False, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         for part in self.parts:

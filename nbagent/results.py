@@ -72,13 +72,14 @@ class Note:
 
     Only a `stable` note, one that is the same on every run of a notebook, goes into the plain-text
     transcript that nbval compares. If `text` quotes content, `if_private` is what a private run says
-    in its place.
+    in its place. A note with a `detail` opens to show it.
     """
 
     text: str
     kind: str = "info"
     stable: bool = False
     if_private: str | None = field(default=None, repr=False, compare=False)
+    detail: str = field(default="", repr=False, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)

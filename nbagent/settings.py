@@ -19,6 +19,7 @@ from nbagent.errors import ConfigError, did_you_mean
 from nbagent.events import Observer
 from nbagent.history.conversation import Conversation
 from nbagent.history.summary import Summarizer
+from nbagent.history.surroundings import Surroundings
 from nbagent.jsonl import as_path
 from nbagent.messages import Json
 from nbagent.models import catalog
@@ -287,6 +288,9 @@ class Settings(HasSettings):
     """A checked snapshot that cannot be changed. Its `model` is an object, and its `tools` a `Toolkit`."""
 
     tools: Toolkit
+    # The notebook's cells, if the model may read them, and the tools without those that read more.
+    surroundings: Surroundings | None = None
+    own_tools: Toolkit
 
     def __init__(self, values: Mapping[str, object]) -> None:
         vars(self).update(values)
@@ -310,7 +314,23 @@ class Settings(HasSettings):
         for name in changes if isinstance(base, Settings) else DECLARED:  # A snapshot was checked already.
             DECLARED[name].check(name, values[name])
         _settle_recording(values)
+        if isinstance(base, Settings) and base.surroundings:
+            values |= {"surroundings": base.surroundings, "own_tools": base.own_tools}
         return cls(values)
+
+    def with_surroundings(self, surroundings: Surroundings, readers: Toolkit) -> Settings:
+        """For a run whose model is shown these cells, and has these tools for the rest."""
+        added = {
+            "surroundings": surroundings,
+            "tools": Toolkit([self.tools, readers]),
+            "own_tools": self.tools,
+        }
+        return Settings(vars(self) | added)
+
+    def without_surroundings(self) -> Settings:
+        if self.surroundings is None:
+            return self
+        return Settings(vars(self) | {"surroundings": None, "tools": self.own_tools})
 
     def replace(self, /, **changes: Any) -> Settings:
         return Settings.of(self, **changes) if changes else self

@@ -23,4 +23,4 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 _profile = tempfile.TemporaryDirectory(prefix="nbagent-ipython-")
 os.environ["IPYTHONDIR"] = _profile.name
 
-pytest_plugins = ["tests.support.notebook"]
+pytest_plugins = ["tests.support.notebook", "tests.support.editor"]

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 
+from nbagent.messages import Message
+
+HANDLE = re.compile(r"@result_\d+")
 MOST_OBJECTS = 64
 MOST_BYTES = 2**30
 
@@ -11,8 +16,9 @@ MOST_BYTES = 2**30
 class Handles:
     """Objects by the node of the result that previews them. The oldest go first; the newest always stays."""
 
-    def __init__(self, held: Mapping[int, tuple[object, int]] | None = None) -> None:
-        self._held = dict(held or {})  # Each object with its size in bytes.
+    def __init__(self) -> None:
+        self._held: dict[int, tuple[object, int]] = {}  # Each object with its size in bytes.
+        self._originals: dict[int, int] = {}  # For a copied result, the node that holds its object.
 
     def keep(self, node: int, value: object, size: int) -> None:
         held = self._held
@@ -22,11 +28,31 @@ class Handles:
         ):
             del held[next(iter(held))]
 
+    def take_over(self, node: int, source: Handles, original: int) -> None:
+        """Give a copied result the object of its original, if that is still held."""
+        original = source._originals.get(original, original)
+        if source is self:
+            self._originals[node] = original
+        elif original in source._held:
+            self.keep(node, *source._held[original])
+
     def values(self) -> dict[int, object]:
-        return {node: value for node, (value, _) in self._held.items()}
+        held = {node: value for node, (value, _) in self._held.items()}
+        return held | {node: held[original] for node, original in self._originals.items() if original in held}
 
     def __copy__(self) -> Handles:
-        return Handles(self._held)
+        twin = Handles()
+        twin._held, twin._originals = dict(self._held), dict(self._originals)
+        return twin
 
     def __reduce__(self) -> tuple[object, ...]:
         return Handles, ()  # Live objects stay in their own process.
+
+
+def with_handles_renamed(message: Message, names: Mapping[str, str]) -> Message:
+    if all(old == new for old, new in names.items()):
+        return message
+    message = message.rewritten(lambda text: HANDLE.sub(lambda found: names.get(found[0], found[0]), text))
+    if message.results and (handle := message.results[0].handle):
+        return replace(message, parts=(replace(message.results[0], handle=names[handle]),))
+    return message

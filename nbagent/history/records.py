@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -11,7 +12,11 @@ from nbagent.results import Pending
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """A message in the tree. `exchange` is the id of the prompt that it follows from, or its own."""
+    """A message in the tree. `exchange` is the id of the prompt that it follows from, or its own.
+
+    A prompt's `key` names its exchange wherever that goes: into a copy, a fork or a cell's output.
+    `notebook` tells the notebook of its `cell` from others.
+    """
 
     id: int
     parent: int | None
@@ -19,11 +24,17 @@ class Node:
     message: Message
     cell: str | None = None
     model: str | None = None  # The model that is known to have written a reply.
+    key: str | None = None
+    notebook: str | None = None
     kind: Literal["message"] = "message"
 
     @property
     def is_prompt(self) -> bool:
         return self.exchange == self.id
+
+
+def new_key() -> str:
+    return os.urandom(6).hex()
 
 
 @dataclass(frozen=True, slots=True)

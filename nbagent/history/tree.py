@@ -7,20 +7,31 @@ import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypedDict, TypeVar, Unpack
 
 from nbagent.errors import ConfigError, ConversationBusyError, FileError
 from nbagent.history.branch import Branch, Exchange, group
 from nbagent.history.handles import Handles
-from nbagent.history.records import Drop, Head, Node, Options, Record, Reset, Summary, Suspension, Wait
-from nbagent.messages import Message, Outcome, ToolResult
+from nbagent.history.records import (
+    Drop,
+    Head,
+    Node,
+    Options,
+    Record,
+    Reset,
+    Summary,
+    Suspension,
+    Wait,
+    new_key,
+)
+from nbagent.messages import Message, Outcome, ToolCall, ToolResult
 from nbagent.models.keys import masked
 from nbagent.results import RunResult
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_CONTENT = ("head", "summaries", "variables", "room", "_nodes", "_dropped", "_handles", "_loaded")
+_CONTENT = ("head", "summaries", "variables", "room", "_nodes", "_dropped", "held", "_loaded")
 ALREADY_ANSWERED = "Nothing is pending: it was answered already, or a new prompt declined it."
 _UNANSWERED = {
     Outcome.DECLINED: "Not run: the user did not answer, and went on to something else.",
@@ -36,6 +47,20 @@ class Listener(Protocol):
     def __call__(self, tree: Tree, record: Record) -> None: ...
 
 
+class Origin(TypedDict, total=False):
+    """The fields of a `Node` that say where its message came from."""
+
+    cell: str | None
+    model: str | None
+    key: str | None
+    notebook: str | None
+
+
+def unanswered(call: ToolCall, outcome: Outcome) -> ToolResult:
+    """The result of a call that was declined or interrupted."""
+    return ToolResult(call.id, call.name, _UNANSWERED[outcome], is_error=True, outcome=outcome)
+
+
 def _locked(method: Callable[Concatenate[Tree, P], T]) -> Callable[Concatenate[Tree, P], T]:
     @functools.wraps(method)
     def holding_the_lock(tree: Tree, /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -47,7 +72,7 @@ def _locked(method: Callable[Concatenate[Tree, P], T]) -> Callable[Concatenate[T
 
 class Tree:
     """Every change is one of these methods, holds the lock, and is made of records. Others only
-    read `head`, `options`, `summaries` and `suspension`.
+    read `head`, `options`, `summaries`, `held` and `suspension`.
 
     `is_listed` says that an agent or a kernel keeps it under its id, so it outlasts its runs.
     """
@@ -59,6 +84,7 @@ class Tree:
         self.is_listed = False
         self.options = Options()
         self._claimant: RunResult | None = None
+        self._taken_back: list[str] = []
         self._clear()
 
     def _clear(self) -> None:
@@ -68,8 +94,8 @@ class Tree:
         self._dropped: set[int] = set()
         self.summaries: dict[int, str] = {}  # By the last node that each stands in for.
         self.suspension: Suspension | None = None
-        self._handles = Handles()
-        self._loaded = 0  # How many of the nodes came from a file.
+        self.held = Handles()
+        self._loaded: set[int] = set()  # The nodes that came from a file or a cell's output.
         # What the `python` tool has made, in a script that gave it no namespace.
         self.variables: dict[str, Any] = {}
         # By model, the size in characters that it accepted after a larger request had overflowed.
@@ -111,8 +137,14 @@ class Tree:
 
     @_locked
     def all_exchanges(self) -> list[Exchange]:
-        """Those of every branch that were not dropped, oldest first."""
+        """Those of every branch that were not dropped, oldest first. Copies of one are among them."""
         return group(node for node in self._nodes.values() if node.exchange not in self._dropped)
+
+    @_locked
+    def by_key(self) -> dict[str, Exchange]:
+        """The fullest copy of each exchange that has a key, dropped ones included."""
+        exchanges = sorted(group(self._nodes.values()), key=lambda each: len(each.nodes))
+        return {each.prompt.key: each for each in exchanges if each.prompt.key}
 
     @_locked
     def exchange_before(self, prompt: Node) -> int | None:
@@ -125,18 +157,21 @@ class Tree:
     @_locked
     def objects(self) -> dict[int, object]:
         """The objects that handles stand for, by the node of each one's result."""
-        return self._handles.values()
+        return self.held.values()
 
     @_locked
     def handles(self) -> dict[str, object]:
         """The objects that the current branch can name and that are still in memory, by handle."""
-        held = self._handles.values()
+        held = self.held.values()
         return {name: held[node] for name, node in self.branch().handles.items() if node in held}
 
+    def is_loaded(self, node: Node) -> bool:
+        return node.id in self._loaded
+
     def loaded_results(self) -> list[ToolResult]:
-        """The results on the current branch that came from a file."""
+        """The results on the current branch that were made before this process began."""
         nodes = self.branch().nodes if self._loaded else ()
-        return [result for node in nodes if node.id < self._loaded for result in node.message.results]
+        return [result for node in nodes if node.id in self._loaded for result in node.message.results]
 
     @_locked
     def holds(self, other: Tree) -> bool:
@@ -181,15 +216,23 @@ class Tree:
     # Changing
 
     @_locked
-    def append(
-        self, message: Message, *, prompt: bool = False, cell: str | None = None, model: str | None = None
-    ) -> Node:
+    def append(self, message: Message, *, prompt: bool = False, **origin: Unpack[Origin]) -> Node:
         """Add a message at the head. A `prompt` starts an exchange, as the first message always does."""
         nodes = self.branch().nodes
         exchange = self.size if prompt or not nodes else nodes[-1].exchange
-        node = Node(self.size, self.head, exchange, message, cell, model)
+        node = Node(self.size, self.head, exchange, message, **origin)
         self._commit(node)
         return node
+
+    @_locked
+    def append_copy(self, node: Node, message: Message, source: Tree | None) -> None:
+        """Add `message` in the role that `node` has in `source`. With none, it is from an earlier kernel."""
+        origin = Origin(cell=node.cell, model=node.model, key=node.key, notebook=node.notebook)
+        copied = self.append(message, prompt=node.is_prompt, **origin)
+        if source is None or source.is_loaded(node):
+            self._loaded.add(copied.id)
+        if source and message.results and message.results[0].handle:
+            self.held.take_over(copied.id, source.held, node.id)
 
     @_locked
     def extend(self, messages: Iterable[Message]) -> None:
@@ -200,15 +243,14 @@ class Tree:
     @_locked
     def hold(self, node: Node, value: object, size: int) -> None:
         """Keep the object that this result's handle stands for. `size` is in bytes."""
-        self._handles.keep(node.id, value, size)
+        self.held.keep(node.id, value, size)
 
     @_locked
     def close_calls(self) -> None:
         """Answer the calls that have no result, so that the conversation can go on without them."""
         outcome = Outcome.DECLINED if self.suspension else Outcome.INTERRUPTED
         for call in self.branch().open_calls():
-            result = ToolResult(call.id, call.name, _UNANSWERED[outcome], is_error=True, outcome=outcome)
-            self.append(Message.tool(result))
+            self.append(Message.tool(unanswered(call, outcome)))
         if self.suspension:
             self.suspend(None)
 
@@ -224,8 +266,23 @@ class Tree:
         self.check_idle()
         if not (nodes := self.branch().nodes):
             return False
-        self.rewind(self._nodes[nodes[-1].exchange].parent)
+        prompt = self._nodes[nodes[-1].exchange]
+        self.rewind(prompt.parent)
+        self._taken_back += filter(None, [prompt.key])
         return True
+
+    @_locked
+    def collect_taken_back(self) -> list[str]:
+        """The keys of the exchanges that `undo` and `reset` took out since this was last called."""
+        keys, self._taken_back = self._taken_back, []
+        return keys
+
+    @_locked
+    def give_keys(self) -> None:
+        """Give a key to each prompt that has none. No file is told, so these last only for this process."""
+        if bare := [node for node in self._nodes.values() if node.is_prompt and not node.key]:
+            self._nodes.update({node.id: dataclasses.replace(node, key=new_key()) for node in bare})
+            self._branch = None
 
     @_locked
     def drop(self, exchange: int) -> None:
@@ -259,6 +316,7 @@ class Tree:
     def reset(self) -> None:
         """Forget all but the system prompt."""
         self.check_idle()
+        self._taken_back += self.by_key()
         self._commit(Reset())
         self._commit(Options(self.options.system))
 
@@ -294,7 +352,8 @@ class Tree:
         if missing := [node for node in refers if node is not None and node not in self._nodes]:
             raise ValueError(f"it refers to message {missing[0]}, which is not in the file")
         self._apply(record)
-        self._loaded = self.size
+        if isinstance(record, Node):
+            self._loaded.add(record.id)
 
     def _commit(self, record: Record) -> None:
         try:

@@ -15,15 +15,11 @@ from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, Intera
 
 from nbagent.errors import ConfigError
 from nbagent.messages import Json
-from nbagent.notebook.display.static import has_front_end
-from nbagent.wording import fenced
+from nbagent.notebook.cell_text import is_users_code, without_leading_comments
+from nbagent.notebook.display.static import appends_updates, has_front_end
 
 _REMEMBERED = 200
 _TRACEBACK_CHARS = 8000
-_OURS = re.compile(
-    r"\s*(?:#.*\n\s*)*(?:%%?agent(?!_tools)|%(?:re)?load_ext nbagent|get_ipython\(\)\.run_\w+\('agent')"
-)
-_LEADING = re.compile(r"(?:[ \t]*(?:#.*)?\r?\n)*")
 _CELL_FILE = re.compile(r'File "(?:[^"\n]*ipykernel_\d+[/\\]\d+\.py|<ipython-input-[^"\n]*)"')
 _LIBRARY_FILE = re.compile(r'File "[^"\n]*[/\\](?:site-packages|python3\.\d+)[/\\]')
 
@@ -35,12 +31,28 @@ class RunningCell:
     `id` is `None` where it gives none. `execution` tells this run of the cell from any other. `deleted`
     are the cells that went since the last one ran, which JupyterLab says only once. `can_ask` is whether
     `input()` reaches a person: under nbval, or in a widget's callback, it does not.
+
+    `plugin` is the version of the protocol that the client's plugin speaks, if it has ours. `is_lab` is
+    whether the client is one that could have it.
     """
 
     id: str | None
     execution: object
     deleted: tuple[str, ...] = ()
     can_ask: bool = False
+    source: str = ""
+    plugin: object = None
+    is_lab: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class RanCell:
+    """A cell of the user's code as it last ran. `error` is its traceback, if it failed."""
+
+    id: str | None
+    source: str
+    error: str = ""
+    error_name: str = ""
 
 
 def _from_front_end(request: Json, usual: RunningCell) -> RunningCell:
@@ -52,6 +64,9 @@ def _from_front_end(request: Json, usual: RunningCell) -> RunningCell:
         request.get("header", {}).get("msg_id") or usual.execution,
         tuple(metadata.get("deletedCells") or ()),
         bool(request.get("content", {}).get("allow_stdin")),
+        request.get("content", {}).get("code") or usual.source,
+        metadata.get("nbagent", {}).get("protocol"),
+        "deletedCells" in metadata,
     )
 
 
@@ -66,13 +81,14 @@ class Cells:
         self._count = 0
         self._asked_in: object = None
         earlier = shell.history_manager.input_hist_raw if shell.history_manager else []
-        self._sources: deque[tuple[str | None, str]] = deque(
-            ((None, each) for each in earlier if _is_users_code(each)), maxlen=_REMEMBERED
+        self.ran: deque[RanCell] = deque(
+            (RanCell(None, each) for each in earlier if is_users_code(each)), maxlen=_REMEMBERED
         )
-        self._error: tuple[str, str] | None = None
+        self._failed: RanCell | None = None
+        self._is_mended = False
         # An error from before the extension was loaded is still worth fixing.
         if isinstance(error := getattr(sys, "last_value", None), Exception):
-            self._keep_error(error, _source_of(error))
+            self._keep_error(_ran(None, _source_of(error), error))
 
     def started(self, info: ExecutionInfo) -> None:
         self._info = info
@@ -80,21 +96,30 @@ class Cells:
 
     def finished(self, result: ExecutionResult | None) -> None:
         self._info = None
-        if not (result and result.info and (source := result.info.raw_cell) and _is_users_code(source)):
+        if not (result and result.info and (source := result.info.raw_cell) and is_users_code(source)):
             return
-        id = result.info.cell_id
-        for stale in [each for each in self._sources if id and each[0] == id]:
-            self._sources.remove(stale)
-        self._sources.append((id, source))
-        if error := result.error_before_exec or result.error_in_exec:
-            self._keep_error(error, source)
+        cell = _ran(result.info.cell_id, source, result.error_before_exec or result.error_in_exec)
+        for stale in [each for each in self.ran if cell.id and each.id == cell.id]:
+            self.ran.remove(stale)
+        self.ran.append(cell)
+        if result.success and cell.id and self._failed and self._failed.id == cell.id:
+            self._is_mended = True
+        self._keep_error(cell)
 
     @property
     def running(self) -> RunningCell:
-        usual = RunningCell(getattr(self._info, "cell_id", None), self._count)
+        usual = RunningCell(getattr(self._info, "cell_id", None), self._count, source=self._raw_source())
         if has_front_end(self._shell):
             return _from_front_end(getattr(self._shell, "parent_header", None) or {}, usual)
         return _from_terminal(usual)
+
+    @property
+    def is_interactive(self) -> bool:
+        """Whether a person may be running the cells of a notebook, in any order."""
+        running = self.running
+        return has_front_end(self._shell) and bool(
+            running.id or running.can_ask or appends_updates(self._shell)
+        )
 
     @property
     def is_one_line(self) -> bool:
@@ -116,40 +141,40 @@ class Cells:
         whole = head.split()[:1] == [f"%%{magic}"]
         return (body if whole else given).replace("\r\n", "\n"), whole
 
-    def last_error(self) -> str:
-        if self._error is None:
+    def last_failed(self) -> RanCell:
+        if self._failed is None:
             raise ConfigError("No cell has failed in this kernel, so there is no error to attach.")
-        source, text = self._error
-        cell = f"This cell:\n\n{fenced(source.strip(), 'python')}\n\n" if source else "A cell "
-        return f"{cell}failed with this error:\n\n{fenced(text.strip())}"
+        if self._is_mended:
+            raise ConfigError(
+                f"The last cell that failed, with a {self._failed.error_name}, has since run without an "
+                "error, so there is nothing to fix. To ask about it, write %%agent --cells 1."
+            )
+        return self._failed
 
-    def last_run(self, count: int) -> list[str]:
-        """The last `count` cells that ran, as code blocks, oldest first."""
-        latest = list(self._sources)[-count:] if count else []
-        return [fenced(source.strip(), "python") for _, source in latest]
+    def _raw_source(self) -> str:
+        return (self._info.raw_cell if self._info else None) or ""
 
     def _own_source(self) -> str:
-        return without_leading_comments((self._info.raw_cell if self._info else None) or "")
+        return without_leading_comments(self._raw_source())
 
-    def _keep_error(self, error: BaseException, source: str) -> None:
-        if isinstance(error, KeyboardInterrupt | UsageError):
-            return
-        report = traceback.TracebackException.from_exception(error)
-        # What ran the cell is no part of the error: IPython, or `%%agent_tools` with the line that calls it.
-        start = next((at + 1 for at, frame in enumerate(report.stack) if frame.name == "agent_tools"), 0)
-        report.stack[:] = [frame for frame in report.stack[start:] if "IPython" not in frame.filename]
-        # Paths differ from kernel to kernel; they would tell the model nothing and break replay.
-        text = _LIBRARY_FILE.sub('File "', _CELL_FILE.sub("Cell", "".join(report.format())))
-        half = _TRACEBACK_CHARS // 2
-        self._error = (source, text if len(text) <= 2 * half else f"{text[:half]}\n[… cut …]\n{text[-half:]}")
+    def _keep_error(self, cell: RanCell) -> None:
+        if cell.error:
+            self._failed, self._is_mended = cell, False
 
 
-def without_leading_comments(source: str) -> str:
-    return _LEADING.sub("", source, count=1)
-
-
-def _is_users_code(source: str) -> bool:
-    return bool(source.strip()) and not _OURS.match(source)
+def _ran(id: str | None, source: str, error: BaseException | None) -> RanCell:
+    if error is None or isinstance(error, KeyboardInterrupt | UsageError):
+        return RanCell(id, source)
+    report = traceback.TracebackException.from_exception(error)
+    # What ran the cell is no part of the error: IPython, or `%%agent_tools` with the line that calls it.
+    start = next((at + 1 for at, frame in enumerate(report.stack) if frame.name == "agent_tools"), 0)
+    report.stack[:] = [frame for frame in report.stack[start:] if "IPython" not in frame.filename]
+    # Paths differ from kernel to kernel; they would tell the model nothing and break replay.
+    text = _LIBRARY_FILE.sub('File "', _CELL_FILE.sub("Cell", "".join(report.format())))
+    half = _TRACEBACK_CHARS // 2
+    if len(text) > 2 * half:
+        text = f"{text[:half]}\n[… cut …]\n{text[-half:]}"
+    return RanCell(id, source, text, type(error).__name__)
 
 
 def _source_of(error: BaseException) -> str:

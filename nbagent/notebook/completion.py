@@ -87,6 +87,8 @@ def _arguments(state: KernelState, words: list[str], partial: str) -> list[str]:
             return list(COMMANDS)
         case ["recording"] if partial.isalpha():  # Otherwise IPython offers files.
             return ["off", "prune"]
+        case ["notebook"]:
+            return ["on", "off"]
         case ["mcp"]:
             return ["add", "remove"]
         case ["tools"]:

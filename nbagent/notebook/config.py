@@ -48,6 +48,12 @@ class NBAgent(Configurable):
     kernel_max_cost = _trait(float, None, "US dollars for all runs in this kernel.")
     kernel_max_total_tokens = _trait(int, None, "Tokens for all runs in this kernel.")
     wait = _trait(bool, True, "Ask for approvals with input(). If False, the run is left pending.")
+    notebook = _trait(bool, False, "Let the model read the notebook, as --notebook does for one cell.")
+    notebook_chars = _trait(int, 24_000, "The most characters of the cells above that go with a prompt.")
+    notebook_figures = _trait(int, 3, "The most figures among them. Each counts as 3,000 characters.")
+    store_turns = _trait(
+        bool, True, "Keep each turn in its output's metadata, and go on from those after a restart."
+    )
 
     # Those of the declared traits that the notebook's code uses by name.
     model: Any
@@ -65,6 +71,12 @@ class NBAgent(Configurable):
             DECLARED[name].check(name, proposal["value"])
         except ConfigError as error:
             raise TraitError(str(error)) from None
+        return proposal["value"]
+
+    @traitlets.validate("notebook_chars", "notebook_figures")
+    def _check_count(self, proposal: traitlets.Bunch) -> object:
+        if proposal["value"] < 0:
+            raise TraitError(f"{proposal['trait'].name} must be 0 or more, not {proposal['value']}.")
         return proposal["value"]
 
     def values_of(self, names: Iterable[str]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from nbagent.notebook.cells import without_leading_comments
+from nbagent.notebook.cell_text import without_leading_comments
 from nbagent.notebook.completion import matcher
 from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.magics import AgentMagics

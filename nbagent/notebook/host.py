@@ -12,9 +12,9 @@ from IPython.core.getipython import get_ipython
 from nbagent import policy
 from nbagent.budget import Budget
 from nbagent.history.conversation import Conversation
-from nbagent.host import Host
+from nbagent.host import Editor, Host
 from nbagent.lab.export import origins
-from nbagent.messages import ToolCall
+from nbagent.messages import Message, ToolCall
 from nbagent.models.base import Request
 from nbagent.notebook.config import KERNEL_WIDE, PLAIN
 from nbagent.notebook.display import capture, progress, static
@@ -79,6 +79,13 @@ class KernelHost(Host, Watcher):
     def compile(self, code: str) -> tuple[str, str]:
         source = self._shell.transform_cell(code)
         return source, self._shell.compile.cache(source, raw_code=code)
+
+    @property
+    def has_editor(self) -> bool:
+        return self._state.link.is_there
+
+    def editor(self, prompt: Message) -> Editor | None:
+        return self._state.access.editor(prompt) if static.has_front_end(self._shell) else None
 
     def remark(self, text: str) -> None:
         if not static.has_front_end(self._shell):

@@ -19,9 +19,13 @@ from nbagent.history.summary import LLMSummarizer
 from nbagent.models.base import is_model
 from nbagent.models.catalog import default_model, provider_names
 from nbagent.models.providers import vendor_of
-from nbagent.notebook import cell_history
 from nbagent.notebook.cells import Cells
 from nbagent.notebook.config import PLAIN, NBAgent
+from nbagent.notebook.document.access import Access
+from nbagent.notebook.frontend.link import Link
+from nbagent.notebook.frontend.outline import Outlines
+from nbagent.notebook.history import places
+from nbagent.notebook.history.placing import Placing
 from nbagent.notebook.ledger import Ledger
 from nbagent.notebook.registry import Offered, Registry
 from nbagent.results import Note, RunResult
@@ -43,6 +47,11 @@ class KernelState:
         self.cells = Cells(shell)
         self.tools = Registry(shell.user_ns)
         self.conversations = Conversations()
+        self.link = Link(shell, self.cells)
+        self.outlines = Outlines(self.link, self.cells)
+        self.placing = Placing(self.cells, self.link, self.outlines, self.conversations, self.config)
+        self.access = Access(shell, self.cells, self.link, self.outlines, self.config)
+        self.has_hinted_at_notebook = False
         self.ledger = Ledger()
         self.recording: Recording | None = None
         # Running `%agent recording` again must keep what was recorded and used since, so each is kept.
@@ -118,7 +127,21 @@ class KernelState:
         if not create and id not in (None, DEFAULT, *self.conversations):
             near = did_you_mean(str(id), self.conversations)
             raise ConfigError(f"No conversation named {id!r}.{near} See %agent history.")
+        is_new = id not in (None, DEFAULT, *self.conversations)
+        if is_new and id and (near := self._misspelt(id)):
+            self.remarks[id] = [Note(f"This begins a new conversation, {id!r}.{near}", "warning")]
         return self.conversations.open(id or DEFAULT)
+
+    def conversation_here(self, id: str | None) -> Conversation:
+        """An existing conversation, as the cells above the running one make it."""
+        self.placing.follow_cells(id or DEFAULT)
+        return self.conversation(id, create=False)
+
+    def _misspelt(self, id: str) -> str:
+        """Names such as run1 and run2 differ on purpose."""
+        stem = id.rstrip("0123456789-_")
+        others = [each for each in (DEFAULT, *self.conversations) if each.rstrip("0123456789-_") != stem]
+        return did_you_mean(id, others, likeness=0.75)
 
     def reset(self, conversation: Conversation) -> None:
         conversation.reset()
@@ -154,10 +177,13 @@ class KernelState:
         if deleted := self.cells.running.deleted:
             for conversation in self.conversations.values():
                 if gone := conversation.tree.drop_cells(deleted):
-                    text = f"Left out, as its cell was deleted: {cell_history.names(conversation, gone)}."
+                    text = f"Left out, as its cell was deleted: {places.names(conversation, gone)}."
                     self.remarks.setdefault(conversation.id, []).append(Note(text, "history"))
 
     def after_cell(self, result: ExecutionResult | None) -> None:
+        failed = not (result and result.success)
+        self.placing.log.cell_ended(failed=failed)
+        self.link.cell_ended(failed=failed)
         self.cells.finished(result)
         self.tools.follow()
         self.changed()

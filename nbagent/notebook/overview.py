@@ -7,7 +7,7 @@ from collections import Counter
 from nbagent.history.branch import Exchange
 from nbagent.history.conversation import Conversation
 from nbagent.messages import ToolCall
-from nbagent.notebook.cell_history import label
+from nbagent.notebook.history.places import label
 from nbagent.notebook.kernel import KernelState
 from nbagent.policy import ruling
 from nbagent.run import request
@@ -21,8 +21,12 @@ _CHARS = 60
 
 def history_rows(state: KernelState, conversation: Conversation) -> list[tuple[str, ...]]:
     """A row for each exchange of every branch. `After` is the one that it followed."""
-    exchanges = conversation.tree.all_exchanges()
-    numbers: dict[int | None, str] = {each.id: str(number) for number, each in enumerate(exchanges, 1)}
+    copies: dict[object, list[Exchange]] = {}
+    for each in conversation.tree.all_exchanges():
+        copies.setdefault(each.prompt.key or each.id, []).append(each)
+    numbers: dict[int | None, str] = {
+        each.id: str(number) for number, alike in enumerate(copies.values(), 1) for each in alike
+    }
     places = _places(state, conversation)
 
     def row(exchange: Exchange) -> tuple[str, ...]:
@@ -39,7 +43,8 @@ def history_rows(state: KernelState, conversation: Conversation) -> list[tuple[s
             places.get(exchange.id, "set aside"),
         )
 
-    return list(map(row, exchanges))
+    # An exchange is copied when cells move. It is listed once, as it stands on the current branch.
+    return [row(next((each for each in alike if each.id in places), alike[-1])) for alike in copies.values()]
 
 
 def _places(state: KernelState, conversation: Conversation) -> dict[int, str]:

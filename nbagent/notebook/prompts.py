@@ -14,8 +14,10 @@ from nbagent import decoding
 from nbagent.errors import ConfigError, FileError, did_you_mean
 from nbagent.history.conversation import Conversation
 from nbagent.messages import Message
-from nbagent.notebook import cell_history
-from nbagent.notebook.cell_history import Place
+from nbagent.notebook.cell_text import tidied
+from nbagent.notebook.display.static import has_front_end
+from nbagent.notebook.history.finding import FIX
+from nbagent.notebook.history.places import Place
 from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.options import SETTINGS, Parsed
 from nbagent.notebook.registry import Offered
@@ -26,14 +28,26 @@ from nbagent.tools.previews import describe_variables, user_variables
 from nbagent.wording import plural
 
 _CODE = "Put the code in one fenced Python block."
+_NOTEBOOK_HINT = (
+    "The model cannot see the notebook. To let it, write %%agent --notebook, or for every prompt, "
+    "%agent notebook on."
+)
+_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+# A variable that is filled in needs no preview beside it.
+_FILLED = re.compile(r"\{\w+\}")
 _TYPE = re.compile(r"[\w.\[\], |'\"-]+")
 
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
-    """`variants` has the settings for each combination of `-m` and `-s`, by label."""
+    """`variants` has the settings for each combination of `-m` and `-s`, by label.
+
+    `typed` is the prompt before anything was filled in or attached.
+    """
 
     message: Message
+    typed: str
+    place: Place
     notes: list[Note]
     conversation: Conversation
     variants: dict[str, Settings]
@@ -44,10 +58,16 @@ class Prompt:
         return next(iter(self.variants.values()))
 
 
-def prepare(state: KernelState, conversation: Conversation, options: Parsed, text: str) -> Prompt:
-    """Raises `ConfigError` for anything wrong with the options, before any history has moved."""
-    if options.get("append") and options.get("new"):
-        raise ConfigError("--append and --new contradict each other. Give one.")
+def prepare(
+    state: KernelState, conversation: Conversation, options: Parsed, text: str, *, in_cell: bool = True
+) -> Prompt:
+    """Raises `ConfigError` for anything wrong with the options, before any history has moved.
+
+    A prompt that is not `in_cell` goes at the end of the current branch.
+    """
+    for one, other in (("append", "new"), ("notebook", "no_notebook")):
+        if options.get(one) and options.get(other):
+            raise ConfigError(f"--{one} and --{other.replace('_', '-')} contradict each other. Give one.")
     overrides = _overrides(state, options)
     models, systems = options.get("model") or [None], options.get("system") or [None]
     base_url = state.filled(options.get("base_url") or "") or None
@@ -60,22 +80,45 @@ def prepare(state: KernelState, conversation: Conversation, options: Parsed, tex
         label = " · ".join(filter(None, parts)) or settings.model.name
         variants[label if label not in variants else f"{label} ({len(variants) + 1})"] = settings
     schemas_only = state.config.schemas_only or any(each.schemas_only for each in variants.values())
-    message, notes = _prompt(state, options, text.strip("\n").rstrip(), schemas_only)
+    typed = tidied(text)
+    message, notes = _prompt(state, options, typed, schemas_only)
     if all("python" in each.tools for each in variants.values()):  # Then the model can see the rest.
         notes = [note for note in notes if note.kind != "hint"]
-    notes += map(Note, sorted(remarks))
-    return Prompt(message, notes, conversation, variants, options)
+    notes += [*map(Note, sorted(remarks)), *_doubts(variants.values())]
+    if in_cell:
+        afresh, append = bool(options.get("new")), bool(options.get("append"))
+        place = state.placing.of_prompt(conversation, afresh=afresh, append=append, schemas_only=schemas_only)
+    else:
+        place = Place(conversation, conversation.tree.branch().prompts())
+    if options.get("notebook") or (state.config.notebook and not options.get("no_notebook")):
+        named = [_FILLED.sub("", typed), state.cells.last_failed().source if options.get("error") else ""]
+        offers_tools = "tools" not in options.values or bool(options.names("tools"))
+        variants = state.access.show(variants, message, place.above, named, tools=offers_tools)
+    elif not options.get("no_notebook"):
+        notes += _hint_at_notebook(state, variants.values())
+    return Prompt(message, typed, place, notes, conversation, variants, options)
 
 
-def replacing_cell(state: KernelState, options: Parsed) -> str | None:
-    """The id of the running cell, if this prompt takes the place of the one that the cell sent before."""
-    return None if state.cells.has_asked or options.get("append") else state.cells.running.id
+def _hint_at_notebook(state: KernelState, variants: Iterable[Settings]) -> list[Note]:
+    has_tools = any(len(each.tools) or each.provider_tools for each in variants)
+    if state.has_hinted_at_notebook or has_tools or not has_front_end(state.shell):
+        return []
+    state.has_hinted_at_notebook = True
+    return [Note(_NOTEBOOK_HINT, "history")]
 
 
-def place(state: KernelState, prompt: Prompt) -> Place:
-    """Where the running cell's prompt goes in its conversation."""
-    cell = replacing_cell(state, prompt.options)
-    return cell_history.place(prompt.conversation, cell, afresh=bool(prompt.options.get("new")))
+def _doubts(variants: Iterable[Settings]) -> list[Note]:
+    """A provider may have levels that are not known here, so a strange one is still sent."""
+    efforts = {str(each.reasoning_effort) for each in variants if each.reasoning_effort is not None}
+    usual = f" The usual ones are {', '.join(_EFFORTS)}."
+    return [
+        Note(
+            f"{effort!r:.40} is not a known reasoning effort.{did_you_mean(effort, _EFFORTS) or usual}",
+            "warning",
+        )
+        for effort in sorted(efforts)
+        if effort not in _EFFORTS and not effort.isdigit()
+    ]
 
 
 def _prompt(state: KernelState, options: Parsed, text: str, schemas_only: bool) -> tuple[Message, list[Note]]:
@@ -85,13 +128,13 @@ def _prompt(state: KernelState, options: Parsed, text: str, schemas_only: bool) 
         filled = Filled(text)
     else:
         filled = fill(text, state.shell.user_ns, schemas_only=schemas_only)
-    sections = [filled.text or "Explain this error briefly, and give the corrected cell."]
+    sections = [filled.text or FIX]
     notes = list(filled.notes)
-    if cells := state.cells.last_run(options.get("cells") or 0):
+    if cells := state.access.last_run(options.get("cells") or 0):
         sections += ["The last cells that I ran, oldest first:", *cells]
         notes.append(Note(f"Attached the last {plural(len(cells), 'cell')} that ran.", "filled"))
     if options.get("error"):
-        sections.append(state.cells.last_error())
+        sections.append(state.access.last_error())
         notes.append(Note("Attached the last traceback and its cell.", "filled"))
     if options.get("code"):
         sections.append(_CODE)
@@ -129,10 +172,13 @@ def _not_defined(kind: str, name: str | None, known: Iterable[str]) -> ConfigErr
 def _system(state: KernelState, given: str, say: Callable[[str], None]) -> str:
     if given.startswith("@") and not given[1:2].isspace():
         try:
-            return decoding.plain_line_ends(decoding.read_text(Path(given[1:]).expanduser(), say=say)).strip()
+            text = decoding.plain_line_ends(decoding.read_text(Path(given[1:]).expanduser(), say=say)).strip()
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise FileError(f"Cannot read the system prompt from {given[1:]}: {reason}.") from None
+        if not text:
+            say(f"{given[1:]} is empty, so there is no system prompt.")
+        return text
     return state.filled(given)
 
 

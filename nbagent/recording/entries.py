@@ -33,20 +33,25 @@ class RequestPiece:
 
 @dataclass(frozen=True, slots=True)
 class RequestIds:
-    """A request, as the ids of the last piece of each of its lists."""
+    """A request, as the ids of the last piece of each of its lists.
+
+    If the model read the notebook, `cells` has a digest of the code above, a dot, and one of the Markdown.
+    The second is empty where only the code could be seen.
+    """
 
     system: str = ""
     tools: str = ""
     settings: str = ""
     messages: str = ""
     sample: int = 0
+    cells: str = ""
 
     @property
     def ids(self) -> tuple[str, ...]:
         return self.settings, self.tools, self.system, self.messages
 
     def key(self, model: str) -> str:
-        return " ".join([*self.ids, str(self.sample), model])
+        return " ".join([*self.ids, str(self.sample), model, *filter(None, [self.cells])])
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from nbagent import jsonl
 
+# Names a copy of the notebook that is being recorded, with the outputs that it has so far.
+NOTEBOOK_VARIABLE = "NBAGENT_NOTEBOOK"
 VARIABLE = "NBAGENT_RECORDING_JOURNAL"
 FORMAT = jsonl.Format("recording-journal", 1)
 

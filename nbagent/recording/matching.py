@@ -56,10 +56,9 @@ class Matcher:
         system = self._chain(
             [each for each in request.messages[:start] if each.text or not each.addition], _message
         )
-        messages = self._chain(request.messages[start:], _message)
-        ids = RequestIds(
-            _last_id(system), _last_id(tools), _last_id(settings), _last_id(messages), request.sample
-        )
+        messages = self._chain((each for each in request.messages[start:] if not each.is_context), _message)
+        last_ids = _last_id(system), _last_id(tools), _last_id(settings), _last_id(messages)
+        ids = RequestIds(*last_ids, request.sample, request.cells_digest)
         built_ins = frozenset(each.name for each in request.tools if each.built_in)
         return Outline(ids, (settings, tools, system, messages), built_ins)
 

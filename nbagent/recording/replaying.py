@@ -40,6 +40,8 @@ class Recorded(Wrapper):
         found = self._find(outline)
         if found and (recording.mode == "replay" or (not request.fresh and _is_lasting(found))):
             recording.mark_used(found)
+            if found.request.cells.partition(".")[0] != request.cells_digest.partition(".")[0]:
+                yield Notice(Note("This reply was recorded when the code above was different.", "recording"))
             yield from self._replay(found)
         elif recording.mode == "replay":
             from nbagent.recording import misses
@@ -63,8 +65,8 @@ class Recorded(Wrapper):
         candidates = [*names, _LOCAL] if names[0].startswith(f"{_LOCAL}:") else names
         for ids in self.recorded_in.spellings(outline):
             for name in candidates:
-                found = self.recorded_in.find_entry(ids.key(name))
-                if isinstance(found, RecordedReply) and (name in names or found.model == names[0]):
+                found = self.recorded_in.find_reply(ids, name)
+                if found and (name in names or found.model == names[0]):
                     return found
         return None
 

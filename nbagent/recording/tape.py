@@ -101,6 +101,30 @@ class Tape:
                 if id != outline.ids.tools and outline.fits_tools(pieces):
                     yield dataclasses.replace(outline.ids, tools=id)
 
+    def find_reply(self, ids: RequestIds, model: str) -> RecordedReply | None:
+        """The reply to this request. One that was given under other cells does if no model may be asked.
+
+        So does one under the same code, if either side could not see the Markdown.
+        """
+        found = self.find_entry(ids.key(model))
+        if isinstance(found, RecordedReply) or not ids.cells:
+            return found if isinstance(found, RecordedReply) else None
+        others = [
+            each
+            for key, each in self.all_entries().items()
+            if isinstance(each, RecordedReply)
+            and each.request.cells
+            and key == dataclasses.replace(ids, cells=each.request.cells).key(model)
+            and not self._is_outdated(key)
+        ]
+        code, _, prose = ids.cells.partition(".")
+        same_code = [each for each in others if each.request.cells.startswith(f"{code}.")]
+        if self.mode == "replay":
+            return next(reversed(same_code or others), None)
+        return next(
+            (each for each in reversed(same_code) if not prose or each.request.cells == f"{code}."), None
+        )
+
     def place_of_asking(self, pending_id: str, first: Answered, asker: object) -> Answered:
         """Make the entry for a new question to a person. `first` is what it would be for its first asker.
 

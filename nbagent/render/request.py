@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nbagent.errors import AgentError
+from nbagent.history.surroundings import as_shown
 from nbagent.messages import (
     Message,
     Part,
@@ -49,8 +50,8 @@ def view(
     title: str, model: Model, request: Request, previous: SentRequest | None, remarks: Sequence[str] = ()
 ) -> View:
     """Show a request, in bounded space however large it is. Of a private one, show only the sizes."""
-    rows = parts(request)
-    head = "\n".join([title, *remarks, formats.text_table(_HEADERS, rows, right=(1, 2)), _ESTIMATE])
+    rows, steady = parts(request), parts(_without_cells(request))
+    head = "\n".join([title, *remarks, formats.text_table(_HEADERS, steady, right=(1, 2)), _ESTIMATE])
     html = f"<div><b>{elements.escape(title)}</b></div>" + "".join(map(elements.remark, remarks))
     html += _size_table(rows) + elements.remark(_ESTIMATE)
     if request.private:
@@ -59,6 +60,8 @@ def view(
 
     lines = outline(model, request)
     summary, changes = _changes(previous, lines)
+    if cells := as_shown(request.messages):
+        html += elements.card("From the notebook", elements.pre(cells), open=True)
     exact, about = _exact(model, request)
     if changes:
         html += elements.card(elements.escape(summary), _code(changes, "diff"), open=True)
@@ -74,7 +77,7 @@ def view(
 def parts(request: Request) -> list[tuple[str, str, str]]:
     """Rows of a part, its estimated tokens and its share. The last is the total."""
     system = request.messages[:1] if request.system else []
-    history = request.messages[len(system) :]
+    history = _without_cells(request).messages[len(system) :]
     prompt = history[-1:] if history and history[-1].role == "user" else []
     history = history[: len(history) - len(prompt)]
     listed, others = request.tools[:MAX_TOOL_ROWS], request.tools[MAX_TOOL_ROWS:]
@@ -83,6 +86,8 @@ def parts(request: Request) -> list[tuple[str, str, str]]:
     if others:
         sizes.append((plural(len(others), "more tool"), sum(each.chars for each in others)))
     sizes.append((f"History ({plural(len(history), 'message')})", sum(each.chars for each in history)))
+    if cells := sum(each.chars for each in request.messages if each.is_context):
+        sizes.append(("Notebook", cells))
     sizes += [("Prompt", each.chars) for each in prompt]
     tokens = [(name, estimate_tokens(chars)) for name, chars in sizes]
     total = sum(count for _, count in tokens)
@@ -98,9 +103,14 @@ def outline(model: Model, request: Request) -> list[str]:
         lines.append(f"{name}: {value if name == 'tool_choice' else formats.value(value)}")
     for tool in request.tools:
         lines += _section(f"tool {tool.name}", [tool.description, formats.value(tool.parameters)])
-    for message in request.messages:
+    for message in _without_cells(request).messages:
         lines += _section(_speaker(message), list(_content(message)))
     return redact("\n".join(lines)).split("\n")
+
+
+def _without_cells(request: Request) -> Request:
+    """What can be seen of a notebook differs between an editor and nbval, so the text leaves it out."""
+    return dataclasses.replace(request, messages=[each for each in request.messages if not each.is_context])
 
 
 def steady_name(model: Model) -> str:

@@ -111,6 +111,8 @@ def aside(title: str, text: str) -> str:
 
 def note_row(note: Note) -> str:
     text = clip(note.text, 2000)
+    if note.detail:
+        return details(escape(text), pre(note.detail))
     if note.kind == "warning":
         return f'<div style="margin:4px 0;font-size:13px">{coloured("▲", "amber")} {escape(text)}</div>'
     return remark(text)
@@ -136,9 +138,16 @@ def argument_list(args: Json, limit: int) -> str:
     return "".join(long)
 
 
+def argument_limit(args: Json) -> int | None:
+    """How many characters of each argument a row shows. `None` if it does not list them one by one."""
+    if args and len(args) <= 50 and all(len(name) <= 200 for name in args):
+        return max(MAX_SECTION_CHARS // len(args), 2000)
+    return None
+
+
 def _arguments(record: ToolRecord) -> str:
-    if record.args and len(record.args) <= 50 and all(len(name) <= 200 for name in record.args):
-        return argument_list(record.args, max(MAX_SECTION_CHARS // len(record.args), 2000))
+    if limit := argument_limit(record.args):
+        return argument_list(record.args, limit)
     return label("Arguments") + pre(clip(formats.arguments(record), MAX_SECTION_CHARS) or "(none)")
 
 

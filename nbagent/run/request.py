@@ -27,7 +27,10 @@ _SENT = declared(lambda each: each.sent)
 
 @dataclass(frozen=True, slots=True)
 class Draft:
-    """A run's next request, before any hook has seen it, and how the conversation was fitted into it."""
+    """A run's next request, before any hook has seen it, and how the conversation was fitted into it.
+
+    `bounds` are what the notebook's cells, if any are sent, leave for the conversation.
+    """
 
     run: Run
     request: Request
@@ -53,14 +56,22 @@ def build(run: Run, *, first_turn: bool | None = None) -> Draft:
     system = run.system_message(_system_sections(run, tools))
     specs = tuple(each.spec(scope) for each in tools.values())
     bounds = _bounds(run, specs)
+    around = settings.surroundings
+    pieces = around.fitted(bounds.chars) if around else []
+    if pieces and bounds.chars:
+        bounds = dataclasses.replace(bounds, chars=bounds.chars - sum(piece.chars for piece in pieces))
     selection = select(run, system, bounds)
+    messages = selection.messages
+    if around:
+        messages = around.woven(messages, run.tree.branch().prompts(), pieces)
     sent = {name: getattr(settings, name) for name in _SENT}
     request = Request(
-        selection.messages,
+        messages,
         specs,
         _tool_choice(settings, tools, run.turns == 0 if first_turn is None else first_turn),
         run.output.schema if run.output else None,
         provider_tools=approvals.offered_provider_tools(run),
+        cells_digest=around.digest if around else "",
         **{name: value for name, value in sent.items() if name in SETTING_FIELDS},
         # One that is at its default is left out, so that declaring a setting breaks no recording.
         more_settings={
@@ -95,7 +106,7 @@ def addressed(run: Run, request: Request) -> Request:
 
 
 def gone(conversation: Conversation, tools: Container[str]) -> tuple[list[str], list[str]]:
-    """The handles and the tools that a loaded conversation used, and that are not there now."""
+    """The handles and the tools that a loaded or restored conversation used, and that are not there now."""
     results = conversation.tree.loaded_results()
     handles = [result.handle for result in results if result.handle]
     used = dict.fromkeys(result.name for result in results if not result.is_error)

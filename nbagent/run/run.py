@@ -15,7 +15,9 @@ from nbagent.errors import ProviderError
 from nbagent.events import Event, Observer
 from nbagent.history.conversation import Conversation
 from nbagent.history.records import Node, Options, Suspension
-from nbagent.messages import Message
+from nbagent.history.surroundings import as_shown
+from nbagent.history.tree import Origin
+from nbagent.messages import Message, Text
 from nbagent.models.base import Model, Request
 from nbagent.models.deadline import Deadline
 from nbagent.models.prices import priced
@@ -74,7 +76,8 @@ class Run:
     """Making one changes nothing and sends nothing; a driver takes it through the loop.
 
     `opening` is the prompt, or the answer that a pending run goes on with. `cell` is the id of the cell
-    that asked: empty if it has none, and `None` if no cell did. `notes` open the trace. `budgets` are
+    that asked: empty if it has none, and `None` if no cell did. `key` and `notebook` go on the prompt's
+    node with it. `notes` open the trace. `budgets` are
     charged beside those of the settings. `sample` tells repeats of one prompt apart. A nested run has
     the `parent` that called it, as the tool named `called_as`.
     """
@@ -86,6 +89,8 @@ class Run:
         opening: Message | Resumption | None = None,
         *,
         cell: str | None = None,
+        key: str | None = None,
+        notebook: str | None = None,
         notes: Iterable[Note] = (),
         budgets: Iterable[Budget | None] = (),
         sample: int = 0,
@@ -99,6 +104,7 @@ class Run:
         self.tree = conversation.tree
         self.opening = opening
         self.cell = cell
+        self._origin = Origin(cell=cell or None, key=key, notebook=notebook)
         self.sample: int = parent.sample if parent else sample
         self.parent = parent
         self.called_as = called_as
@@ -129,6 +135,7 @@ class Run:
         self._prompt: Node | None = None
         self._system: Message | None = None
         self._state: str | None = None
+        self._cells_shown = ""
         self._turns = 0
         self._started = time.perf_counter()
 
@@ -188,13 +195,15 @@ class Run:
             if pending := self.conversation.pending:
                 self.note(Note(f"The pending {pending.name} call was declined.", "approval"))
             tree.close_calls()
-            self._prompt = tree.append(opening, prompt=True, cell=self.cell or None)
+            self._prompt = tree.append(opening, prompt=True, **self._origin)
 
     def _carry_over(self, previous: RunResult | None) -> None:
         if previous is None:
             self._turns = 1 if self.tree.branch().open_calls() else 0
             return
         self.result.steps[:0] = previous.settled_steps
+        notes = [step for step in previous.steps if isinstance(step, Note) and step.kind == "notebook"]
+        self._cells_shown = notes[-1].detail if notes else ""
         self._started -= previous.seconds
         self._turns = previous.turns
         self._system = next((each for each in previous.messages[:1] if each.role == "system"), None)
@@ -239,8 +248,9 @@ class Run:
         if self._state:
             sections = [*sections, f"## Current state\n\n{self._state}"]
         text = "\n\n".join(each for each in sections if isinstance(each, str) and each.strip())
-        if text != (self._system.text if self._system else ""):
-            self._system = Message.system(text) if text else None
+        addition = self.settings.surroundings.instruction if self.settings.surroundings else ""
+        if (text, addition) != ((self._system.text, self._system.addition) if self._system else ("", "")):
+            self._system = Message("system", (Text(text),), addition=addition) if text or addition else None
         return self._system
 
     def state_may_have_changed(self) -> None:
@@ -259,7 +269,7 @@ class Run:
     def add_note(self, note: Note) -> Note:
         """Put a note in the trace, in the words that this run may use. Gives it as it went in."""
         if self.settings.private and note.if_private is not None:
-            note = dataclasses.replace(note, text=note.if_private)
+            note = dataclasses.replace(note, text=note.if_private, detail="")
         self.result.steps.append(note)
         return note
 
@@ -270,6 +280,11 @@ class Run:
     def start_turn(self, request: Request) -> None:
         if self._watcher:
             self._watcher.request_sent(self, request)
+        if around := self.settings.surroundings:
+            note = Note(around.title, "notebook", if_private=around.title, detail=as_shown(request.messages))
+            if note.detail != self._cells_shown:
+                self._cells_shown = note.detail
+                self.note(note)
         self.emit(events.TurnStarted(self._turns + 1, self.model.name))
 
     def count_reply(self, reply: events.Reply, kind: str, seconds: float) -> None:

@@ -35,7 +35,10 @@ def show(run: Run, invocation: Invocation) -> None:
 
 def recall(run: Run, invocation: Invocation) -> None:
     """Take a replayed tool's outcome from the recording, if that has it."""
-    if invocation.outcome is None and invocation.tool and invocation.tool.replay and run.recorder:
+    tool = invocation.tool
+    if invocation.outcome is None and tool and tool.replay and run.recorder:
+        if tool.at_hand and tool.at_hand(run.recorder.recording.mode == "replay"):
+            return
         returned = run.recorder.recall_result(invocation.call)
         if returned is not None:
             invocation.value, invocation.recalled = returned, True

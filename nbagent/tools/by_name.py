@@ -18,6 +18,7 @@ MODULES = {
     "shell": "commands",
     "fetch": "web",
     "ask_user": "user_question",
+    "notebook": "cell_tools",
 }
 NAMES = (*MODULES, "read_file", "list_files", "search_files", "write_file", "edit_file")
 

@@ -33,7 +33,8 @@ class Tool:
     not run again.
 
     `inner_agent` is the `Agent` that this tool stands for, if any. Only a built-in has a `stock_description`:
-    the one that nbagent gave it.
+    the one that nbagent gave it. A replayed tool that can do its work only in some places has `at_hand`,
+    which is told whether the recording is in replay mode, and says whether to run the tool after all.
     """
 
     name: str
@@ -45,6 +46,7 @@ class Tool:
     replay: bool = False
     inner_agent: Any = field(default=None, repr=False)
     stock_description: str | None = field(default=None, repr=False)
+    at_hand: Callable[[bool], bool] | None = field(default=None, repr=False, kw_only=True)
     _spec: ToolSpec | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections.abc
-import re
 import types
 import typing
 from collections.abc import Iterator, Mapping
@@ -11,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nbagent.errors import ToolError, did_you_mean
+from nbagent.history.handles import HANDLE
 from nbagent.messages import Json
 
-HANDLE = re.compile(r"@result_\d+")
 _MOST_OFFERED = 100
 _SEQUENCES = (list, collections.abc.Sequence, collections.abc.Iterable, collections.abc.Collection)
 IPYTHON_NAMES = frozenset({"In", "Out", "exit", "quit", "get_ipython", "open"})

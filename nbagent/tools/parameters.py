@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from nbagent.errors import ToolError
+from nbagent.history.handles import HANDLE
 from nbagent.messages import Json
-from nbagent.tools.objects import HANDLE, LiveType, Scope, alternatives
+from nbagent.tools.objects import LiveType, Scope, alternatives
 
 EMPTY: Any = inspect.Parameter.empty
 

@@ -22,7 +22,7 @@ from nbagent import (
 )
 from nbagent.drivers import blocking
 from nbagent.messages import Reasoning, Text
-from nbagent.notebook import cell_history
+from nbagent.notebook.history import places
 from nbagent.run.run import Run
 from nbagent.settings import Settings
 from nbagent.testing import ScriptedModel, call, reply
@@ -81,7 +81,7 @@ class Notebook(RuleBasedStateMachine):
     @rule(cell=CELLS, script=SCRIPTS)
     def run_cell(self, cell, script):
         conversation = self.agent.conversation
-        cell_history.place(conversation, cell).go_back(conversation)
+        places.place(conversation, cell).go_back(conversation)
         with self.scripted(script) as model:
             settings = Settings.of(self.agent, conversation, model=model)
             blocking.drive(Run(settings, conversation, Message.user(cell * 40), cell=cell))

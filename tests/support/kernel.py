@@ -18,11 +18,11 @@ TIMEOUT = 120
 ANSI = re.compile(r"\x1b\[[0-9;]*m")
 
 
-def write_kernelspec(folder):
+def write_kernelspec(folder, python=sys.executable):
     """Make `folder/python3` a kernel of this interpreter, whichever `python` is on the path."""
     spec = Path(folder, "python3")
     spec.mkdir(parents=True)
-    argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+    argv = [python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     (spec / "kernel.json").write_text(
         json.dumps({"argv": argv, "display_name": "Python 3", "language": "python"})
     )
@@ -106,6 +106,7 @@ class Kernel:
         self._cells = {}
         self._displays = {}
         self.cell = None
+        self.plugin = None  # Gets the content of each request to the plugin.
 
     def __enter__(self):
         specs = Path(self._scratch.name, "kernels")
@@ -136,9 +137,11 @@ class Kernel:
         self.start(code, cell_id, deleted, answers)
         return self.finish()
 
-    def start(self, code, cell_id=None, deleted=(), answers=None, **content):
+    def start(self, code, cell_id=None, deleted=(), answers=None, metadata=(), **content):
         """Start a cell and return it. It fills in during `wait_for` and `finish`."""
-        metadata = {"deletedCells": list(deleted)} | ({"cellId": cell_id} if cell_id else {})
+        metadata = {"deletedCells": list(deleted), **dict(metadata)} | (
+            {"cellId": cell_id} if cell_id else {}
+        )
         content = {
             "code": code,
             "silent": False,
@@ -219,6 +222,8 @@ class Kernel:
             return
         if kind == "execute_reply":
             cell.reply = content
+        elif kind == "nbagent_request":
+            self.plugin(content)
         elif kind == "input_request":
             cell.prompts.append(content["prompt"])
             if cell.answers:

@@ -32,6 +32,7 @@ SETTINGS = {
     # Windowing takes cells that are out of view out of the page, where a test cannot find them.
     "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none", "scrollPastEnd": False},
 }
+BUNDLE = Path(__file__).parents[2] / "nbagent" / "plugin" / "bundle"
 APP = "window.jupyterapp"
 PANEL = f"{APP}.shell.currentWidget"
 
@@ -56,10 +57,32 @@ def chromium():
 
 
 class Lab:
-    """The server and a browser. Notebooks and kernels live in `root`; `env` is added to theirs."""
+    """The server and a browser. Notebooks and kernels live in `root`; `env` is added to theirs.
 
-    def __init__(self, root=None, env=None, *, width=1100, height=900, scale=1):
+    `app` is "jupyterlab" or "notebook", which is run by `python`, with these further `flags`. `plugin` is
+    the folder of the bundle to serve, or `None` for none. With `windowed`, notebooks scroll as by default.
+    """
+
+    def __init__(
+        self,
+        root=None,
+        env=None,
+        *,
+        width=1100,
+        height=900,
+        scale=1,
+        app="jupyterlab",
+        python=sys.executable,
+        flags=(),
+        plugin=BUNDLE,
+        windowed=False,
+    ):
         self.root = root
+        self.app = app
+        self._python = str(python)
+        self._flags = flags
+        self._plugin = plugin
+        self._windowed = windowed
         self._env = env or {}
         self._view = {"viewport": {"width": width, "height": height}, "device_scale_factor": scale}
         self._token = secrets.token_hex(16)
@@ -80,8 +103,9 @@ class Lab:
         self._stack.close()
 
     def open(self, cells, name=None):
-        """Open a new notebook of these code cells, with its kernel ready."""
-        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in cells])
+        """Open a new notebook of these cells, with its kernel ready. A string is a code cell."""
+        made = [nbformat.v4.new_code_cell(each) if isinstance(each, str) else each for each in cells]
+        notebook = nbformat.v4.new_notebook(cells=made)
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
         path = self.root / (name or f"notebook-{next(self._numbers)}.ipynb")
         nbformat.write(notebook, path)
@@ -92,13 +116,18 @@ class Lab:
         return Notebook(self, self.root / path)
 
     def address(self, path):
+        if self.app == "notebook":
+            return f"{self.url}notebooks/{path.relative_to(self.root)}?token={self._token}"
         workspace = f"w{next(self._numbers)}"
         return f"{self.url}lab/workspaces/{workspace}/tree/{path.relative_to(self.root)}?token={self._token}"
 
     @contextlib.contextmanager
     def _serve(self, scratch):
-        write_kernelspec(scratch / "data" / "kernels")
+        write_kernelspec(scratch / "data" / "kernels", self._python)
+        self._serve_plugin(scratch)
         for plugin, values in SETTINGS.items():
+            if self._windowed and "windowingMode" in values:
+                continue
             package, name = plugin.split(":")
             file = scratch / "settings" / package / f"{name}.jupyterlab-settings"
             file.parent.mkdir(parents=True, exist_ok=True)
@@ -113,13 +142,14 @@ class Lab:
         }
         env = {**os.environ, **{name: str(scratch / folder) for name, folder in folders.items()}, **self._env}
         command = [
-            *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--expose-app-in-browser"),
+            *(self._python, "-m", self.app, "--no-browser", "--allow-root", "--expose-app-in-browser"),
             *("--ip=127.0.0.1", "--port=0", f"--ServerApp.root_dir={self.root}"),
             f"--IdentityProvider.token={self._token}",
             "--LabApp.news_url=None",
             "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
             "--LabApp.extension_manager=readonly",
             "--LanguageServerManager.autodetect=False",
+            *self._flags,
         ]
         self.log = scratch / "server.log"
         with self.log.open("w") as log:
@@ -133,6 +163,15 @@ class Lab:
             except subprocess.TimeoutExpired:
                 server.kill()
                 server.wait()
+
+    def _serve_plugin(self, scratch):
+        """An editable install has a copy of the bundle as it was then, so the checkout's goes before it."""
+        if self._plugin:
+            shutil.copytree(self._plugin, scratch / "data" / "labextensions" / "jupyter-nbagent")
+        else:
+            file = scratch / "config" / "labconfig" / "page_config.json"
+            file.parent.mkdir(parents=True)
+            file.write_text(json.dumps({"disabledExtensions": {"jupyter-nbagent": True}}))
 
     def _wait_for_url(self, server, runtime):
         deadline = time.monotonic() + TIMEOUT
@@ -166,7 +205,7 @@ class Notebook:
         return self.cell(index).locator(".jp-Cell-outputArea")
 
     def run(self, index, wait=True):
-        self.page.evaluate(f"index => {{ {PANEL}.content.activeCellIndex = index }}", index)
+        self.select(index)
         self._start("notebook:run-cell", wait)
 
     def run_all(self, wait=True):
@@ -177,6 +216,40 @@ class Notebook:
         self.page.wait_for_function(
             f"!window.running && {PANEL}.sessionContext.kernelDisplayStatus == 'idle'"
         )
+
+    def select(self, index):
+        self.page.evaluate(f"index => {{ {PANEL}.content.activeCellIndex = index }}", index)
+
+    def act(self, index, command):
+        """Run one of the notebook's commands, such as "delete-cell", on this cell."""
+        self.page.wait_for_timeout(600)  # Changes within half a second are undone as one.
+        self.select(index)
+        self.command(f"notebook:{command}")
+
+    def write(self, index, source):
+        script = f"([index, source]) => {PANEL}.model.sharedModel.getCell(index).setSource(source)"
+        self.page.evaluate(script, [index, source])
+
+    def insert(self, index, source, kind="code", **fields):
+        script = f"([index, cell]) => {{ {PANEL}.model.sharedModel.insertCell(index, cell) }}"
+        self.page.evaluate(script, [index, {"cell_type": kind, "source": source, **fields}])
+
+    def sources(self):
+        return self.page.evaluate(f"{PANEL}.model.sharedModel.cells.map(cell => cell.getSource())")
+
+    def outputs(self, index):
+        """A cell's outputs as they would be saved, whether or not it is in view."""
+        return self.page.evaluate(f"index => {PANEL}.model.sharedModel.getCell(index).getOutputs()", index)
+
+    def restart(self):
+        self.page.evaluate(f"{PANEL}.sessionContext.restartKernel()")
+        self.wait_idle()
+
+    def reload(self):
+        """Save and load the page again, with the same kernel."""
+        self.save()
+        self.page.reload()
+        self._wait_until_loaded()
 
     def answer(self, text):
         """Type into the `input()` box, once it is there."""
@@ -225,11 +298,15 @@ class Notebook:
     def _load(self):
         self.page = self.lab.context.new_page()
         self.page.goto(self.lab.address(self.path))
+        self._wait_until_loaded()
+
+    def _wait_until_loaded(self):
         self.page.wait_for_function(
             f"{APP}?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
         )
         self.page.wait_for_selector("#jupyterlab-splash", state="detached")
-        self.page.evaluate(f"{APP}.shell.collapseLeft()")
+        if self.lab.app == "jupyterlab":
+            self.page.evaluate(f"{APP}.shell.collapseLeft()")
 
     def _start(self, command, wait):
         script = f"""name => {{

@@ -26,7 +26,7 @@ offered = lambda: {spec.name: spec.description for spec in model.requests[-1].to
 %agent model model
 '''
 
-_FORGET = """
+FORGET = """
 get_ipython().extension_manager.unload_extension("nbagent")
 get_ipython()._nbagent.conversations.stop_saving()
 del get_ipython()._nbagent
@@ -45,4 +45,4 @@ def shared_kernel():
 def nb(shared_kernel):
     shared_kernel.run(SETUP).check()
     yield shared_kernel
-    shared_kernel.run(_FORGET).check()
+    shared_kernel.run(FORGET).check()

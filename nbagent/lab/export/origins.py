@@ -49,7 +49,7 @@ def drew(result: Message) -> bool:
 def watch(run: Run, standing: Mapping[str, object]) -> None:
     """Note the origin of a run that is starting, and later what its tools are told and how it ends."""
     if isinstance(run.opening, Message):
-        noted: Origin | None = Origin(run.settings, standing)
+        noted: Origin | None = Origin(run.settings.without_surroundings(), standing)
         run.opening.memo[_ORIGIN] = noted
     else:
         prompts = run.tree.branch().prompts()

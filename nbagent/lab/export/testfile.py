@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from nbagent.history.branch import PastCall
+from nbagent.history.handles import HANDLE
 from nbagent.lab.export import agents, layout, origins, stamps, values
 from nbagent.lab.export.module import Module
 from nbagent.lab.export.replay import ExportedExchange
@@ -19,7 +20,6 @@ from nbagent.models.scripted import ScriptedModel
 from nbagent.policy import ruling
 from nbagent.settings import declared
 from nbagent.tools.definition import Tool
-from nbagent.tools.objects import HANDLE
 
 # These would call a model, wait, differ between runs, or belong to the model that is replaced.
 _SWITCHED_OFF = ("summarizer", "state", "limiter", "budget", "max_cost", "timeout", "private", "window")

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import getpass
+import json
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from nbclient.exceptions import CellExecutionError, DeadKernelError
 
 from nbagent import jsonl
 from nbagent.errors import AgentError, ConfigError, FileError
+from nbagent.recording.journal import NOTEBOOK_VARIABLE
 from nbagent.render.formats import clip, one_line, visible
 from nbagent.tools import background
 
@@ -62,7 +65,9 @@ class NotebookFile:
     def run(self, environment: dict[str, str], kernel: str | None) -> None:
         """Raises an `AgentError` that names the cell which failed."""
         name = kernel or self._notebook.metadata.get("kernelspec", {}).get("name") or _GENERIC
-        asyncio.run(self._run(environment, name))
+        with tempfile.TemporaryDirectory(prefix="nbagent-record-") as folder:
+            so_far = Path(folder, self.path.name)
+            asyncio.run(self._run({**environment, NOTEBOOK_VARIABLE: str(so_far)}, name, so_far))
 
     def save(self) -> None:
         if not self.path.is_file() or self.path.read_bytes() != self._original:
@@ -77,7 +82,7 @@ class NotebookFile:
         text = nbformat.writes(self._notebook) + "\n"
         jsonl.replace(self.path.resolve(), text.encode("utf-8", "backslashreplace"))
 
-    async def _run(self, environment: dict[str, str], kernel: str) -> None:
+    async def _run(self, environment: dict[str, str], kernel: str, so_far: Path) -> None:
         manager = AsyncKernelManager(kernel_name=kernel, kernel_spec_manager=_Kernels())
         client = NotebookClient(self._notebook, km=manager, record_timing=False, timeout=None)
         try:
@@ -93,6 +98,8 @@ class NotebookFile:
         answering = asyncio.create_task(_answer_at_terminal(connection))
         try:
             for index, cell in self.code_cells:
+                if "%agent" in cell.source:  # A prompt may read the cells above, with their new outputs.
+                    so_far.write_text(json.dumps(self._notebook), "utf-8")
                 await self._run_cell(client, index, cell)
         finally:
             answering.cancel()

@@ -41,6 +41,9 @@ COMMANDS = {
     "tools": Command(
         "setup.tools", "[add|remove|allow|ask|deny NAME...]", "List or change the tools.", (0, _MANY)
     ),
+    "notebook": Command(
+        "setup.notebook", "[on|off]", "Let every prompt read the notebook, or show if it may.", (0, 1)
+    ),
     "skills": Command("setup.skills", "FOLDER...", "Offer the skills in these folders.", (1, _MANY)),
     "mcp": Command(
         "setup.mcp",

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from nbagent.errors import AgentError, ConfigError
 from nbagent.lab.compare import Comparison, drive_all, start_all
-from nbagent.notebook import cell_history
 from nbagent.notebook.display import static
+from nbagent.notebook.history import places
 from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.prompts import Prompt
 from nbagent.render import comparison as view
@@ -22,13 +22,12 @@ def compare(state: KernelState, prompt: Prompt, *, whole_cell: bool) -> None:
             "--code needs a single answer. Leave it out, or give one -m and -s and no --repeat."
         )
     # The models must not see this cell's old answer to much the same question.
-    cell = None if options.get("append") else state.cells.running.id
-    place = cell_history.place(prompt.conversation, cell, afresh=bool(options.get("new")))
+    place = prompt.place
     runs = start_all(prompt.variants, prompt.message, place.fork(), options.get("repeat") or 1, cell="")
     notes = []
     if not any(run.settings.private for run in runs.values()):
         if place.replaces:
-            name = cell_history.names(prompt.conversation, place.set_aside[:1])
+            name = places.names(prompt.conversation, place.set_aside[:1])
             notes.append(
                 Note(f"Starts from before this cell's earlier turn, {name}, which stays.", "history")
             )

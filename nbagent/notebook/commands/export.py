@@ -16,7 +16,7 @@ from nbagent.settings import Settings
 
 
 def export(state: KernelState, line: Parsed) -> None:
-    conversation = state.conversation(line.get("conversation"), create=False)
+    conversation = state.conversation_here(line.get("conversation"))
     settings, others = _settings(state, conversation), state.conversations.values()
     done = exporting.export_conversation(
         settings, conversation, others, line.words[0], force=bool(line.get("force"))

@@ -5,10 +5,12 @@ from __future__ import annotations
 from nbagent import loop
 from nbagent.errors import ConfigError
 from nbagent.history.conversation import Conversation
-from nbagent.notebook import cell_history
+from nbagent.messages import Json
 from nbagent.notebook.commands.conversing import show_run
 from nbagent.notebook.display.static import show, show_more
-from nbagent.notebook.kernel import KernelState
+from nbagent.notebook.history import places
+from nbagent.notebook.history.entries import Entry, as_metadata
+from nbagent.notebook.kernel import DEFAULT, KernelState
 from nbagent.notebook.options import Parsed
 from nbagent.notebook.overview import HISTORY_HEADERS, history_rows
 from nbagent.render import elements, formats
@@ -42,11 +44,18 @@ def history(state: KernelState, line: Parsed) -> None:
 
 
 def undo(state: KernelState, line: Parsed) -> None:
-    conversation = _chosen(state, line)
+    id = line.get("conversation") or DEFAULT
+    # It takes back the latest turn, wherever this cell stands. After a restart, that is the last on screen.
+    if not (id in state.conversations and state.conversations[id].count):
+        state.placing.follow_cells(id, whole=True)
+    conversation = state.conversation(id, create=False)
+    conversation.tree.give_keys()
+    state.placing.log.note_taken_back(conversation)
     last = conversation.tree.branch().prompts()[-1:]
     if not conversation.undo():
         return show(state.shell, "There is nothing to undo.")
-    show(state.shell, f"Set aside {cell_history.names(conversation, last)}.")
+    metadata = state.placing.note_undo(conversation, last[0].cell)
+    show(state.shell, f"Set aside {places.names(conversation, last)}.", **metadata)
 
 
 def fork(state: KernelState, line: Parsed) -> None:
@@ -54,11 +63,18 @@ def fork(state: KernelState, line: Parsed) -> None:
     if name == conversation.id:
         raise ConfigError(f"A fork needs a name of its own, not {name!r}.")
     present = state.conversations.get(name)
+    conversation.tree.give_keys()
+    mark = state.placing.log.chain_above(conversation.id) or 0
+    entry = state.placing.new_start(conversation.fork(name), replaces=False, mark=mark)
     # Running the cell again keeps what was said in the fork since.
     if not (present and present.tree.size and present.tree.holds(conversation.tree)):
         state.conversations.open(conversation.fork(name))
     kept = f" The earlier {name!r} is kept as {present.id!r}." if present and present.id != name else ""
-    show(state.shell, f"Forked {conversation.id!r} as {name!r}. Use it with -c {name}.{kept}")
+    show(
+        state.shell,
+        f"Forked {conversation.id!r} as {name!r}. Use it with -c {name}.{kept}",
+        **_entered(state, [entry]),
+    )
 
 
 def compact(state: KernelState, line: Parsed) -> None:
@@ -70,12 +86,20 @@ def compact(state: KernelState, line: Parsed) -> None:
 
 def reset(state: KernelState, line: Parsed) -> None:
     if line.get("all"):
-        for conversation in list(state.conversations.values()):
-            state.reset(conversation)
-        return show(state.shell, "Every conversation is reset.")
-    conversation = state.conversation(line.get("conversation"))
-    state.reset(conversation)
-    show(state.shell, f"Conversation {conversation.id!r} is reset.")
+        ids = dict.fromkeys([*state.conversations, *state.placing.log.keys_on_screen()])
+        chosen, text = list(map(state.conversations.open, ids)), "Every conversation is reset."
+    else:
+        chosen = [state.conversation(line.get("conversation"))]
+        text = f"Conversation {chosen[0].id!r} is reset."
+    doubts = [
+        note.text for each in chosen for note in state.remarks.get(each.id, ()) if note.kind == "warning"
+    ]
+    for conversation in chosen:
+        state.reset(conversation)
+    metadata = _entered(state, [state.placing.new_start(each, replaces=True) for each in chosen])
+    if doubts:
+        return show_more(state.shell, text, "\n".join([text, *doubts]), **metadata)
+    show(state.shell, text, **metadata)
 
 
 def save(state: KernelState, line: Parsed) -> None:
@@ -86,6 +110,8 @@ def save(state: KernelState, line: Parsed) -> None:
         # What was resumed depends on earlier runs of the notebook, so nbval does not compare it.
         show_more(state.shell, text, "\n".join([text, *report]))
     else:
+        for id in state.placing.log.keys_on_screen():
+            state.placing.follow_cells(id)
         state.conversations.save(name)
         count = sum(bool(each.tree.size) for each in state.conversations.values())
         show(state.shell, f"Saved {plural(count, 'conversation')} to {name}.")
@@ -93,8 +119,16 @@ def save(state: KernelState, line: Parsed) -> None:
 
 def load(state: KernelState, line: Parsed) -> None:
     name = state.filled(line.words[0])
-    report = _report(state, *state.conversations.load(name))
-    show(state.shell, "\n".join(report) or f"{name} holds no messages.")
+    loaded, renamed = state.conversations.load(name)
+    report = _report(state, loaded, renamed)
+    metadata = _entered(state, [state.placing.new_start(each, replaces=True) for each in loaded])
+    show(state.shell, "\n".join(report) or f"{name} holds no messages.", **metadata)
+
+
+def _entered(state: KernelState, changes: list[Entry]) -> Json:
+    for entry in changes:
+        state.placing.log.enter(entry)
+    return as_metadata(*changes)
 
 
 def _report(state: KernelState, loaded: list[Conversation], renamed: list[Conversation]) -> list[str]:
@@ -116,4 +150,4 @@ def _report(state: KernelState, loaded: list[Conversation], renamed: list[Conver
 
 
 def _chosen(state: KernelState, line: Parsed) -> Conversation:
-    return state.conversation(line.get("conversation"), create=False)
+    return state.conversation_here(line.get("conversation"))

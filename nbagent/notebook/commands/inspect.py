@@ -39,7 +39,7 @@ def dry_run(state: KernelState, options: Parsed, text: str) -> None:
     """Show the first request that the cell would send. Nothing changes, and no conversation is begun."""
     id = options.get("conversation") or DEFAULT
     prompt = prompts.prepare(state, state.conversations.get(id) or Conversation(id), options, text)
-    conversation = prompts.place(state, prompt).fork()
+    conversation = prompt.place.fork()
     sent = state.ledger.requests(id)
     previous = sent[max(sent)] if sent else None
     for label, settings in prompt.variants.items():

@@ -18,6 +18,8 @@ def panel(state: KernelState, line: Parsed) -> None:
     from nbagent.notebook.panel.frame import Panel
     from nbagent.notebook.widgets.controls import bundle
 
+    for id in state.placing.log.keys_on_screen():
+        state.placing.follow_cells(id, whole=True)
     shown = Panel.of(state)
     if name := line.get("conversation"):
         shown.context.choose(name)

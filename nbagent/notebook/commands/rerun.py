@@ -19,7 +19,7 @@ _UNANSWERED = (
 
 
 def rerun(state: KernelState, line: Parsed) -> None:
-    conversation = state.conversation(line.get("conversation"), create=False)
+    conversation = state.conversation_here(line.get("conversation"))
     calls = past_calls(conversation.tree.branch().nodes)
     if not calls:
         raise ConfigError(f"Conversation {conversation.id!r} has no tool call to run again.")

@@ -74,6 +74,17 @@ def tools(state: KernelState, line: Parsed) -> None:
     announce_tools(state)
 
 
+def notebook(state: KernelState, line: Parsed) -> None:
+    if line.words:
+        if line.words[0] not in ("on", "off"):
+            raise ConfigError("Write it as: %agent notebook on, or %agent notebook off")
+        state.config.notebook = line.words[0] == "on"
+    text = f"The model {'may' if state.config.notebook else 'may not'} read the notebook."
+    # The client differs under nbval, so what depends on it stays out of the text that nbval compares.
+    more = [f"It gets the cells {state.access.document().origin}.", state.link.why_absent]
+    show_more(state.shell, text, "\n".join([text, *filter(None, more)]) if state.config.notebook else text)
+
+
 def skills(state: KernelState, line: Parsed) -> None:
     from nbagent.tools.skills import Skills
 

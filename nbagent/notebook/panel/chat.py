@@ -91,7 +91,7 @@ class Chat:
         state, conversation, text = self._panel.state, self._panel.conversation, self._box.value
         if not text.strip():
             return
-        prompt = prompts.prepare(state, conversation, Parsed(), text)
+        prompt = prompts.prepare(state, conversation, Parsed(), text, in_cell=False)
         run = Run(prompt.settings, conversation, prompt.message, notes=prompt.notes)
         self._box.value = ""
         controls.write(self._note, "")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import ipywidgets
 
@@ -23,9 +23,14 @@ from nbagent.results import Pending, RunResult
 from nbagent.run.run import Run
 
 
-def offer(state: KernelState, result: RunResult, display_id: str) -> None:
-    """Add buttons to the running cell, whose display of that id shows this pending result."""
-    Buttons(state, result, display_id, UnseenDisplay(state.shell))
+def offer(
+    state: KernelState, result: RunResult, display_id: str, conclude: Callable[[RunResult], Json]
+) -> None:
+    """Add buttons to the running cell, whose display of that id shows this pending result.
+
+    `conclude` gives that display's metadata for a later result.
+    """
+    Buttons(state, result, display_id, UnseenDisplay(state.shell), conclude)
 
 
 def resumed(state: KernelState, conversation_id: str, pending: Pending, answer: Answer) -> Run:
@@ -53,13 +58,21 @@ def so_far(result: RunResult) -> RunResult:
 class Buttons:
     """They answer one request. As a listener of the state, they go when it is no longer pending."""
 
-    def __init__(self, state: KernelState, result: RunResult, display_id: str, below: UnseenDisplay) -> None:
+    def __init__(
+        self,
+        state: KernelState,
+        result: RunResult,
+        display_id: str,
+        below: UnseenDisplay,
+        conclude: Callable[[RunResult], Json],
+    ) -> None:
         assert result.pending and result.conversation
         self.pending = result.pending
         self._state = state
         self._conversation = result.conversation
         self._display_id = display_id
         self._below = below
+        self._conclude = conclude
         self._meanwhile = bundle(so_far(result))
         self._slot = ipywidgets.VBox(
             [Choices(state, self.pending, self.answer, private=result.private).widget]
@@ -92,12 +105,12 @@ class Buttons:
             self._finish(run.result)
 
     def _finish(self, result: RunResult) -> None:
-        self._update_trace(*bundle(result))
+        self._update_trace(*bundle(result, **self._conclude(result)))
         self._below.update({})
         # A page that was reloaded takes no updates to a cell's displays, and still shows this widget.
         self._slot.children = [controls.html(trace(result), maths=True)]
         if result.pending:
-            Buttons(self._state, result, self._display_id, self._below)
+            Buttons(self._state, result, self._display_id, self._below, self._conclude)
 
     def _update_trace(self, data: Json, metadata: Json) -> None:
         place = {"display_id": self._display_id}

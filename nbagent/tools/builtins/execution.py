@@ -14,14 +14,15 @@ import sys
 import tokenize
 import traceback
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from nbagent.errors import ToolError
+from nbagent.history.handles import HANDLE
 from nbagent.tools import background
 from nbagent.tools.builtins.limits import PAGE_CHARS, require_positive
 from nbagent.tools.context import ToolContext
 from nbagent.tools.definition import Guard, Tool, built_in
-from nbagent.tools.objects import HANDLE, Scope
+from nbagent.tools.objects import Scope
 from nbagent.tools.previews import cap, describe_variables, present
 from nbagent.tools.previews.kinds import cut_mark
 from nbagent.wording import Ends
@@ -50,26 +51,38 @@ def python(*, max_chars: int = PAGE_CHARS, approve: Guard = True) -> Tool:
         Returns what the code printed, the value of its last expression, and any figures.
         A handle can be written as a value: `df = @result_1`.
         """
-        namespace = context.namespace
-        if not isinstance(namespace, dict):
-            raise ToolError("Code cannot run, because the agent's namespace is not a dict.")
-        output = Ends(max_chars // 4, cut_mark)
-        try:
-            with _collect(output), _handles_bound(code, context.scope, namespace) as code:
-                value = _execute(*context.host.compile(code), namespace)
-        except (Exception, SystemExit) as error:
-            report = _traceback(error, context.schemas_only)
-            raise ToolError(_joined(_shown(output, context), cap(report, max_chars // 2))) from None
-        printed = _shown(output, context)
-        if value is None:
-            return printed or "(no output)"
-        if not printed:
-            return value  # The object itself, so that a table gets its preview and its handle.
-        last = present(value, max_chars=max_chars // 2, schemas_only=context.schemas_only)
-        text = _joined(printed, last.text)
-        return [text, *last.images] if last.images else text
+        return run_code(code, context, max_chars).for_model
 
     return built_in(python, approve=approve)
+
+
+class Executed(NamedTuple):
+    """The value of the code's last expression, and the result that tells a model of it."""
+
+    value: object
+    for_model: object
+
+
+def run_code(code: str, context: ToolContext, max_chars: int = PAGE_CHARS) -> Executed:
+    """Run it among the user's variables. Raises `ToolError` with the traceback if it fails."""
+    namespace = context.namespace
+    if not isinstance(namespace, dict):
+        raise ToolError("Code cannot run, because the agent's namespace is not a dict.")
+    output = Ends(max_chars // 4, cut_mark)
+    try:
+        with _collect(output), _handles_bound(code, context.scope, namespace) as code:
+            value = _execute(*context.host.compile(code), namespace)
+    except (Exception, SystemExit) as error:
+        report = _traceback(error, context.schemas_only)
+        raise ToolError(_joined(_shown(output, context), cap(report, max_chars // 2))) from None
+    printed = _shown(output, context)
+    if value is None:
+        return Executed(value, printed or "(no output)")
+    if not printed:
+        return Executed(value, value)  # The object itself, so that a table gets its preview and its handle.
+    last = present(value, max_chars=max_chars // 2, schemas_only=context.schemas_only)
+    text = _joined(printed, last.text)
+    return Executed(value, [text, *last.images] if last.images else text)
 
 
 @contextlib.contextmanager

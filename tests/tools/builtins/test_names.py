@@ -9,7 +9,7 @@ from nbagent.tools.toolkit import Toolkit
 
 def test_code_writing_the_shell_and_the_web_ask_first_and_nothing_else_does():
     guarded = {tool.name for tool in Toolkit(builtins.NAMES) if tool.approve}
-    assert guarded == {"python", "write_file", "edit_file", "shell", "fetch"}
+    assert guarded == {"python", "write_file", "edit_file", "shell", "fetch", "insert_cell"}
 
 
 def test_naming_a_built_in_twice_offers_it_once():

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nbagent.history.conversation import Conversation
+from nbagent.history.lineup import Found, is_lined_up, line_up
 from nbagent.history.records import Node
-from nbagent.results import Note
+from nbagent.results import Note, Pending
 from nbagent.wording import plural
 
 _NAMED = 4
@@ -18,17 +19,31 @@ _LABEL_CHARS = 40
 class Place:
     """Where a new prompt goes. The branch's prompts either stay `above` it or are `set_aside`.
 
-    If it `replaces` one, then the first that is set aside is the cell's own, from an earlier run.
+    If it `replaces` one, then the first that is set aside is the cell's own, from an earlier run. Where
+    the cells' order is known, `lineup` has the exchanges that stand above, which need not be a branch yet.
     """
 
     conversation: Conversation
     above: Sequence[Node]
     set_aside: Sequence[Node] = ()
     replaces: bool = False
+    lineup: Sequence[Found] | None = None
+    remarks: Sequence[Note] = ()
+
+    @property
+    def declines(self) -> Pending | None:
+        """What the conversation waits for, if going to this place gives up on it."""
+        if self.lineup is None:
+            return self.conversation.pending if self.set_aside else None
+        return None if is_lined_up(self.conversation.tree, self.lineup) else self.conversation.pending
 
     def go_back(self, conversation: Conversation) -> None:
         """Move the head of the conversation, or of a fork of it, to this place."""
-        if self.set_aside:
+        if self.lineup is not None:
+            if self.declines:
+                conversation.tree.close_calls()
+            line_up(conversation.tree, self.lineup)
+        elif self.set_aside:
             conversation.tree.rewind(self.set_aside[0].parent if self.replaces else None)
 
     def fork(self) -> Conversation:
@@ -50,12 +65,24 @@ class Place:
         return [Note(text, "history")]
 
     def what_it_follows(self) -> list[Note]:
-        """The kernel cannot see the cells' order, so each output says what came before it."""
-        return [Note(f"Follows {names(self.conversation, self.above)}.", "history")] if self.above else []
+        follows = [Note(f"Follows {names(self.conversation, self.above)}.", "history")] if self.above else []
+        return [*follows, *self.remarks]
+
+    def what_stays(self) -> list[Note]:
+        """In place of `what_changes`, for a prompt that got no reply."""
+        if not self.replaces:
+            return []
+        own = names(self.conversation, self.set_aside[:1])
+        return [
+            Note(
+                f"There was no reply, so this cell's earlier turn, {own}, stays in the conversation.",
+                "history",
+            )
+        ]
 
 
 def place(conversation: Conversation, cell: str | None, *, afresh: bool = False) -> Place:
-    """Just before the cell's earlier prompt, if this branch has one; else at the end, or the start."""
+    """Where the cells' order is not known: just before the cell's earlier prompt, or else at the end."""
     prompts = conversation.tree.branch().prompts()
     if afresh:
         return Place(conversation, (), prompts)

@@ -1,0 +1,1 @@
+"""The notebook as something that a model reads and writes."""

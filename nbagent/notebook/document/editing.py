@@ -1,0 +1,122 @@
+"""Writing to the notebook for one prompt: through the plugin, or as far as a client without it allows."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from nbagent.errors import ToolError
+from nbagent.host import Ran
+from nbagent.messages import Json
+from nbagent.models.keys import map_text, masked
+from nbagent.notebook.cells import Cells
+from nbagent.notebook.document.reading import Reading
+from nbagent.notebook.frontend.link import Link, PluginError, Refusal
+from nbagent.render.formats import visible
+
+_NOT_READING = "The user has not let you read the notebook. They can, with %agent notebook on."
+
+
+class CellEditor:
+    """The host's `Editor`. It belongs to the cell that is running when it is made.
+
+    `reading` is what the model was shown, if it may read the notebook.
+    """
+
+    def __init__(self, shell: InteractiveShell, cells: Cells, link: Link, reading: Reading | None) -> None:
+        self._shell = shell
+        self._link = link
+        self._reading = reading
+        # The plugin stamps each cell with these, to tell this run's from those of an earlier one.
+        self._origin = {"prompt": cells.running.id, "run": str(cells.running.execution)[-12:]}
+        self._cells = cells
+        self._proposed: dict[int, str] = {}
+        self._offered: list[str] = []
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(None), ()  # A copy of a message does not take the notebook with it.
+
+    def check_place(self, after: int | None) -> None:
+        if after is not None:
+            self._id_of(after)
+
+    def insert(self, kind: str, source: str, after: int | None, ran: Ran | None = None) -> str:
+        # What reorders or hides text could make the code differ from what the user reads.
+        source = visible(masked(source)).strip("\n")
+        if not self._link.is_there:
+            return self._offer(kind, source)
+        outputs = map_text(list(self._outputs(ran)), masked) if ran else []
+        place = {"after": None if after is None else self._id_of(after), **self._origin}
+        count = self._shell.execution_count if ran else None
+        self._ask("insert", kind=kind, source=source, outputs=outputs, count=count, **place)
+        self._link.tell_at_end("tidy", **self._origin)
+        return "It is now in the notebook."
+
+    def propose(self, number: int, old: str, new: str) -> str:
+        id = self._id_of(number)
+        assert self._reading
+        seen = self._reading.seen.get(number - 1)
+        if seen is None:
+            raise ToolError(f"Read cell {number} first. Prompts and hidden cells cannot be edited.")
+        # Several edits of one cell add up to one proposal.
+        source = self._proposed.get(number, seen)
+        if (count := source.count(old) if old else 0) != 1:
+            raise ToolError(
+                f"`old` occurs {count} times in cell {number}. Give text that occurs exactly once."
+            )
+        edited = source.replace(old, visible(masked(new)))
+        if edited == seen:
+            raise ToolError("That would change nothing.")
+        if not self._link.is_there or id is None:
+            self._proposed[number] = edited
+            return "No editor is connected, so the user can only copy it from this call."
+        lines = list(difflib.unified_diff(seen.split("\n"), edited.split("\n"), n=2, lineterm=""))[3:]
+        self._ask(
+            "propose", id=id, old=seen, new=edited, diff=[" …" if each[0] == "@" else each for each in lines]
+        )
+        self._proposed[number] = edited
+        return f"It is shown as a diff under cell {number}."
+
+    def _id_of(self, number: int) -> str | None:
+        if self._reading is None:
+            raise ToolError(_NOT_READING)
+        slots = self._reading.document.slots
+        if not 1 <= number <= len(slots):
+            raise ToolError(f"The notebook's cells are numbered from 1 to {len(slots)}.")
+        return slots[number - 1].id
+
+    def _ask(self, operation: str, **request: object) -> None:
+        try:
+            self._link.ask(operation, **request)
+        except Refusal as error:
+            raise ToolError(f"The notebook refused it, as {error}.") from None
+        except PluginError as error:
+            raise ToolError(f"It may not have reached the notebook. {error}") from None
+
+    def _offer(self, kind: str, source: str) -> str:
+        """Every client can take one code cell, which appears when the running cell ends."""
+        if not self._cells.is_interactive:
+            return "No editor is connected, so the user can only copy it from this call."
+        self._offered.append(
+            source if kind == "code" else "\n".join(f"# {line}" for line in source.split("\n"))
+        )
+        self._shell.set_next_input("\n\n".join(self._offered), replace=False)
+        return "This editor takes only one code cell, so all that you add goes into it, below the prompt."
+
+    def _outputs(self, ran: Ran) -> Iterator[Json]:
+        if ran.record.printed:
+            yield {"output_type": "stream", "name": "stdout", "text": ran.record.printed}
+        if ran.value is not None:
+            formatter = self._shell.display_formatter
+            data, metadata = formatter.format(ran.value) if formatter else ({}, {})
+            count = self._shell.execution_count
+            yield {
+                "output_type": "execute_result",
+                "data": data,
+                "metadata": metadata,
+                "execution_count": count,
+            }
+        for bundle in ran.record.displays:
+            yield {"output_type": "display_data", "data": bundle, "metadata": {}}

@@ -1,0 +1,76 @@
+/** The wire to the kernel. `notebook/frontend/link.py` is its other end, and says why it is so. */
+
+import type { ISessionContext } from "@jupyterlab/apputils";
+import type { INotebookModel } from "@jupyterlab/notebook";
+import { type Kernel, KernelMessage } from "@jupyterlab/services";
+
+import { findCell } from "./cells";
+
+const PROTOCOL = 1;
+// The server drops the whole connection at a message of 10 MiB.
+const MOST_BYTES = 8_000_000;
+
+// biome-ignore lint/suspicious/noExplicitAny: Each operation declares what its own request holds.
+type Operations = Record<string, (request: any) => unknown>;
+
+interface Request {
+  token?: string;
+  operation: string;
+}
+
+export function answerKernel(session: ISessionContext, model: INotebookModel, operations: Operations): void {
+  const announced = new WeakSet<Kernel.IKernelConnection>();
+  const announceOnce = () => {
+    const kernel = session.session?.kernel;
+    if (kernel && !announced.has(kernel)) {
+      announced.add(kernel);
+      announce(kernel, model);
+    }
+  };
+  announceOnce();
+  session.kernelChanged.connect(announceOnce);
+
+  session.iopubMessage.connect((_, message) => {
+    const kernel = session.session?.kernel;
+    // Every window hears the request. It is for the one that ran the cell.
+    if ((message.header.msg_type as string) !== "nbagent_request" || !kernel) return;
+    if ((message.parent_header as KernelMessage.IHeader).session !== kernel.clientId) return;
+    const request = message.content as unknown as Request;
+    const answer = carryOut(request, operations);
+    if (request.token) reply(kernel, { token: request.token, ...answer });
+  });
+}
+
+/** Mark what this connection sends, so that the kernel asks only when someone is there to answer. */
+function announce(kernel: Kernel.IKernelConnection, model: INotebookModel): void {
+  const send = kernel.sendShellMessage.bind(kernel);
+  kernel.sendShellMessage = (message, ...rest) => {
+    message.metadata = { ...message.metadata, nbagent: { protocol: PROTOCOL } };
+    const deleted = message.metadata.deletedCells;
+    if (Array.isArray(deleted)) {
+      // JupyterLab also lists the cells that were deleted and then brought back.
+      message.metadata.deletedCells = deleted.filter((id) => !findCell(model, id));
+    }
+    return send(message, ...rest);
+  };
+}
+
+function carryOut(request: Request, operations: Operations): object {
+  try {
+    const result = operations[request.operation](request) ?? null;
+    const json = JSON.stringify(result);
+    if (json.length * 3 > MOST_BYTES && new Blob([json]).size > MOST_BYTES) {
+      return { error: "the answer is too large to send" };
+    }
+    return { result };
+  } catch (error) {
+    return { error: error instanceof Error ? error.message : String(error) };
+  }
+}
+
+function reply(kernel: Kernel.IKernelConnection, content: object): void {
+  const options = { msgType: "nbagent_reply", channel: "control", session: kernel.clientId, content };
+  // The typings know only the message types that Jupyter itself defines.
+  const message = KernelMessage.createMessage(options as never) as unknown as KernelMessage.IControlMessage;
+  kernel.sendControlMessage(message);
+}
