@@ -1,4 +1,5 @@
-# Each target makes the environment that it needs, in .venv. Only Python 3.11+ and make are required.
+# Each target makes the environment that it needs, in .venv. Only Python 3.11+ and make are required,
+# and Node 20+ to change the plugin.
 
 PYTHON ?= $(shell for p in python3 python python3.14 python3.13 python3.12 python3.11; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
@@ -8,7 +9,10 @@ BIN := $(VENV)/bin
 WORKERS ?= auto
 PYTEST := $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile
 
-.PHONY: demo test quick bytecode lab lint record bench matrix
+PLUGIN := nbagent/plugin
+NPM := PATH="$(abspath $(BIN)):$$PATH" npm --prefix $(PLUGIN) --silent
+
+.PHONY: demo test quick bytecode lab lint plugin lint-plugin record bench matrix
 
 demo: $(VENV)/.with-demo
 	$(BIN)/python notebooks/demo.py
@@ -21,7 +25,7 @@ quick: bytecode
 
 # Tests start hundreds of processes. Where Python is told to write no bytecode, each would compile nbagent.
 bytecode: $(VENV)/.with-dev
-	@$(BIN)/python -m compileall -q nbagent
+	@$(BIN)/python -m compileall -q -x $(PLUGIN) nbagent
 
 lab: $(VENV)/.with-dev
 	PATH="$(abspath $(BIN)):$$PATH" jupyter lab --ServerApp.root_dir=. notebooks/01-first-agent.ipynb $(ARGS)
@@ -31,6 +35,19 @@ lint: $(VENV)/.with-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The bundle is committed, so only these two targets need Node.
+plugin: $(VENV)/.with-dev $(PLUGIN)/node_modules
+	rm -rf $(PLUGIN)/lib
+	$(NPM) run build
+
+lint-plugin: plugin
+	$(NPM) run lint
+	@test -z "$$(git status --porcelain $(PLUGIN)/bundle)" || { echo "The bundle has changed. Commit it."; exit 1; }
+
+$(PLUGIN)/node_modules: $(PLUGIN)/package-lock.json
+	$(NPM) ci --no-audit --no-fund --ignore-scripts
+	@touch $@
 
 record: $(VENV)/.with-dev
 	$(BIN)/nbagent record notebooks/*.ipynb $(ARGS)
@@ -45,6 +62,7 @@ $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "nbagent needs Python 3.11 or later. Name one: make PYTHON=/path/to/python"; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.with-%: pyproject.toml | $(BIN)/python
+# An editable install takes a copy of the bundle, so a new one means installing again.
+$(VENV)/.with-%: pyproject.toml $(PLUGIN)/bundle/package.json | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	@touch $@

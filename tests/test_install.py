@@ -1,5 +1,6 @@
 """The package as users get it: installed into an environment of its own, and used outside the checkout."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -53,4 +54,8 @@ def test_the_magic_works_when_installed_and_says_how_to_get_a_model(source, tmp_
     )
     assert str(tmp_path / "env") in done.stdout and "It is 42" in done.stdout
     assert "pip install" in done.stdout and "%agent model" in done.stdout
+    installed = tmp_path / "env" / "share" / "jupyter" / "labextensions" / "jupyter-nbagent"
+    entry = json.loads((installed / "package.json").read_text())["jupyterlab"]["_build"]["load"]
+    assert (installed / entry).is_file() and (installed / "schemas").is_dir()
+    assert not list((tmp_path / "env").glob("lib/*/site-packages/nbagent/plugin"))
     assert "record" in run(python.with_name("nbagent"), "--help")

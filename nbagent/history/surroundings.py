@@ -29,7 +29,7 @@ class Piece:
 
     @property
     def chars(self) -> int:
-        return Message.user(self.text, self.images).chars + 2
+        return Message.user(self.text, self.images).chars + 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +54,7 @@ class Surroundings:
         kept: list[Piece] = []
         for piece in reversed(self.pieces):
             if piece.chars > room and not kept and room > 0:
-                piece = Piece(piece.place, f"{piece.text[: max(0, room - 3)]}…")
+                piece = Piece(piece.place, f"{piece.text[: max(0, room - 4)]}…")
             if (room := room - piece.chars) < 0:
                 break
             kept.insert(0, piece)
@@ -80,7 +80,9 @@ class Surroundings:
 def _as_message(pieces: Sequence[Piece]) -> Message:
     parts: list[Text | Image] = []
     for piece in pieces:
-        parts += [Text(f"\n\n{piece.text}" if parts else piece.text), *piece.images]
+        text = f"\n\n{piece.text}" if parts else piece.text
+        # Some servers join the texts on both sides of a picture with nothing between them.
+        parts += [Text(f"{text}\n"), *piece.images] if piece.images else [Text(text)]
     return Message("user", tuple(parts), is_context=True)
 
 
@@ -90,6 +92,6 @@ def as_shown(messages: Sequence[Message]) -> str:
     for message in messages:
         if message.is_context:
             texts.append(
-                "".join(part.text if isinstance(part, Text) else "\n[picture]" for part in message.parts)
+                "".join(part.text if isinstance(part, Text) else "[picture]" for part in message.parts)
             )
     return "\n\n".join(filter(None, texts))

@@ -33,7 +33,7 @@ class RunningCell:
     `input()` reaches a person: under nbval, or in a widget's callback, it does not.
 
     `plugin` is the version of the protocol that the client's plugin speaks, if it has ours. `is_lab` is
-    whether the client is one that could have it.
+    whether the client is one that could have it. A prompt that did not have to queue brings its `outline`.
     """
 
     id: str | None
@@ -43,6 +43,7 @@ class RunningCell:
     source: str = ""
     plugin: object = None
     is_lab: bool = False
+    outline: Json | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +68,7 @@ def _from_front_end(request: Json, usual: RunningCell) -> RunningCell:
         request.get("content", {}).get("code") or usual.source,
         metadata.get("nbagent", {}).get("protocol"),
         "deletedCells" in metadata,
+        metadata.get("nbagent", {}).get("outline"),
     )
 
 

@@ -38,6 +38,11 @@ class Draft:
     bounds: trimming.Bounds
     selection: trimming.Selection
 
+    @property
+    def chars(self) -> int:
+        """The size of its messages."""
+        return sum(message.chars for message in self.request.messages)
+
     def outgoing(self) -> tuple[Request, Reply | None]:
         """The request as it leaves, and the reply that a hook gave in the model's place, if one did."""
         run, request = self.run, self.request
@@ -50,12 +55,17 @@ class Draft:
         return request.masked(), None
 
 
-def build(run: Run, *, first_turn: bool | None = None) -> Draft:
-    """The run's next request. `first_turn` is for a run that only retraces the turns of another."""
+def build(run: Run, *, first_turn: bool | None = None, most_chars: int | None = None) -> Draft:
+    """The run's next request. `first_turn` is for a run that only retraces the turns of another.
+
+    `most_chars` takes the place of the usual bound on its size.
+    """
     settings, tools, scope = run.settings, run.settings.tools.by_name(), run.scope
     system = run.system_message(_system_sections(run, tools))
     specs = tuple(each.spec(scope) for each in tools.values())
     bounds = _bounds(run, specs)
+    if most_chars:
+        bounds = dataclasses.replace(bounds, chars=most_chars)
     around = settings.surroundings
     pieces = around.fitted(bounds.chars) if around else []
     if pieces and bounds.chars:

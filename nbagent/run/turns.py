@@ -91,9 +91,8 @@ class Turns:
 
 def _shrink(run: Run, draft: Draft) -> bool:
     """Have the next request be smaller than this one. `False` if nothing more can go."""
-    size = draft.selection.chars
-    room = max(1, int(size * _SHRINK))
-    if request.select(run, draft.system, dataclasses.replace(draft.bounds, chars=room)).chars >= size:
+    room = max(1, int(draft.chars * _SHRINK))
+    if request.build(run, most_chars=room).chars >= draft.chars:
         return False
     run.tree.room[run.settings.model_asked_for] = room
     return True

@@ -101,7 +101,8 @@ def main():
     print(conditions(names, (load, os.getloadavg()[0])), end="\n\n")
     for draw in (tables.goals, tables.libraries, tables.long_runs):
         print(draw(figures), end="\n\n", flush=True)
-    print(environments.run(DEVELOPMENT, "-m", "tests.benchmarks.evaluation", cwd=PROJECT), end="")
+    for name in ("notebook_size", "evaluation"):
+        print(environments.run(DEVELOPMENT, "-m", f"tests.benchmarks.{name}", cwd=PROJECT), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,16 @@
 """Cells under jupyter-server-documents, which runs them on the server and appends each display update."""
 
-import os
-import subprocess
-import sys
 import threading
 import time
-from pathlib import Path
 
 import nbformat
 import pytest
 
-from tests.support.lab import Lab
+from tests.support.lab import Lab, environment
 from tests.support.server import Response, Server, chat
 
 pytestmark = [pytest.mark.browser, pytest.mark.install, pytest.mark.timeout(900)]
 
-ROOT = Path(__file__).parents[2]
 SETUP = """
 %load_ext nbagent
 import time
@@ -34,13 +29,9 @@ TRANSCRIPT = "→ add(a=2, b=3)\n← 5\nThe sum is five."
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     """The extension takes over any JupyterLab that it is installed beside, so it gets its own."""
-    python = os.environ.get("SERVER_DOCUMENTS_PYTHON")
-    if not python:
-        folder = tmp_path_factory.mktemp("server-documents")
-        python = folder / "bin" / "python"
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        packages = [ROOT, "jupyterlab", "jupyter-server-documents"]
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+    python = environment(
+        tmp_path_factory.mktemp("server-documents"), "jupyterlab", "jupyter-server-documents"
+    )
     with Lab(python=python) as lab:
         yield lab
 

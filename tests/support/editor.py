@@ -114,7 +114,7 @@ class Editor:
 def _slot(cell):
     tagged, histories = "nbagent-hide" in cell.tags, copy.deepcopy(cell.histories)
     if not (tagged or histories or "agent" in cell.source):
-        return {"id": cell.id, "kind": cell.kind}
+        return cell.id
     for history in histories:
         for entry in history["entries"] if isinstance(history["entries"], list) else ():
             entry.pop("steps", None)

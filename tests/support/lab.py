@@ -56,11 +56,21 @@ def chromium():
             browser.close()
 
 
+def environment(folder, *packages):
+    """Make an environment with this checkout and these packages, and give its interpreter."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    python = folder / "bin" / "python"
+    install = ["--python", python, "install", "--quiet", "--no-compile", BUNDLE.parents[2], *packages]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+    return python
+
+
 class Lab:
     """The server and a browser. Notebooks and kernels live in `root`; `env` is added to theirs.
 
     `app` is "jupyterlab" or "notebook", which is run by `python`, with these further `flags`. `plugin` is
-    the folder of the bundle to serve, or `None` for none. With `windowed`, notebooks scroll as by default.
+    the folder of a bundle to serve, "installed", or `None` for none.
+    With `windowed`, notebooks scroll as by default.
     """
 
     def __init__(
@@ -166,6 +176,8 @@ class Lab:
 
     def _serve_plugin(self, scratch):
         """An editable install has a copy of the bundle as it was then, so the checkout's goes before it."""
+        if self._plugin == "installed":
+            return
         if self._plugin:
             shutil.copytree(self._plugin, scratch / "data" / "labextensions" / "jupyter-nbagent")
         else:

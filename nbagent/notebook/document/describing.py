@@ -26,6 +26,7 @@ class Described:
     text: str
     source: str
     shown: str
+    kind: str
     figures: list[int]
     failed: bool
 
@@ -53,7 +54,7 @@ def described(place: int, cell: Json, *, source_chars: int, output_chars: int) -
     if errors and not output_chars:
         lines.append(f"It failed with a {errors[0].get('ename')}.")
     figures = [index for index, output in outputs if output_chars and _is_figure(output)]
-    return Described(visible("\n".join(lines)), source, shown, figures, bool(errors))
+    return Described(visible("\n".join(lines)), source, shown, kind, figures, bool(errors))
 
 
 def image(data: Json | None) -> Image | None:

@@ -156,7 +156,7 @@ class Reading:
             return f"{place + 1}: the prompt that you are answering"
         if cell is None:
             return ""
-        return f"{place + 1}, {slot.kind}: {one_line(cell.shown, 70)}"
+        return f"{place + 1}, {cell.kind}: {one_line(cell.shown, 70)}"
 
     def _rest(self, cells: Mapping[int, object], end: int) -> list[str]:
         unread = self._visible(range(max(cells, default=end) + 1, end))

@@ -13,13 +13,13 @@ from nbagent.notebook.frontend.link import Link, PluginError, Refusal
 
 @dataclass(slots=True)
 class Slot:
-    """A cell. The plugin gives only `id` and `kind` for one that has nothing to do with nbagent.
+    """A cell. The plugin gives only the `id` of one that has nothing to do with nbagent.
 
     `histories` are what nbagent stored in its outputs, unchecked. A `queued` cell is about to run.
     """
 
     id: str | None
-    kind: str
+    kind: str = ""
     source: str = ""
     tagged: bool = False
     histories: Sequence[object] = ()
@@ -68,8 +68,8 @@ class Outlines:
         return self._outline
 
     def _fetch(self, running: str | None) -> Outline:
-        answer = self._link.ask("outline")
-        slots = [Slot(**cell) for cell in answer["cells"]]
+        answer = self._cells.running.outline or self._link.ask("outline")
+        slots = [Slot(cell) if isinstance(cell, str) else Slot(**cell) for cell in answer["cells"]]
         places = {slot.id: index for index, slot in enumerate(slots)}
         if running and running not in places:
             raise Refusal("this cell is no longer in the notebook")

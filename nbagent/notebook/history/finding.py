@@ -45,6 +45,8 @@ class Finder:
         self._prompts: dict[str, tuple[int, Entry]] = {}
         self._fullest: dict[str, tuple[int, Entry]] = {}
         for place, slot in enumerate(outline.slots):
+            if not slot.histories:
+                continue
             faults: list[str] = []
             for entry in log.shown(slot, faults):
                 if entry.kind == "prompt":

@@ -69,6 +69,7 @@ class CellLog:
         shown = [
             entry
             for slot in outline.slots[: outline.position]
+            if slot.histories
             for entry in self.shown(slot)
             if not entry.typed or "%agent" in slot.source
         ]

@@ -18,13 +18,18 @@ interface Request {
   operation: string;
 }
 
+interface Answer {
+  result?: unknown;
+  error?: string;
+}
+
 export function answerKernel(session: ISessionContext, model: INotebookModel, operations: Operations): void {
   const announced = new WeakSet<Kernel.IKernelConnection>();
   const announceOnce = () => {
     const kernel = session.session?.kernel;
     if (kernel && !announced.has(kernel)) {
       announced.add(kernel);
-      announce(kernel, model);
+      announce(kernel, model, () => carryOut({ operation: "outline" }, operations));
     }
   };
   announceOnce();
@@ -42,20 +47,34 @@ export function answerKernel(session: ISessionContext, model: INotebookModel, op
 }
 
 /** Mark what this connection sends, so that the kernel asks only when someone is there to answer. */
-function announce(kernel: Kernel.IKernelConnection, model: INotebookModel): void {
+function announce(kernel: Kernel.IKernelConnection, model: INotebookModel, outline: () => Answer): void {
   const send = kernel.sendShellMessage.bind(kernel);
+  let unfinished = 0;
   kernel.sendShellMessage = (message, ...rest) => {
-    message.metadata = { ...message.metadata, nbagent: { protocol: PROTOCOL } };
+    const code = (message.content as { code?: unknown }).code;
+    const isRun = message.header.msg_type === "execute_request";
+    // A prompt that starts at once takes the outline along, and need not wait for a page that is redrawing.
+    // With --append it must know of the cells that a Run All is about to queue.
+    const startsNow = isRun && !unfinished && kernel.status === "idle";
+    const isPrompt = typeof code === "string" && /^%%agent\s/.test(code) && !code.includes("--append");
+    const ours = { protocol: PROTOCOL, outline: startsNow && isPrompt ? outline().result : undefined };
+    message.metadata = { ...message.metadata, nbagent: ours as never };
     const deleted = message.metadata.deletedCells;
     if (Array.isArray(deleted)) {
       // JupyterLab also lists the cells that were deleted and then brought back.
       message.metadata.deletedCells = deleted.filter((id) => !findCell(model, id));
     }
-    return send(message, ...rest);
+    const future = send(message, ...rest);
+    if (isRun) {
+      unfinished++;
+      const finish = () => unfinished--;
+      future.done.then(finish, finish);
+    }
+    return future;
   };
 }
 
-function carryOut(request: Request, operations: Operations): object {
+function carryOut(request: Request, operations: Operations): Answer {
   try {
     const result = operations[request.operation](request) ?? null;
     const json = JSON.stringify(result);

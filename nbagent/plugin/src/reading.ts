@@ -12,17 +12,25 @@ const OUTPUTS_AT_EACH_END = 10;
 const MOST_SOURCE_CHARS = 200_000;
 const MOST_FIGURE_CHARS = 1_500_000;
 
-/** Every cell in order. Only those that may bear on a conversation, or on what is hidden, have a source. */
+// The ids of the cells that have nothing to do with nbagent. They are most of a notebook, and seldom change.
+const plainIds = new WeakMap<ICellModel, string | null>();
+
+/** Every cell in order. One that bears neither on a conversation nor on what is hidden is only its id. */
 export function outline(model: INotebookModel, path: string): object {
-  const cells = [...model.cells].map((cell) => {
-    const source = cell.sharedModel.getSource();
-    const histories = historiesOf(cell).map(withoutSteps);
-    const tagged = hasTag(cell, HIDDEN_TAG);
-    if (!tagged && !histories.length && !source.includes("agent")) return { id: cell.id, kind: cell.type };
+  return { path, cells: Array.from(model.cells, (cell) => plainIds.get(cell) ?? slotOf(cell)) };
+}
+
+function slotOf(cell: ICellModel): object | string {
+  const source = cell.sharedModel.getSource();
+  const histories = historiesOf(cell).map(withoutSteps);
+  const tagged = hasTag(cell, HIDDEN_TAG);
+  if (tagged || histories.length || source.includes("agent")) {
     const queued = (cell as ICodeCellModel).executionState === "running";
     return { id: cell.id, kind: cell.type, source, tagged, histories, queued, trusted: cell.trusted };
-  });
-  return { path, cells };
+  }
+  if (!plainIds.has(cell)) cell.sharedModel.changed.connect(() => plainIds.set(cell, null));
+  plainIds.set(cell, cell.id);
+  return cell.id;
 }
 
 function withoutSteps(history: History): History {

@@ -135,6 +135,11 @@ def test_the_model_reads_unsaved_edits_and_the_outputs_of_the_same_run_all(lab, 
         assert "unsaved 42" in first and "Paragraph 29" in first and "data:image/png;base64,iVBOR" in first
         assert "below = 1" not in first and "below = 1" in echo.messages[-1]["content"]
         assert "hunter2" not in json.dumps(echo.requests[-1].json)
+        notebook.write(34, "%agent ask asked later")
+        notebook.run(34)
+        notebook.page.evaluate(f"{PANEL}.model.cells.get(2).setMetadata('tags', ['nbagent-hide'])")
+        notebook.run(35)
+        assert echo.prompts == ["asked later", "explain"] and "unsaved" not in echo.text
 
 
 def test_the_kernel_stays_busy_while_the_model_answers(lab, echo):
