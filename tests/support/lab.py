@@ -101,7 +101,7 @@ class Lab:
     def __enter__(self):
         with contextlib.ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nbagent-lab-")))
-            self.root = Path(self.root or tempfile.mkdtemp(dir=scratch))
+            self.root = Path(self.root or tempfile.mkdtemp(dir=scratch)).absolute()
             self.browser = stack.enter_context(chromium())
             self.url = stack.enter_context(self._serve(scratch))
             self.context = self.browser.new_context(**self._view)
@@ -163,7 +163,10 @@ class Lab:
         ]
         self.log = scratch / "server.log"
         with self.log.open("w") as log:
-            server = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            # jupyter-collaboration keeps a database in the server's working folder.
+            server = subprocess.Popen(
+                command, cwd=scratch, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
         try:
             yield self._wait_for_url(server, scratch / "runtime")
         finally:
