@@ -42,6 +42,11 @@ class Host:
         """The variables that tools may be handed by name."""
         return {}
 
+    @property
+    def execution(self) -> object:
+        """What tells this run of a cell from any other. A script is all one."""
+        return None
+
     def variables(self, own: dict[str, Any]) -> Mapping[str, Any]:
         """The variables of a run without a `namespace=`. A script has none, so its conversation's `own`."""
         return own

@@ -11,6 +11,7 @@ import io
 import json
 import os
 import sys
+import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -170,6 +171,7 @@ class _LockedFile(io.FileIO):
     def lock(self, wait: bool) -> None:
         import filelock
 
+        _locked.add(self)
         if LOCKS_A_NEIGHBOUR:
             self._neighbour = io.FileIO(f"{self.name}.lock", "a+")
         descriptor = (self._neighbour or self).fileno()
@@ -184,6 +186,19 @@ class _LockedFile(io.FileIO):
         super().close()
         if self._neighbour:
             self._neighbour.close()
+
+
+_locked: weakref.WeakSet[_LockedFile] = weakref.WeakSet()
+
+
+def _close_inherited() -> None:
+    """A forked child shares each lock, and would keep it after the writer has died."""
+    for file in list(_locked):
+        file.close()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_close_inherited)
 
 
 def _mend(file: IO[bytes]) -> int:

@@ -52,8 +52,8 @@ def loop(run: Run, body: Body = converse) -> Steps[None]:
             yield from body(run, calls)
         except Suspended as suspended:
             endings.suspend(run, calls, suspended.suspension)
-        except Expired:
-            endings.stop(run, calls, "timeout")
+        except Expired as expired:
+            endings.stop(run, calls, expired.limit)
     except BaseException as error:
         endings.fail(run, calls, error)
         raise

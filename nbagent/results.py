@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from nbagent.errors import UnfinishedError
 from nbagent.messages import Image, Json, Message, ToolCall
@@ -103,8 +104,28 @@ class Pending:
 Step: TypeAlias = Turn | ToolRecord | Note
 
 
+class _ReadsMessagesLater:
+    """Listing a long conversation costs more than a run, so it is done when somebody looks."""
+
+    __slots__ = ("_read_messages",)
+    messages: list[Message]
+
+    def read_messages_from(self, read: Callable[[], list[Message]]) -> None:
+        self._read_messages = read
+        del self.messages
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name != "messages":
+                raise AttributeError(f"'RunResult' object has no attribute {name!r}", name=name, obj=self)
+            self.messages = self._read_messages()
+            self._read_messages = self.messages.copy
+            return self.messages
+
+
 @dataclass(slots=True, repr=False, eq=False)
-class RunResult:
+class RunResult(_ReadsMessagesLater):
     """The outcome of a run. `steps` is its trace, in order.
 
     `status` is "done", "pending" or "incomplete" (see `limit`), and on an exception's `.result`,

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nbagent.drivers.cursor import Cursor
+from nbagent.drivers.tasks import exits_contained
 from nbagent.events import Event, Reply
 from nbagent.loop import loop
 from nbagent.models.deadline import Expired
@@ -65,14 +66,16 @@ async def _send(step: Send) -> Reply | None:
 
 
 async def _call(step: Call) -> None:
-    async def work(invocation: Invocation) -> None:
+    async def work(invocation: Invocation) -> Invocation:
         assert invocation.tool
         if invocation.tool.parallel and not is_async(invocation.tool.function):
             await _in_thread(invocation.execute)
         else:
             invocation.execute()
         if invocation.coroutine:
-            await invocation.wait()
+            with exits_contained():
+                await invocation.wait()
+        return invocation
 
     tasks = {asyncio.ensure_future(work(invocation)) for invocation in step.invocations}
     try:
@@ -81,6 +84,9 @@ async def _call(step: Call) -> None:
             done, tasks = await asyncio.wait(tasks, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
             if not done and not step.deadline.remaining():
                 raise Expired
+            for task in done if tasks else ():
+                if not task.cancelled():
+                    step.overtook(task.result())
     except BaseException as error:
         step.abandon(error)
         raise

@@ -117,7 +117,10 @@ def _call(step: Call) -> None:
             job = functools.partial(work, invocation)
             futures.append(background.spawn(job) if others else _submit(first.wait()))
             futures[-1].add_done_callback(lambda _: mailbox.put(None))
+        running = dict(zip(futures, step.invocations, strict=True))
         while not all(future.done() for future in futures) and not step.is_abandoned:
+            for future in [each for each in running if each.done()]:
+                step.overtook(running.pop(future))
             step.deadline.check()
             with contextlib.suppress(queue.Empty):
                 if errand := mailbox.get(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import bisect
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from nbagent.history.records import Node
 from nbagent.messages import Message, ToolCall, ToolResult
@@ -39,23 +41,71 @@ class Exchange:
 
 
 class Branch:
-    """`handles` has the node of each result that was given a handle. Only its `Tree` changes it."""
+    """Only its `Tree` changes it. What a request needs is kept up to date as it grows, so that an ask costs
+    no more in a long conversation. A node keeps its index, unless it is among the results at the very end.
 
-    def __init__(self, nodes: Iterable[Node]) -> None:
+    `handles` has the node of each result that was given a handle. `last_prompt` and `last_summarised`
+    are indexes. `memo` is for what others derive from the nodes that can no longer move.
+    """
+
+    def __init__(self, nodes: Iterable[Node], summarised: Container[int] = ()) -> None:
         self.nodes: list[Node] = []
         self.handles: dict[str, int] = {}
+        self.last_prompt: int | None = None
+        self.memo: dict[object, Any] = {}
+        self._prompts: list[Node] = []
+        self._last_handle = 0
+        self._chars_before = [0]
         for node in nodes:
             self.add(node)
+        self._summarised = [index for index, node in enumerate(self.nodes) if node.id in summarised]
 
     def add(self, node: Node) -> None:
+        if node.is_prompt:
+            self.last_prompt = len(self.nodes)
+            self._prompts.append(node)
         self.nodes.append(node)
         if node.message.role == "tool":
             if handle := node.message.results[0].handle:
                 self.handles[handle] = node.id
+                number = handle.rpartition("_")[2]
+                self._last_handle = max(self._last_handle, int(number) if number.isdecimal() else 0)
             self._order_results()
 
+    def mark_summarised(self, through: int) -> None:
+        found = (index for index in reversed(range(len(self.nodes))) if self.nodes[index].id == through)
+        if (index := next(found, None)) is not None:
+            bisect.insort(self._summarised, index)
+
+    @property
+    def last_summarised(self) -> int | None:
+        """Where the summary that covers most ends. None may cover the two latest messages."""
+        count = bisect.bisect_left(self._summarised, len(self.nodes) - 2)
+        return self._summarised[count - 1] if count else None
+
+    @property
+    def settled(self) -> int:
+        """How many nodes come before the results at the end."""
+        end = len(self.nodes)
+        while end and self.nodes[end - 1].message.role == "tool":
+            end -= 1
+        return end
+
+    def chars(self, span: range) -> int:
+        """The size of the messages at these indexes."""
+        sums = self._chars_before
+        for index in range(len(sums) - 1, span.stop):
+            sums[index + 1 : index + 2] = [sums[index] + self.nodes[index].message.chars]
+        return sums[span.stop] - sums[span.start]
+
+    def snapshot(self) -> Callable[[], list[Message]]:
+        """What later gives the messages as they are now. Taking it copies almost nothing."""
+        nodes, settled = self.nodes, self.settled
+        tail = nodes[settled:]
+        return lambda: [node.message for node in (*nodes[:settled], *tail)]
+
     def prompts(self) -> list[Node]:
-        return [node for node in self.nodes if node.is_prompt]
+        return self._prompts.copy()
 
     def exchanges(self) -> list[Exchange]:
         return group(self.nodes)
@@ -79,15 +129,14 @@ class Branch:
         return "".join(reversed(pieces))
 
     def next_handle(self) -> str:
-        return f"@result_{1 + max((int(name.split('_')[-1]) for name in self.handles), default=0)}"
+        return f"@result_{self._last_handle + 1}"
 
     def _order_results(self) -> None:
         """A parallel call's result can overtake that of a suspended call. Providers want call order."""
         nodes = self.nodes
-        start = len(nodes) - 1
-        while start > 1 and nodes[start - 1].message.role == "tool":
-            start -= 1
+        start = max(1, self.settled)
         if start < len(nodes) - 1:
+            del self._chars_before[start + 1 :]
             order = {call.id: index for index, call in enumerate(nodes[start - 1].message.calls)}
             nodes[start:] = sorted(
                 nodes[start:], key=lambda each: order.get(each.message.results[0].call_id, 0)
@@ -99,6 +148,19 @@ def group(nodes: Iterable[Node]) -> list[Exchange]:
     for node in nodes:
         exchanges.setdefault(node.exchange, Exchange([])).nodes.append(node)
     return list(exchanges.values())
+
+
+def latest_paths(nodes: Mapping[int, Node]) -> list[Exchange]:
+    """Every exchange of a tree, oldest first. One that was gone back into has the path that came last."""
+    exchanges = []
+    for node in {each.exchange: each for each in nodes.values()}.values():
+        path = [node]
+        while node.id != path[0].exchange and node.parent is not None:
+            node = nodes[node.parent]
+            if node.exchange == path[0].exchange:
+                path.append(node)
+        exchanges.append(Exchange(path[::-1]))
+    return exchanges
 
 
 def past_calls(nodes: Iterable[Node]) -> list[PastCall]:

@@ -69,6 +69,7 @@ class Suspension:
     `call` is the call as it will run, after hooks and edits. `approval` and `answers` are what it
     has been told so far. If an agent that runs as that call is the one waiting, `inner` is its
     suspension and `messages` its transcript, which no autosave takes if that agent is `private`.
+    A run that was `schemas_only` goes on so, whoever resumes it.
     """
 
     pending: Pending
@@ -78,6 +79,7 @@ class Suspension:
     inner: Suspension | None = None
     messages: tuple[Message, ...] = ()
     private: bool = False
+    schemas_only: bool = False
 
 
 @dataclass(frozen=True, slots=True)

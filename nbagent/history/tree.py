@@ -7,10 +7,12 @@ import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import Any, Concatenate, ParamSpec, Protocol, TypedDict, TypeVar, Unpack
+from pathlib import Path
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypedDict, TypeVar, Unpack
 
 from nbagent.errors import ConfigError, ConversationBusyError, FileError
-from nbagent.history.branch import Branch, Exchange, group
+from nbagent.history import answered
+from nbagent.history.branch import Branch, Exchange, latest_paths
 from nbagent.history.handles import Handles
 from nbagent.history.records import (
     Drop,
@@ -25,6 +27,7 @@ from nbagent.history.records import (
     new_key,
 )
 from nbagent.messages import Message, Outcome, ToolCall, ToolResult
+from nbagent.models.destination import Destination
 from nbagent.models.keys import masked
 from nbagent.results import RunResult
 
@@ -33,6 +36,10 @@ T = TypeVar("T")
 
 _CONTENT = ("head", "summaries", "variables", "room", "_nodes", "_dropped", "held", "_loaded")
 ALREADY_ANSWERED = "Nothing is pending: it was answered already, or a new prompt declined it."
+_ANSWERED_ELSEWHERE = (
+    "Nothing is pending: that call was answered in another copy of this conversation, and runs only once. "
+    "To have it run again, ask again."
+)
 _UNANSWERED = {
     Outcome.DECLINED: "Not run: the user did not answer, and went on to something else.",
     Outcome.INTERRUPTED: "Interrupted: no result was recorded, so it may or may not have run.",
@@ -42,9 +49,17 @@ _UNANSWERED = {
 class Listener(Protocol):
     """Hears of each change before it is applied. `failure` says why it could not store the last one."""
 
+    path: Path
     failure: FileError | None
 
     def __call__(self, tree: Tree, record: Record) -> None: ...
+
+
+class Bookmark(NamedTuple):
+    """Where a conversation stood, and what it waited for."""
+
+    head: int | None
+    suspension: Suspension | None
 
 
 class Origin(TypedDict, total=False):
@@ -80,9 +95,11 @@ class Tree:
     def __init__(self, id: str) -> None:
         self.id = id
         self.lock = threading.RLock()
-        self.listener: Listener | None = None
+        self.listeners: list[Listener] = []
         self.is_listed = False
         self.options = Options()
+        self.file: Path | None = None  # Where it was loaded from.
+        self.destination: Destination | None = None  # Where it was last sent by this process.
         self._claimant: RunResult | None = None
         self._taken_back: list[str] = []
         self._clear()
@@ -102,7 +119,7 @@ class Tree:
         self.room: dict[str, int] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "lock": None, "listener": None, "_claimant": None, "variables": {}}
+        return {**vars(self), "lock": None, "listeners": [], "_claimant": None, "variables": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, lock=threading.RLock())
@@ -132,18 +149,19 @@ class Tree:
             while node is not None:
                 path.append(self._nodes[node])
                 node = path[-1].parent
-            self._branch = Branch(each for each in reversed(path) if each.exchange not in self._dropped)
+            kept = (each for each in reversed(path) if each.exchange not in self._dropped)
+            self._branch = Branch(kept, self.summaries)
         return self._branch
 
     @_locked
     def all_exchanges(self) -> list[Exchange]:
         """Those of every branch that were not dropped, oldest first. Copies of one are among them."""
-        return group(node for node in self._nodes.values() if node.exchange not in self._dropped)
+        return [each for each in latest_paths(self._nodes) if each.id not in self._dropped]
 
     @_locked
     def by_key(self) -> dict[str, Exchange]:
         """The fullest copy of each exchange that has a key, dropped ones included."""
-        exchanges = sorted(group(self._nodes.values()), key=lambda each: len(each.nodes))
+        exchanges = sorted(latest_paths(self._nodes), key=lambda each: len(each.nodes))
         return {each.prompt.key: each for each in exchanges if each.prompt.key}
 
     @_locked
@@ -162,16 +180,44 @@ class Tree:
     @_locked
     def handles(self) -> dict[str, object]:
         """The objects that the current branch can name and that are still in memory, by handle."""
-        held = self.held.values()
-        return {name: held[node] for name, node in self.branch().handles.items() if node in held}
+        on_branch, found = self.branch().handles, {}
+        for node, value in sorted(self.held.values().items(), key=lambda pair: pair[0]):
+            if on_branch.get(name := self._nodes[node].message.results[0].handle or "") == node:
+                found[name] = value
+        return found
 
     def is_loaded(self, node: Node) -> bool:
         return node.id in self._loaded
 
-    def loaded_results(self) -> list[ToolResult]:
-        """The results on the current branch that were made before this process began."""
-        nodes = self.branch().nodes if self._loaded else ()
-        return [result for node in nodes if node.id in self._loaded for result in node.message.results]
+    @_locked
+    def used_before_loading(self) -> tuple[list[str], list[str]]:
+        """The handles, and the tools that worked, of this branch's results from before the process began."""
+        branch = self.branch()
+        if branch.memo.get("loaded", (None,))[0] != len(self._loaded):
+            nodes = (node for node in branch.nodes if node.id in self._loaded)
+            results = [result for node in nodes for result in node.message.results]
+            tools = dict.fromkeys(result.name for result in results if not result.is_error)
+            handles = [result.handle for result in results if result.handle]
+            branch.memo["loaded"] = len(self._loaded), handles, list(tools)
+        _, handles, worked = branch.memo["loaded"]
+        return handles, worked
+
+    @_locked
+    def outcomes_of(self, call: ToolCall) -> set[Outcome | None]:
+        """How the calls of this tool with these arguments have ended, on any branch."""
+        found, ids = set(), dict[int, set[str]]()
+        for node in self._nodes.values():
+            message = node.message
+            if message.role == "assistant":
+                same = {
+                    each.id for each in message.calls if each.name == call.name and each.args == call.args
+                }
+                ids[node.id] = same
+            elif message.role == "tool" and node.parent in ids:
+                same = ids[node.id] = ids[node.parent]
+                if (result := message.results[0]).call_id in same and not result.edited:
+                    found.add(result.outcome)
+        return found
 
     @_locked
     def holds(self, other: Tree) -> bool:
@@ -200,12 +246,27 @@ class Tree:
             )
 
     @_locked
-    def claim(self, result: RunResult, answering: Suspension | None = None) -> None:
-        """Take it for the run that has this result. Of two that answer one suspension, only one gets it."""
+    def claim(self, result: RunResult, answering: Suspension | None = None, *, goes_on: bool = True) -> None:
+        """Take it for the run that has this result. Of two that answer one suspension, only one gets it.
+
+        If the call `goes_on`, no copy of the conversation can have it go on again.
+        """
         self.check_idle()
         if answering and self.suspension is not answering:
             raise ConfigError(ALREADY_ANSWERED)
+        if answering and goes_on and not answered.use_up(answering.pending, self.file):
+            self.close_if_answered()
+            raise ConfigError(_ANSWERED_ELSEWHERE)
         self._claimant = result
+
+    @_locked
+    def close_if_answered(self) -> bool:
+        """Stop waiting if a copy of this conversation has had the answer, so the call does not run again."""
+        if not (self.suspension and answered.is_used_up(self.suspension.pending, self.file)):
+            return False
+        self.suspend(None)
+        self.close_calls()
+        return True
 
     def is_claimed_by(self, result: RunResult) -> bool:
         return self._claimant is result
@@ -241,6 +302,17 @@ class Tree:
             self.append(message)
 
     @_locked
+    def foretell(self, results: Sequence[Message]) -> None:
+        """Store the last of these results, which are in but cannot be appended yet, in case we are killed.
+
+        Only listeners hear of it. They are later told of the true nodes under the same ids, and those hold.
+        """
+        id = self.size + len(results) - 1
+        parent = id - 1 if len(results) > 1 else self.head
+        for listener in self.listeners:
+            listener(self, Node(id, parent, self.branch().nodes[-1].exchange, results[-1]))
+
+    @_locked
     def hold(self, node: Node, value: object, size: int) -> None:
         """Keep the object that this result's handle stands for. `size` is in bytes."""
         self.held.keep(node.id, value, size)
@@ -259,6 +331,16 @@ class Tree:
         """Go on from this node, or with `None` from the start. What came after it is kept aside."""
         if node != self.head:
             self._commit(Head(node))
+
+    @_locked
+    def bookmark(self) -> Bookmark:
+        return Bookmark(self.head, self.suspension)
+
+    @_locked
+    def return_to(self, bookmark: Bookmark) -> None:
+        self.rewind(bookmark.head)
+        if bookmark.suspension and not self.suspension:
+            self.suspend(bookmark.suspension)
 
     @_locked
     def undo(self) -> bool:
@@ -333,7 +415,7 @@ class Tree:
         twin = Tree(id)
         # The records in its containers are frozen, so a copy one level deep is enough.
         vars(twin).update({name: copy.copy(getattr(self, name)) for name in _CONTENT})
-        twin.options, twin.suspension = self.options, self.suspension
+        twin.options, twin.suspension, twin.file = self.options, self.suspension, self.file
         return twin
 
     @_locked
@@ -364,8 +446,8 @@ class Tree:
             raise
 
     def _tell_and_apply(self, record: Record) -> None:
-        if self.listener:
-            self.listener(self, record)
+        for listener in self.listeners:
+            listener(self, record)
         self._apply(record)
 
     def _apply(self, record: Record) -> None:
@@ -389,6 +471,8 @@ class Tree:
                 self._dropped.add(exchange)
             case Summary(through, text):
                 self.summaries[through] = text
+                if self._branch:
+                    self._branch.mark_summarised(through)
             case Wait(suspension):
                 self.suspension = suspension
             case Options():

@@ -1,11 +1,12 @@
-"""Choosing what of a branch is sent. Nothing here changes the conversation."""
+"""Choosing what of a branch is sent. Nothing here changes the conversation, or reads what is left out."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import bisect
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
-from nbagent.history.records import Node
+from nbagent.history.branch import Branch
 from nbagent.messages import Message
 
 NOTICE = Message.user("[Earlier messages were dropped to save space.]")
@@ -21,22 +22,28 @@ class Bounds:
     messages: int | None = None
     chars: int | None = None
 
-    def excess(self, messages: list[Message]) -> tuple[int, int]:
+    def excess(self, branch: Branch, spans: Sequence[range], others: Sequence[Message]) -> tuple[int, int]:
         """By how many messages and characters these are too large, rounded up to whole steps."""
+        count = len(others) + sum(map(len, spans))
+        chars = sum(each.chars for each in others) + sum(map(branch.chars, spans)) if self.chars else 0
         return (
-            _in_steps(len(messages), self.messages) if self.messages else 0,
-            _in_steps(sum(message.chars for message in messages), self.chars) if self.chars else 0,
+            _in_steps(count, self.messages) if self.messages else 0,
+            _in_steps(chars, self.chars) if self.chars else 0,
         )
 
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """`dropped` are the nodes that neither `messages` nor a summary in it tells of."""
+    """`left_out` are the indexes of the nodes that neither `messages` nor a summary in it tells of."""
 
     messages: list[Message]
-    dropped: list[Node] = field(default_factory=list)
+    left_out: Sequence[range] = ()
     summarised: int = 0
     summary: Message | None = None
+
+    @property
+    def dropped(self) -> int:
+        return sum(map(len, self.left_out))
 
     @property
     def chars(self) -> int:
@@ -44,7 +51,7 @@ class Selection:
 
 
 def select(
-    branch: list[Node],
+    branch: Branch,
     system: Message | None,
     summaries: Mapping[int, str],
     bounds: Bounds,
@@ -57,41 +64,36 @@ def select(
     always stay. The rest goes oldest first, calls together with their results. With `reserve`, room
     is left for that message in place of the summary and the notice.
     """
-    messages = [node.message for node in branch]
+    nodes, size = branch.nodes, len(branch.nodes)
     lead = [system] if system else []
-    if messages and messages[0].role != "user":
+    if nodes and nodes[0].message.role != "user":
         lead.append(_OPENING)
     start, gist = latest_summary(branch, summaries)
     summary = None if gist is None else Message.assistant(SUMMARY_HEADING + gist)
-    if summary is None and not any(bounds.excess(lead + messages)):
-        return Selection(lead + messages)
+    fixed = _fixed(branch)
+    before = [range(index, index + 1) for index in fixed if index < start]
+    everything = [*before, range(start, size)]
 
-    first = next((index for index, message in enumerate(messages) if message.role == "user"), -1)
-    question = next((index for index in reversed(range(len(branch))) if branch[index].is_prompt), first)
-    fixed = {index for index in (first, question) if index >= 0 and messages[index].role == "user"}
-    fixed |= {len(branch) - 1, len(branch) - 2}
-
-    def assemble(gone: set[int], bridge: list[Message]) -> list[Message]:
-        kept = [each for at, each in enumerate(messages) if (at >= start or at in fixed) and at not in gone]
-        opening = 1 if first == 0 else 0  # A summary or a notice comes after the first user message.
-        return [*lead, *kept[:opening], *bridge, *kept[opening:]]
+    def assemble(spans: Iterable[range], bridge: list[Message]) -> list[Message]:
+        kept = [node.message for span in spans for node in nodes[span.start : span.stop]]
+        # A summary or a notice comes after the first user message.
+        opening = 1 if nodes and nodes[0].message.role == "user" else 0
+        kept[opening:opening] = bridge
+        return lead + kept
 
     bridge = [summary] if summary else []
-    if not any(bounds.excess(whole := assemble(set(), bridge))):
-        return Selection(whole, [], start, summary)
-    bridge = [reserve] if reserve else [*bridge, NOTICE]
-    count, chars = bounds.excess(assemble(set(), bridge))
-    gone: set[int] = set()
-    for unit in _units(messages, start):
-        if count <= 0 and chars <= 0:
-            break
-        if fixed.isdisjoint(unit):
-            gone.update(unit)
-            count -= len(unit)
-            chars -= sum(messages[index].chars for index in unit)
-    return Selection(
-        assemble(gone, bridge) if gone else whole, [branch[at] for at in sorted(gone)], start, summary
-    )
+    if any(bounds.excess(branch, everything, lead + bridge)):
+        longer = [reserve] if reserve else [*bridge, NOTICE]
+        staying = list(dict.fromkeys(_unit(branch, index, start) for index in fixed if index >= start))
+        if gone := _oldest(branch, start, staying, *bounds.excess(branch, everything, lead + longer)):
+            return Selection(assemble([*before, *_between(start, size, gone)], longer), gone, start, summary)
+    return Selection(assemble(everything, bridge), (), start, summary)
+
+
+def latest_summary(branch: Branch, summaries: Mapping[int, str]) -> tuple[int, str | None]:
+    """The summary that covers most of the branch, and the index at which it ends."""
+    index = branch.last_summarised
+    return (0, None) if index is None else (index + 1, summaries[branch.nodes[index].id])
 
 
 def _in_steps(size: int, limit: int) -> int:
@@ -99,24 +101,43 @@ def _in_steps(size: int, limit: int) -> int:
     return max(0, -((limit - size) // step) * step)
 
 
-def latest_summary(branch: list[Node], summaries: Mapping[int, str]) -> tuple[int, str | None]:
-    """The summary that covers most of the branch, and the index at which it ends."""
-    if summaries:
-        for index in reversed(range(len(branch) - 2)):
-            if (text := summaries.get(branch[index].id)) is not None:
-                return index + 1, text
-    return 0, None
+def _fixed(branch: Branch) -> list[int]:
+    """The indexes of the messages that always stay, in order."""
+    nodes = branch.nodes
+    first = next((index for index, node in enumerate(nodes) if node.message.role == "user"), None)
+    asked = [at for at in (first, branch.last_prompt) if at is not None and nodes[at].message.role == "user"]
+    return sorted({*asked, *range(len(nodes))[-2:]})
 
 
-def _units(messages: list[Message], start: int) -> list[range]:
-    """Runs that stay or go together: a reply with its results, or the parts of a paused reply."""
-    starts = [
-        index
-        for index in range(start, len(messages))
-        if index == start or (messages[index].role != "tool" and not _continues(messages, index))
-    ]
-    return [range(begin, end) for begin, end in zip(starts, [*starts[1:], len(messages)], strict=False)]
+def _oldest(branch: Branch, start: int, staying: list[range], count: int, chars: int) -> list[range]:
+    """The fewest units from `start` on that have this many messages and characters, or all that can go."""
+
+    def is_enough(end: int) -> bool:
+        spans = _between(start, end, staying)
+        return sum(map(len, spans)) >= count and (not chars or sum(map(branch.chars, spans)) >= chars)
+
+    size = len(branch.nodes)
+    end = bisect.bisect_left(range(size), True, start, key=is_enough)
+    return _between(start, _unit(branch, end - 1, start).stop, staying) if end > start else []
 
 
-def _continues(messages: list[Message], index: int) -> bool:
-    return messages[index].role == messages[index - 1].role == "assistant"
+def _between(start: int, end: int, spans: Sequence[range]) -> list[range]:
+    """What these spans, which are in order, leave of the indexes from `start` to `end`."""
+    gaps = zip([start, *(each.stop for each in spans)], [*(each.start for each in spans), end], strict=True)
+    return [gap for begin, stop in gaps if (gap := range(begin, min(stop, end)))]
+
+
+def _unit(branch: Branch, index: int, start: int) -> range:
+    """What stays or goes with this message: a reply with its results, or the parts of a paused reply."""
+    nodes = branch.nodes
+
+    def continues(at: int) -> bool:
+        role = nodes[at].message.role
+        return role == "tool" or role == nodes[at - 1].message.role == "assistant"
+
+    begin, end = index, index + 1
+    while begin > start and continues(begin):
+        begin -= 1
+    while end < len(nodes) and continues(end):
+        end += 1
+    return range(begin, end)

@@ -11,6 +11,14 @@ from collections.abc import Callable, Iterator
 class Expired(Exception):
     """The run's `timeout` has passed. The loop turns this into an incomplete result."""
 
+    limit = "timeout"
+
+
+class Spent(Expired):
+    """A budget ran out while the request waited its turn."""
+
+    limit = "budget"
+
 
 class Cancelled(BaseException):
     """The run was interrupted while a worker thread was serving it."""

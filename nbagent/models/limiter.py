@@ -6,6 +6,7 @@ import math
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 
 from nbagent.errors import ConfigError
 from nbagent.models.deadline import Deadline
@@ -16,11 +17,15 @@ _POLL_SECONDS = 0.02
 
 
 class Ticket:
-    """One request's claim on a limiter. `tokens` is an estimate until the provider has counted."""
+    """One request's claim on a limiter. `tokens` is an estimate until the provider has counted.
 
-    __slots__ = ("started", "tokens")
+    `check` raises if the request is no longer to be sent.
+    """
 
-    def __init__(self, tokens: int = 0) -> None:
+    __slots__ = ("check", "started", "tokens")
+
+    def __init__(self, tokens: int = 0, check: Callable[[], None] = lambda: None) -> None:
+        self.check = check
         self.tokens = tokens
         self.started = 0.0
 
@@ -58,7 +63,9 @@ class RateLimiter:
         while True:
             with self._lock:
                 delay = self._delay(ticket)
-                if not delay and len(self._running) + 1 <= (self.concurrent or math.inf):
+                has_room = not delay and len(self._running) + 1 <= (self.concurrent or math.inf)
+                ticket.check()  # After the look for room: whoever made that has paid by then.
+                if has_room:
                     ticket.started = time.monotonic()
                     self._running.add(ticket)
                     if self.requests_per_minute or self.tokens_per_minute:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator
+from typing import Protocol
 
 from nbagent.errors import ProviderError
 from nbagent.events import Event, Notice, Reply, Retry
@@ -11,11 +13,21 @@ from nbagent.models.base import Model, Request, Wrapper, streaming
 from nbagent.models.keys import redact
 from nbagent.models.limiter import RateLimiter, Ticket
 from nbagent.results import Note
+from nbagent.usage import Usage
 
 FIRST_WAIT = 0.5
 LONGEST_BACKOFF = 8.0
 # A provider that asks for more than this gets no retry: the person should decide.
 LONGEST_WAIT = 120.0
+
+
+class Payer(Protocol):
+    """Whoever has the budgets that requests are charged to."""
+
+    def check_budgets(self) -> None:
+        """Raises `Spent` if one has run out."""
+
+    def charge_early(self, model: Model, usage: Usage) -> None: ...
 
 
 class Retrying(Wrapper):
@@ -24,9 +36,11 @@ class Retrying(Wrapper):
     Each attempt waits its turn at the limiter. A `Retry` event voids the text streamed before it.
     """
 
-    def __init__(self, model: Model, limiter: RateLimiter | None = None) -> None:
+    def __init__(self, model: Model, limiter: RateLimiter | None = None, payer: Payer | None = None) -> None:
         super().__init__(model)
         self.limiter = limiter
+        # A run holds this model, and a cycle would keep its tools' values until a full collection.
+        self._payer = weakref.ref(payer) if payer else lambda: None
 
     def stream(self, request: Request) -> Iterator[Event]:
         attempt = 0
@@ -50,6 +64,8 @@ class Retrying(Wrapper):
 
     def _limited(self, request: Request, limiter: RateLimiter) -> Iterator[Event]:
         ticket = Ticket(estimate_tokens(request.chars) if limiter.tokens_per_minute else 0)
+        if payer := self._payer():
+            ticket.check = payer.check_budgets
         if (delay := limiter.delay(ticket)) >= 1:
             yield Notice(Note(f"Waiting about {delay:.0f} s for the rate limiter.", kind="wait"))
         try:
@@ -59,6 +75,8 @@ class Retrying(Wrapper):
                     if isinstance(event, Reply):
                         # Free the slot first: the caller may now run an agent that shares this limiter.
                         ticket.tokens = event.usage.total_tokens or ticket.tokens
+                        if payer:
+                            payer.charge_early(self.model, event.usage)
                         limiter.release(ticket)
                     yield event
         except ProviderError as error:

@@ -8,6 +8,7 @@ import re
 import sys
 import traceback
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from IPython.core.error import UsageError
@@ -15,8 +16,10 @@ from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, Intera
 
 from nbagent.errors import ConfigError
 from nbagent.messages import Json
+from nbagent.models.keys import masked
 from nbagent.notebook.cell_text import is_users_code, without_leading_comments
 from nbagent.notebook.display.static import appends_updates, has_front_end
+from nbagent.tools.bare_errors import bare, says_only
 
 _REMEMBERED = 200
 _TRACEBACK_CHARS = 8000
@@ -48,12 +51,15 @@ class RunningCell:
 
 @dataclass(frozen=True, slots=True)
 class RanCell:
-    """A cell of the user's code as it last ran. `error` is its traceback, if it failed."""
+    """A cell of the user's code as it last ran. `error` is its traceback, if it failed, and `bare_error`
+    the same for `schemas_only`.
+    """
 
     id: str | None
     source: str
     error: str = ""
     error_name: str = ""
+    bare_error: str = ""
 
 
 def _from_front_end(request: Json, usual: RunningCell) -> RunningCell:
@@ -171,12 +177,19 @@ def _ran(id: str | None, source: str, error: BaseException | None) -> RanCell:
     # What ran the cell is no part of the error: IPython, or `%%agent_tools` with the line that calls it.
     start = next((at + 1 for at, frame in enumerate(report.stack) if frame.name == "agent_tools"), 0)
     report.stack[:] = [frame for frame in report.stack[start:] if "IPython" not in frame.filename]
-    # Paths differ from kernel to kernel; they would tell the model nothing and break replay.
-    text = _LIBRARY_FILE.sub('File "', _CELL_FILE.sub("Cell", "".join(report.format())))
+    key = error.args[0] if isinstance(error, KeyError) and len(error.args) == 1 else None
+    if says_only(error, source) or (isinstance(key, str) and (f"'{key}'" in source or f'"{key}"' in source)):
+        without_data = list(report.format(chain=False))
+    else:
+        without_data = ["Traceback (most recent call last):\n", *report.stack.format(), bare(error)]
+    return RanCell(id, source, _portable(report.format()), type(error).__name__, _portable(without_data))
+
+
+def _portable(lines: Iterable[str]) -> str:
+    """Paths differ from kernel to kernel; they would tell the model nothing and break replay."""
+    text = masked(_LIBRARY_FILE.sub('File "', _CELL_FILE.sub("Cell", "".join(lines))))
     half = _TRACEBACK_CHARS // 2
-    if len(text) > 2 * half:
-        text = f"{text[:half]}\n[… cut …]\n{text[-half:]}"
-    return RanCell(id, source, text, type(error).__name__)
+    return text if len(text) <= 2 * half else f"{text[:half]}\n[… cut …]\n{text[-half:]}"
 
 
 def _source_of(error: BaseException) -> str:

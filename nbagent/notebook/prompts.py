@@ -76,6 +76,8 @@ def prepare(
     for model, system in itertools.product(models, systems):
         own = {} if system is None else {"system": _system(state, system, remarks.add)}
         settings = Settings.of(state.settings(model, base_url), conversation, **overrides, **own)
+        if names := options.names("vars"):
+            settings = _with_variables(state, settings, names)
         parts = [model if len(models) > 1 else None, system if len(systems) > 1 else None]
         label = " · ".join(filter(None, parts)) or settings.model.name
         variants[label if label not in variants else f"{label} ({len(variants) + 1})"] = settings
@@ -134,7 +136,7 @@ def _prompt(state: KernelState, options: Parsed, text: str, schemas_only: bool) 
         sections += ["The last cells that I ran, oldest first:", *cells]
         notes.append(Note(f"Attached the last {plural(len(cells), 'cell')} that ran.", "filled"))
     if options.get("error"):
-        sections.append(state.access.last_error())
+        sections.append(state.access.last_error(schemas_only=schemas_only))
         notes.append(Note("Attached the last traceback and its cell.", "filled"))
     if options.get("code"):
         sections.append(_CODE)
@@ -155,13 +157,18 @@ def _overrides(state: KernelState, options: Parsed) -> dict[str, Any]:
         overrides["output_type"] = _type(state, options.get("type"))
     if options.get("summarizer"):
         overrides["summarizer"] = state.summarizer(options.get("summarizer"))
-    if variables := options.names("vars"):
-        namespace, bare = state.shell.user_ns, state.config.schemas_only or bool(options.get("schemas_only"))
-        for name in variables:
-            if name not in namespace:
-                raise _not_defined("variable", name, user_variables(namespace))
-        overrides["state"] = lambda: describe_variables(namespace, variables, schemas_only=bare)
     return overrides
+
+
+def _with_variables(state: KernelState, settings: Settings, names: list[str]) -> Settings:
+    """What `--vars` does."""
+    namespace, config, is_bare = state.shell.user_ns, state.config, settings.schemas_only
+    for name in names:
+        if name not in namespace:
+            raise _not_defined("variable", name, user_variables(namespace))
+    return settings.replace(
+        state=lambda: describe_variables(namespace, names, schemas_only=is_bare or config.schemas_only)
+    )
 
 
 def _not_defined(kind: str, name: str | None, known: Iterable[str]) -> ConfigError:

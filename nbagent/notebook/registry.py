@@ -191,5 +191,6 @@ def _make(name: str, value: Any, earlier: Tool | Toolkit | None) -> Tool | Toolk
         raise ToolDefinitionError(f"{error}{hint}") from None
     # A guard is taken off by writing @tool without it, never by a definition that just lacks the decorator.
     if options and isinstance(earlier, Tool):
+        earlier.follow()
         return dataclasses.replace(made, approve=earlier.approve)
     return made

@@ -6,7 +6,7 @@ import time
 
 from nbagent import events, policy
 from nbagent.history.records import Suspension
-from nbagent.messages import Json, ToolCall
+from nbagent.messages import Json, Outcome, ToolCall
 from nbagent.policy import VERDICTS, Answer, Approve
 from nbagent.results import Note, Pending
 from nbagent.run.run import Run
@@ -35,6 +35,16 @@ def _standing_name(run: Run, name: str) -> str:
     if own is None or (outer and own.function == outer.function):
         return name
     return ".".join([*(each.called_as for each in reversed(nested)), name])
+
+
+def warn_of_repeat(run: Run, call: ToolCall) -> None:
+    """Before a person is asked: the same call may have run, even in a turn that was set aside."""
+    outcomes = run.tree.outcomes_of(call)
+    said = f"{call.name} was called with these arguments before"
+    if Outcome.OK in outcomes:
+        run.note(Note(f"{said}, and has already run. Approving runs it again.", "warning"))
+    elif outcomes & {Outcome.INTERRUPTED, Outcome.FAILED}:
+        run.note(Note(f"{said}, and may already have run, in whole or in part.", "warning"))
 
 
 def consult(run: Run, pending: Pending) -> Steps[Answer | None]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 
+from nbagent.history import answered
 from nbagent.history.records import Suspension
 from nbagent.run.run import Continuation, Run
 from nbagent.run.tool_calls import ToolCalls
@@ -24,7 +26,8 @@ def stop(run: Run, calls: ToolCalls, limit: str) -> None:
 def suspend(run: Run, calls: ToolCalls, suspension: Suspension) -> None:
     """Nobody could answer."""
     calls.leave_pending()
-    run.tree.suspend(suspension)
+    answered.note_asked(suspension.pending)
+    run.tree.suspend(dataclasses.replace(suspension, schemas_only=run.settings.schemas_only))
     run.result.continuation = Continuation(run.settings, run.conversation, run.provider_tools)
     run.result.status, run.result.pending = "pending", suspension.pending
 

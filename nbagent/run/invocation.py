@@ -14,12 +14,15 @@ from typing import Any
 from nbagent.errors import ToolError, did_you_mean
 from nbagent.host import Host
 from nbagent.messages import Json, Outcome, ToolCall
+from nbagent.models.keys import masked
 from nbagent.results import ToolRecord
+from nbagent.run.private_work import working
+from nbagent.settings import Settings
+from nbagent.tools.bare_errors import bare
 from nbagent.tools.context import Suspend, ToolContext
 from nbagent.tools.definition import Tool
 from nbagent.tools.objects import Scope
 from nbagent.tools.previews import cap
-from nbagent.tools.toolkit import Toolkit
 
 _PACKAGE = str(Path(__file__).parent.parent)
 _ERROR_CHARS = 8000
@@ -35,11 +38,11 @@ class Invocation:
     """
 
     def __init__(
-        self, call: ToolCall, tools: Toolkit, host: Host, context_for: Callable[[Invocation], ToolContext]
+        self, call: ToolCall, settings: Settings, host: Host, context_for: Callable[[Invocation], ToolContext]
     ) -> None:
         self.id = call.id
         self.record = ToolRecord(call.id, call.name, {})
-        self._tools = tools
+        self._settings = settings
         self._host = host
         self._context_for = context_for
         self.aim(call)
@@ -48,6 +51,8 @@ class Invocation:
         self.answers: list[str] = []
         self.answers_taken = 0
         self.shown = self.started = self.hooked = self.recalled = False
+        # Whether the record's text is all there is to the value. `None` until the record has the outcome.
+        self.is_whole: bool | None = None
         self.outcome: Outcome | None = None
         self.value: Any = None
         self.traceback = ""
@@ -70,14 +75,14 @@ class Invocation:
     def aim(self, call: ToolCall) -> None:
         """Make this the call that will run."""
         self.call = call
-        self.tool: Tool | None = self._tools.by_name().get(call.name)
+        self.tool: Tool | None = self._settings.tools.by_name().get(call.name)
         self.record.name, self.record.args, self.record.arguments = call.name, call.args, call.arguments
 
     def check(self, scope: Scope) -> None:
         """Turn the arguments into values, or fail the call with how to mend it."""
         call, tool = self.call, self.tool
         if tool is None:
-            names = list(self._tools.by_name())
+            names = list(self._settings.tools.by_name())
             offer = (
                 f"The tools are: {', '.join(names)}." if names else "There are no tools; answer without them."
             )
@@ -105,7 +110,7 @@ class Invocation:
         self.started, self.suspend, self.coroutine, self.answers_taken = True, None, None, 0
         started = time.perf_counter()
         try:
-            with self._host.capture(self.record):
+            with self._host.capture(self.record), working(private=self._settings.private):
                 self.value = self.tool.signature.call(self.tool.function, self.values, self.context)
                 if inspect.iscoroutine(self.value):
                     self.coroutine = self.value
@@ -119,7 +124,7 @@ class Invocation:
         assert self.coroutine
         started = time.perf_counter()
         try:
-            with self._host.capture(self.record):
+            with self._host.capture(self.record), working(private=self._settings.private):
                 self.value = await self.coroutine
                 self.outcome = Outcome.OK
         except BaseException as error:
@@ -136,7 +141,7 @@ class Invocation:
             self.interrupt = error
         elif self.outcome is None and not (type(error).__name__ == "CancelledError" and self.interrupt):
             self.traceback = _traceback(error)
-            self.fail(_described(error))
+            self.fail(bare(error) if self._settings.schemas_only else _described(error))
 
 
 def _parsed(arguments: str) -> Json:
@@ -151,7 +156,7 @@ def _parsed(arguments: str) -> Json:
 
 def _described(error: BaseException) -> str:
     try:
-        text = cap(str(error), _ERROR_CHARS)
+        text = cap(masked(str(error)), _ERROR_CHARS)
     except Exception:
         text = ""
     hint = _CROSS_LOOP if "a different event loop" in text or "a different loop" in text else ""
@@ -163,4 +168,4 @@ def _traceback(error: BaseException) -> str:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith((_PACKAGE, contextlib.__file__)):
         frames = frames.tb_next
-    return cap("".join(traceback.format_exception(type(error), error, frames)), _ERROR_CHARS)
+    return cap(masked("".join(traceback.format_exception(type(error), error, frames))), _ERROR_CHARS)

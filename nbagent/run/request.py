@@ -117,9 +117,7 @@ def addressed(run: Run, request: Request) -> Request:
 
 def gone(conversation: Conversation, tools: Container[str]) -> tuple[list[str], list[str]]:
     """The handles and the tools that a loaded or restored conversation used, and that are not there now."""
-    results = conversation.tree.loaded_results()
-    handles = [result.handle for result in results if result.handle]
-    used = dict.fromkeys(result.name for result in results if not result.is_error)
+    handles, used = conversation.tree.used_before_loading()
     return handles, [name for name in used if name not in tools]
 
 
@@ -151,7 +149,7 @@ def select(
     run: Run, system: Message | None, bounds: trimming.Bounds, reserve: Message | None = None
 ) -> trimming.Selection:
     """What these bounds leave of the conversation."""
-    return trimming.select(run.tree.branch().nodes, system, run.tree.summaries, bounds, reserve=reserve)
+    return trimming.select(run.tree.branch(), system, run.tree.summaries, bounds, reserve=reserve)
 
 
 def _tool_choice(settings: Settings, tools: Mapping[str, Tool], first_turn: bool) -> str:

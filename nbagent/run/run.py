@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -16,19 +16,22 @@ from nbagent.events import Event, Observer
 from nbagent.history.conversation import Conversation
 from nbagent.history.records import Node, Options, Suspension
 from nbagent.history.surroundings import as_shown
-from nbagent.history.tree import Origin
+from nbagent.history.tree import Bookmark, Origin
 from nbagent.messages import Message, Text
 from nbagent.models.base import Model, Request
-from nbagent.models.deadline import Deadline
+from nbagent.models.deadline import Deadline, Spent
+from nbagent.models.destination import destination_of
 from nbagent.models.prices import priced
 from nbagent.models.retry import Retrying
-from nbagent.policy import Answer
+from nbagent.policy import Answer, Deny
 from nbagent.recording import blocks
 from nbagent.results import Note, RunResult, Turn
 from nbagent.run.observers import Reporter
+from nbagent.run.private_work import is_private_work, privately, working
 from nbagent.settings import Settings, declared
 from nbagent.tools.objects import Scope
 from nbagent.tools.output_type import OutputType
+from nbagent.usage import Usage
 
 if TYPE_CHECKING:
     from nbagent.run.recorder import Recorder
@@ -77,9 +80,9 @@ class Run:
 
     `opening` is the prompt, or the answer that a pending run goes on with. `cell` is the id of the cell
     that asked: empty if it has none, and `None` if no cell did. `key` and `notebook` go on the prompt's
-    node with it. `notes` open the trace. `budgets` are
-    charged beside those of the settings. `sample` tells repeats of one prompt apart. A nested run has
-    the `parent` that called it, as the tool named `called_as`.
+    node with it, and `go_back` first moves the conversation to where that belongs. `notes` open the trace.
+    `budgets` are charged beside those of the settings. `sample` tells repeats of one prompt apart. A nested
+    run has the `parent` that called it, as the tool named `called_as`.
     """
 
     def __init__(
@@ -91,6 +94,7 @@ class Run:
         cell: str | None = None,
         key: str | None = None,
         notebook: str | None = None,
+        go_back: Callable[[Conversation], None] | None = None,
         notes: Iterable[Note] = (),
         budgets: Iterable[Budget | None] = (),
         sample: int = 0,
@@ -99,6 +103,8 @@ class Run:
         called_as: str = "",
     ) -> None:
         self.host = host.current()
+        if isinstance(opening, Resumption) and opening.suspension.schemas_only:
+            settings = settings.with_defaults({"schemas_only": True})
         self.settings = settings = in_effect(settings, conversation, parent)
         self.conversation = conversation
         self.tree = conversation.tree
@@ -109,6 +115,8 @@ class Run:
         self.parent = parent
         self.called_as = called_as
         self.hooks = hooks.by_point(settings.hooks)
+        if settings.private:
+            self.hooks = {point: list(map(privately, found)) for point, found in self.hooks.items()}
         self.output = None if settings.output_type is None else OutputType(settings.output_type)
         self.recorder: Recorder | None = self._make_recorder() if recorded else None
         self.model = self.wrapped(settings.model)
@@ -132,7 +140,12 @@ class Run:
         ]
         self._notes = list(notes)
         self._unused_answer = opening if isinstance(opening, Resumption) else None
+        self._go_back = go_back
+        # Where the conversation returns to if the prompt gets no reply, and the note that is then untrue.
+        self._before: Bookmark | None = None
+        self._declining: Note | None = None
         self._prompt: Node | None = None
+        self._charged_early: Usage | None = None
         self._system: Message | None = None
         self._state: str | None = None
         self._cells_shown = ""
@@ -172,7 +185,7 @@ class Run:
 
     def wrapped(self, model: Model) -> Model:
         """The model with retries, the rate limit and the recording around it."""
-        retrying = Retrying(model, self.settings.limiter)
+        retrying = Retrying(model, self.settings.limiter, self)
         return self.recorder.wrap(retrying) if self.recorder else retrying
 
     def begin(self) -> None:
@@ -182,7 +195,11 @@ class Run:
             self._watcher.run_started(self)
         prompt = opening.text if isinstance(opening, Message) else ""
         self.emit(events.RunStarted(prompt, self.result.model, tree.id, private))
-        tree.claim(self.result, opening.suspension if isinstance(opening, Resumption) else None)
+        if isinstance(opening, Resumption):
+            goes_on = self.parent is None and not isinstance(opening.answer, Deny)
+            tree.claim(self.result, opening.suspension, goes_on=goes_on)
+        else:
+            tree.claim(self.result)
         if private:
             tree.set_options(Options(tree.options.system, private=True))
         else:
@@ -192,10 +209,31 @@ class Run:
             tree.suspend(None)
             self._carry_over(opening.previous)
         elif opening is not None:
-            if pending := self.conversation.pending:
-                self.note(Note(f"The pending {pending.name} call was declined.", "approval"))
-            tree.close_calls()
-            self._prompt = tree.append(opening, prompt=True, **self._origin)
+            self._add_prompt(opening)
+
+    def _add_prompt(self, prompt: Message) -> None:
+        tree, pending = self.tree, self.conversation.pending
+        if pending or self._go_back:
+            self._before = tree.bookmark()
+        if pending:
+            self._declining = Note(f"The pending {pending.name} call was declined.", "approval")
+            self.note(self._declining)
+        if self._go_back:
+            self._go_back(self.conversation)
+        tree.close_calls()
+        self._prompt = tree.append(prompt, prompt=True, **self._origin)
+
+    def _take_prompt_back(self) -> None:
+        """One that got no reply would be sent twice when the person tries again. It displaces nothing."""
+        tree, steps = self.tree, self.result.steps
+        if self._prompt:
+            tree.drop(self._prompt.id)
+            self._prompt = None
+        if self._before:
+            tree.return_to(self._before)
+        if (pending := self.conversation.pending) and self._declining in steps:
+            text = f"There was no reply, so the {pending.name} call is still pending."
+            steps[steps.index(self._declining)] = Note(text, "approval")
 
     def _carry_over(self, previous: RunResult | None) -> None:
         if previous is None:
@@ -217,16 +255,15 @@ class Run:
         if result.status == "running":
             result.status = "interrupted"
         if tree.is_claimed_by(result):
-            result.messages = [*filter(None, [self._system]), *self.conversation.messages]
-            # A prompt that got no reply at all would be sent twice when the person tries again.
+            lead, messages = list(filter(None, [self._system])), tree.branch().snapshot()
+            result.read_messages_from(lambda: lead + messages())
             abandoned = result.status in ("failed", "interrupted") or result.limit == "budget"
-            if abandoned and self._prompt and tree.head == self._prompt.id:
-                tree.drop(self._prompt.id)
-                self._prompt = None
+            if abandoned and (self._prompt is None or tree.head == self._prompt.id):
+                self._take_prompt_back()
             tree.release()
-        if tree.listener and tree.listener.failure:
-            text = f"Autosave failed, so the latest steps are only in memory. {tree.listener.failure}"
-            self.note(Note(text, "warning"))
+        # Of two autosaves to one file, the earlier has given way to the later.
+        for failure in filter(None, {each.path: each.failure for each in tree.listeners}.values()):
+            self.note(Note(f"Autosave failed, so the latest steps are only in memory. {failure}", "warning"))
         result.seconds = time.perf_counter() - self._started
         self.emit(events.RunFinished(result))
         # Observers may lead back here, and a cycle would keep every tool's value until a full collection.
@@ -244,7 +281,8 @@ class Run:
     def system_message(self, sections: Sequence[str | None]) -> Message | None:
         """These sections and the current state. If unchanged it is the same object, encoded once."""
         if self.settings.state and self._state is None:
-            self._state = str(self.settings.state() or "")
+            with working(private=self.settings.private):
+                self._state = str(self.settings.state() or "")
         if self._state:
             sections = [*sections, f"## Current state\n\n{self._state}"]
         text = "\n\n".join(each for each in sections if isinstance(each, str) and each.strip())
@@ -277,7 +315,16 @@ class Run:
         """`add_note`, and tell the observers."""
         self.emit(events.Notice(self.add_note(note)))
 
+    def _note_destination(self) -> None:
+        now = destination_of(self.settings.model)
+        before, self.tree.destination = self.tree.destination, now
+        if before and now and now.leaves(before) and self.conversation.count > 1:
+            text = f"This conversation went to {before.address} until now. Its history goes to {now.address}."
+            self.note(Note(text, "warning"))
+
     def start_turn(self, request: Request) -> None:
+        if not self._turns:
+            self._note_destination()
         if self._watcher:
             self._watcher.request_sent(self, request)
         if around := self.settings.surroundings:
@@ -295,14 +342,29 @@ class Run:
 
     def charge(self, model: Model, reply: events.Reply, kind: str, seconds: float = 0.0) -> None:
         """Enter any round trip in the trace, the usage and the budgets. `kind` is that of a `Turn`."""
-        price = (self.settings.price if model is self.model else None) or getattr(model, "price", None)
-        usage = priced(reply.usage, model.name, price)
+        usage = self._priced(model, reply.usage, is_own=model is self.model)
         turn = Turn(reply.message, usage, model.name, seconds, kind, reply.replayed, self.settings.source)
         self.result.steps.append(turn)
-        for budget in self.budgets:
-            budget.charge(usage)
+        if reply.usage is not self._charged_early:
+            for budget in self.budgets:
+                budget.charge(usage)
+        self._charged_early = None
         self.tell_host_of(turn)
         self.emit(events.TurnFinished(turn))
+
+    def charge_early(self, model: Model, usage: Usage) -> None:
+        """Charge the budgets on the request's own thread, before a run that waits is let through."""
+        self._charged_early = usage
+        for budget in self.budgets:
+            budget.charge(self._priced(model, usage, is_own=model is self.settings.model))
+
+    def check_budgets(self) -> None:
+        if any(budget.exhausted for budget in self.budgets):
+            raise Spent
+
+    def _priced(self, model: Model, usage: Usage, *, is_own: bool) -> Usage:
+        price = (self.settings.price if is_own else None) or getattr(model, "price", None)
+        return priced(usage, model.name, price)
 
     def charge_failure(self, model: Model, failure: events.Retry | ProviderError, kind: str) -> None:
         """`charge` for an attempt that gave no reply, if it was billed."""
@@ -334,7 +396,7 @@ def in_effect(
     if parent:
         settings = settings.with_defaults({name: getattr(parent.settings, name) for name in _INHERITED})
     defaults = dict(host.current().defaults)
-    if conversation is not None and conversation.private:
+    if (conversation is not None and conversation.private) or is_private_work():
         defaults["private"] = True
     # The nearest recording holds: the model's, the agent's, its caller's, a block's, the host's.
     hosts = defaults.pop("recording", None)

@@ -71,11 +71,13 @@ class Call:
     """Run tools, overlapping if there are several. Each invocation keeps its own outcome.
 
     With `may_ask`, a tool could put a question to a person, which has to happen on the caller's thread.
+    `overtook` is called there with each that ends while others still run.
     """
 
     invocations: list[Invocation]
     deadline: Deadline
     may_ask: bool
+    overtook: Callable[[Invocation], None]
 
     @property
     def is_abandoned(self) -> bool:

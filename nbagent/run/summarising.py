@@ -10,6 +10,7 @@ from nbagent.messages import Message
 from nbagent.models.deadline import Expired
 from nbagent.results import Note
 from nbagent.run import request
+from nbagent.run.private_work import privately
 from nbagent.run.run import Run
 from nbagent.run.steps import Send, Steps, Work
 from nbagent.tools.previews import cap
@@ -28,7 +29,7 @@ def summarise(
     nodes = run.tree.branch().nodes
     # The first user message is always sent, so it needs no summary.
     start = plan.summarised or (1 if nodes[0].message.role == "user" else 0)
-    end = next(index for index, node in enumerate(nodes) if node is plan.dropped[-1]) + 1
+    end = plan.left_out[-1].stop
     covered = [node.message for node in nodes[start:end]]
     try:
         text = yield from _ask(run, summarizer, [plan.summary, *covered] if plan.summary else covered)
@@ -43,7 +44,7 @@ def summarise(
     if bounds.chars:
         room = max(allowance, bounds.chars - plan.chars + allowance)
         text = cap(text.strip(), max(1, room - len(trimming.SUMMARY_HEADING)))
-    run.tree.summarise(plan.dropped[-1].id, text.strip())
+    run.tree.summarise(nodes[end - 1].id, text.strip())
     run.note(Note(f"Summarised {len(covered)} earlier messages.", "trim"))
     return True
 
@@ -52,7 +53,7 @@ def summarise_all(run: Run) -> Steps[str]:
     """Summarise all that can go, with the run's summarizer or else its model. Gives the summary."""
     summarizer = run.settings.summarizer or LLMSummarizer(run.settings.model)
     worked = yield from summarise(run, None, summarizer, trimming.Bounds(messages=1))
-    _, text = trimming.latest_summary(run.tree.branch().nodes, run.tree.summaries)
+    _, text = trimming.latest_summary(run.tree.branch(), run.tree.summaries)
     if text is None and worked:
         run.note(Note("There is too little to summarise.", stable=True))
     return text or ""
@@ -60,7 +61,8 @@ def summarise_all(run: Run) -> Steps[str]:
 
 def _ask(run: Run, summarizer: Summarizer, messages: list[Message]) -> Steps[str]:
     if not isinstance(summarizer, LLMSummarizer) or type(summarizer).summarize is not LLMSummarizer.summarize:
-        text: str = yield Work(lambda: summarizer.summarize(messages))
+        summarize = privately(summarizer.summarize) if run.settings.private else summarizer.summarize
+        text: str = yield Work(lambda: summarize(messages))
         return text
 
     # The request goes through the run, to be counted, recorded, limited and interrupted like any other.

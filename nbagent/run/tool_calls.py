@@ -46,6 +46,7 @@ class ToolCalls:
             resumption = answered if answered and answered.suspension.call.id == call.id else None
             if self._needs_approval(invocation, resumption):
                 yield from self._finish(group)
+                approvals.warn_of_repeat(run, invocation.call)
                 yield from self._get_answer(invocation, policy.pending(invocation.call))
             if invocation.outcome is None and invocation.tool and invocation.tool.inner_agent:
                 tool_results.show(run, invocation)
@@ -87,7 +88,7 @@ class ToolCalls:
         self._unanswered.clear()
 
     def _invocation(self, call: ToolCall) -> Invocation:
-        return Invocation(call, self._run.settings.tools, self._run.host, self._context)
+        return Invocation(call, self._run.settings, self._run.host, self._context)
 
     def _needs_approval(self, invocation: Invocation, resumption: Resumption | None) -> bool:
         """Do all that needs no person. Gives whether one must now be asked."""
@@ -161,7 +162,8 @@ class ToolCalls:
                 tool_results.show(run, invocation)
                 tool_results.recall(run, invocation)
             if runnable := [each for each in group if each.outcome is None and each.suspend is None]:
-                yield Call(runnable, run.deadline, may_ask=run.settings.wait_for is not False)
+                overtook = functools.partial(tool_results.foretell, run, earlier=[])
+                yield Call(runnable, run.deadline, run.settings.wait_for is not False, overtook)
             for invocation in group:
                 if invocation.interrupt:
                     raise invocation.interrupt
@@ -187,6 +189,7 @@ class ToolCalls:
             run.settings.schemas_only,
             functools.partial(self._progress, invocation),
             functools.partial(self._ask, invocation),
+            run.deadline,
         )
 
     def _progress(self, invocation: Invocation, text: str) -> None:

@@ -45,41 +45,62 @@ def recall(run: Run, invocation: Invocation) -> None:
             invocation.outcome = Outcome.FAILED if returned.is_error else Outcome.OK
 
 
+def foretell(run: Run, invocation: Invocation, earlier: list[Message]) -> None:
+    """Autosave the outcome of a call that has overtaken others. It is kept in its turn, after theirs."""
+    if run.tree.listeners and invocation.outcome is not None:
+        _settle(run, invocation)
+        earlier.append(_message(run, invocation))
+        run.tree.foretell(earlier)
+
+
 def keep(run: Run, invocation: Invocation) -> None:
     """Put the outcome in the record and in the conversation."""
-    record, tool, branch = invocation.record, invocation.tool, run.tree.branch()
+    record, tool = invocation.record, invocation.tool
     show(run, invocation)
-    record.seconds, record.traceback = invocation.seconds, invocation.traceback
-    record.answers = tuple(invocation.answers)
-    whole = _fill(run, invocation)
-    if run.hooks["after_tool"] and record.state != "interrupted":
-        whole = _apply_hooks(run, invocation, whole)
+    whole = _settle(run, invocation)
     ran = invocation.started and record.state in ("ok", "error")
     if ran and run.recorder and tool and tool.replay:
         for note in run.recorder.keep_result(invocation.call, record, whole=whole):
             run.note(note)
     if not whole:
-        record.handle = branch.next_handle()
+        record.handle = run.tree.branch().next_handle()
         record.output += _HANDLE_LINE.format(record.handle)
-    edited = record.arguments if record.approval == "edited" else None
-    if edited:
-        record.output += f"\n[The user changed the arguments to {edited}]"
+    if record.approval == "edited":
+        record.output += f"\n[The user changed the arguments to {record.arguments}]"
+    node = run.tree.append(_message(run, invocation))
+    if record.handle:
+        run.tree.hold(node, record.value, previews.size_of(record.value))
+    run.state_may_have_changed()
+    run.emit(events.ToolFinished(record))
+
+
+def _settle(run: Run, invocation: Invocation) -> bool:
+    """Take the outcome through the hooks to the record, once. Gives `Invocation.is_whole`."""
+    if invocation.is_whole is None:
+        record = invocation.record
+        record.seconds, record.traceback = invocation.seconds, invocation.traceback
+        record.answers = tuple(invocation.answers)
+        whole = _fill(run, invocation)
+        if run.hooks["after_tool"] and record.state != "interrupted":
+            whole = _apply_hooks(run, invocation, whole)
+        invocation.is_whole = whole
+    return invocation.is_whole
+
+
+def _message(run: Run, invocation: Invocation) -> Message:
+    record = invocation.record
     result = ToolResult(
         invocation.id,
         # The name that the model called, which a hook may have changed since.
-        next(call.name for call in branch.open_calls() if call.id == invocation.id),
+        next(call.name for call in run.tree.branch().open_calls() if call.id == invocation.id),
         record.output,
         record.is_error,
         record.images,
         record.handle,
         outcome=invocation.outcome,
-        edited=edited,
+        edited=record.arguments if record.approval == "edited" else None,
     )
-    node = run.tree.append(Message("tool", (result,), addition=record.addition))
-    if record.handle:
-        run.tree.hold(node, record.value, previews.size_of(record.value))
-    run.state_may_have_changed()
-    run.emit(events.ToolFinished(record))
+    return Message("tool", (result,), addition=record.addition)
 
 
 def _fill(run: Run, invocation: Invocation) -> bool:

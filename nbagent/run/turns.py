@@ -83,8 +83,8 @@ class Turns:
             if not (yield from summarise(run, draft.system, self._summarizer, draft.bounds)):
                 self._summarizer = None  # It would cost as much and fail again on each turn of this run.
             draft = request.build(run)
-        if len(draft.selection.dropped) > self._trimmed:
-            self._trimmed = len(draft.selection.dropped)
+        if draft.selection.dropped > self._trimmed:
+            self._trimmed = draft.selection.dropped
             run.note(Note(f"{self._trimmed} earlier messages are left out of the request, to fit.", "trim"))
         return draft
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import os
 import threading
@@ -30,9 +31,16 @@ def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         loop = _loops.get(os.getpid())
         if loop is None:
             loop = asyncio.new_event_loop()
-            threading.Thread(target=loop.run_forever, name="nbagent-loop", daemon=True).start()
+            threading.Thread(target=_serve, args=(loop,), name="nbagent-loop", daemon=True).start()
             _loops[os.getpid()] = loop
     return asyncio.run_coroutine_threadsafe(coroutine, loop)
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    """A task that exits stops the loop, after it has passed the exception to whoever awaits it."""
+    while True:
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
 
 
 def on_background_loop() -> bool:

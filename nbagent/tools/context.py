@@ -9,6 +9,7 @@ from typing import Any
 from nbagent.history.conversation import Conversation
 from nbagent.host import Host
 from nbagent.messages import Json
+from nbagent.models.deadline import Deadline
 from nbagent.results import ToolRecord
 from nbagent.tools.objects import Scope
 
@@ -37,6 +38,7 @@ class ToolContext:
     schemas_only: bool = field(repr=False)
     _progress: Callable[[str], None] = field(repr=False)
     _ask: Callable[[str], str] = field(repr=False)
+    deadline: Deadline = field(default_factory=Deadline, repr=False)
 
     @property
     def call_id(self) -> str:

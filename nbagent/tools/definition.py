@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -14,6 +15,7 @@ from nbagent import host
 from nbagent.errors import ToolDefinitionError
 from nbagent.messages import Json
 from nbagent.models.base import ToolSpec
+from nbagent.tools.marks import MARK, Marks
 from nbagent.tools.objects import Scope
 from nbagent.tools.signature import FunctionSignature, SchemaSignature, innermost
 
@@ -21,7 +23,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 Guard = bool | Callable[..., Any]
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-_MARK = "_nbagent_options"
 
 
 @dataclass(slots=True, eq=False)
@@ -35,6 +36,7 @@ class Tool:
     `inner_agent` is the `Agent` that this tool stands for, if any. Only a built-in has a `stock_description`:
     the one that nbagent gave it. A replayed tool that can do its work only in some places has `at_hand`,
     which is told whether the recording is in replay mode, and says whether to run the tool after all.
+    `marks` are what `follow` compares the function with.
     """
 
     name: str
@@ -47,6 +49,7 @@ class Tool:
     inner_agent: Any = field(default=None, repr=False)
     stock_description: str | None = field(default=None, repr=False)
     at_hand: Callable[[bool], bool] | None = field(default=None, repr=False, kw_only=True)
+    marks: Marks | None = field(default=None, repr=False, kw_only=True)
     _spec: ToolSpec | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -63,9 +66,10 @@ class Tool:
         """From any function, method, partial or callable object. `options` are those of `tool`."""
         if not callable(function):
             raise ToolDefinitionError(f"A tool must be a function, not a {type(function).__name__}.")
-        target = innermost(function)[0]
-        for marked in (function, target, type(target).__call__):  # The outermost `@tool` wins.
-            options = {**getattr(marked, _MARK, {}), **options}
+        target, marks = innermost(function)[0], Marks(function)
+        if isinstance(inner := getattr(target, "__self__", target), Tool):
+            options = {"approve": inner.approve, **options}
+        options = {"marks": marks, **marks.options, **options}
         name = options.pop("name", None) or _name_of(function, target)
         signature = FunctionSignature(function, name)
         description = options.pop("description", None) or signature.description
@@ -76,6 +80,8 @@ class Tool:
         cls, name: str, description: str, schema: Json, function: Callable[..., Any], **options: Any
     ) -> Tool:
         """From a raw JSON schema. `function` gets the checked arguments as keywords."""
+        marks = Marks(function)
+        options = {"marks": marks, "approve": marks.options.get("approve", False), **options}
         return cls(name, description, function, SchemaSignature(schema, function, name), **options)
 
     @classmethod
@@ -87,7 +93,33 @@ class Tool:
         def call(input: str) -> Any:
             return function(input)
 
+        marks = Marks(function)
+        options = {"marks": marks, "approve": bool(marks.options.get("approve")), **options}
         return cls.from_function(call, name=name, description=description, **options)
+
+    def follow(self) -> None:
+        """Take up what has changed in the function itself: its guard, its parameters, its description."""
+        if self.marks is None or self.marks.is_current:
+            return
+        before, now = self.marks, Marks(self.marks.function)
+        self._follow_guard(before, now)
+        if isinstance(self.signature, FunctionSignature) and now.function is self.function:
+            was_own = self.description == (before.options.get("description") or self.signature.description)
+            with contextlib.suppress(ToolDefinitionError):  # A call then fails, and says why.
+                self.signature = FunctionSignature(self.function, self.name)
+            if was_own:
+                self.description = now.options.get("description") or self.signature.description
+        self.marks, self._spec = now, None
+
+    def _follow_guard(self, before: Marks, now: Marks) -> None:
+        """A guard is taken off by writing `@tool` without it, never by losing the decorator."""
+        old, new = before.options.get("approve", False), now.options.get("approve", False)
+        if now.function is not self.function:  # Its guard would look for parameters that this lacks.
+            old, new = bool(old), bool(new)
+        if self.approve is old and now.is_marked:
+            self.approve = new
+        elif new and not old:
+            self.approve = True
 
     @property
     def schema(self) -> Json:
@@ -142,9 +174,9 @@ def tool(function: Any = None, /, **options: Any) -> Any:
     if function is None:
         return lambda function: tool(function, **options)
     Tool.from_function(function, **options)  # Refuse it here, where the person is looking.
-    if not inspect.isfunction(function) or hasattr(function, _MARK):
+    if not inspect.isfunction(function) or hasattr(function, MARK):
         function = _markable(function)
-    setattr(function, _MARK, {**getattr(function, _MARK, {}), **options})
+    setattr(function, MARK, {**getattr(function, MARK, {}), **options})
     host.current().tool_defined(function)
     return function
 
@@ -158,7 +190,7 @@ def built_in(function: Callable[..., Any], **options: Any) -> Tool:
 
 def is_marked(function: object) -> bool:
     """Whether `@tool` was put on it."""
-    return hasattr(function, _MARK)
+    return hasattr(function, MARK)
 
 
 def is_async(function: object) -> bool:

@@ -20,16 +20,35 @@ IPYTHON_NAMES = frozenset({"In", "Out", "exit", "quit", "get_ipython", "open"})
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """The objects that a call can name. Handles start with `@`, so no variable can clash with one."""
+    """The objects that a call can name. Handles start with `@`, so no variable can clash with one.
+
+    One is made for each request and each call. It goes through the variables at most once.
+    """
 
     variables: Mapping[str, Any] = field(default_factory=dict)
     handles: Mapping[str, Any] = field(default_factory=dict)
+    _by_type: dict[type, dict[str, Any]] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _found: dict[object, dict[str, Any]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
         for name, value in list(self.variables.items()):
             if isinstance(name, str) and not name.startswith("_") and name not in IPYTHON_NAMES:
                 yield name, value
         yield from self.handles.items()
+
+    def instances(self, classes: tuple[type, ...]) -> dict[str, Any]:
+        """The objects that fit any of these classes, by name."""
+        if not self._found:
+            for name, value in self:
+                self._by_type.setdefault(type(value), {})[name] = value
+        if classes not in self._found:
+            self._found[classes] = {
+                name: value
+                for kind, named in self._by_type.items()
+                for wanted in classes
+                for name, value in _fitting(kind, named, wanted).items()
+            }
+        return self._found[classes]
 
     def held(self, handle: str) -> Any:
         if handle not in self.handles:
@@ -59,16 +78,16 @@ class LiveType:
         return " or ".join(each.__name__ for each in self.classes)
 
     def accepts(self, value: object) -> bool:
-        return any(_is_instance(value, each) for each in self.classes)
+        return any(_fitting(type(value), {"": value}, each) for each in self.classes)
 
     def offered(self, scope: Scope) -> dict[str, Any]:
-        return {name: value for name, value in scope if self.accepts(value)}
+        return scope.instances(self.classes)
 
     def schema(self, scope: Scope, description: str) -> Json:
-        names = sorted(self.offered(scope))
+        names = self.offered(scope)
         one: Json = {"type": "string"}
         if 0 < len(names) <= _MOST_OFFERED:
-            one["enum"] = names
+            one["enum"] = sorted(names)
         what = "Names of variables or handles" if self.many else "The name of a variable or handle"
         text = f"{description} {what} of type {self.label}.".strip()
         if not names:
@@ -108,15 +127,18 @@ def alternatives(hint: Any) -> list[Any]:
     return alternatives(hint.__supertype__) if isinstance(hint, typing.NewType) else [hint]
 
 
-def _is_instance(value: object, wanted: type) -> bool:
+def _fitting(kind: type, named: dict[str, Any], wanted: type) -> dict[str, Any]:
+    """Those of these objects, which are all of one `kind`, that can stand for a `wanted`."""
     # Running a class's cell again makes a new class, which the objects made earlier should still fit.
     label = (wanted.__module__, wanted.__qualname__)
-    if any((base.__module__, base.__qualname__) == label for base in type(value).__mro__):
-        return True
-    if isinstance(value, types.ModuleType):
-        return False
+    if any((base.__module__, base.__qualname__) == label for base in kind.__mro__):
+        return named
+    if issubclass(kind, types.ModuleType):
+        return {}
     try:
-        return issubclass(type(value), wanted)
+        return named if issubclass(kind, wanted) else {}
     except TypeError:  # A protocol that cannot be checked at run time.
-        members = [name for name in (*dir(wanted), *wanted.__annotations__) if not name.startswith("_")]
-        return set(members) <= set(dir(value))
+        members = {name for name in (*dir(wanted), *wanted.__annotations__) if not name.startswith("_")}
+    if not kind.__dictoffset__:  # Then no object has more than its class.
+        return named if members <= set(dir(kind)) else {}
+    return {name: value for name, value in named.items() if members <= set(dir(value))}

@@ -62,6 +62,8 @@ class Toolkit:
     def by_name(self) -> dict[str, Tool]:
         """Every tool on offer now, by the name that the model sees."""
         tools = dict(self._tools)
+        for each in tools.values():
+            each.follow()
         for kit in self._kits:
             for each in kit:
                 if tools.get(each.name, each) is not each:
@@ -77,7 +79,8 @@ class Toolkit:
     def _prefixed(self, clashing: Tool, kit: Toolkit, taken: dict[str, Tool]) -> Tool:
         prefix = re.sub(r"^(?=\d)|[^A-Za-z0-9_]", "_", kit.name or "kit")
         name = unused_name(f"{prefix}_{clashing.name}", taken)
-        if (clashing, name) not in self._renamed:
+        made = self._renamed.get((clashing, name))
+        if made is None or (made.approve, made.marks) != (clashing.approve, clashing.marks):
             self._renamed[clashing, name] = clashing.renamed(name)
         return self._renamed[clashing, name]
 

@@ -270,14 +270,14 @@ def test_an_interrupt_just_after_a_write_leaves_the_file_and_the_memory_alike(tm
     agent.save(tmp_path / "chat.jsonl", auto=True)
     agent.ask("one")
     agent.ask("two")
-    write = agent.conversation.tree.listener
+    (write,) = agent.conversation.tree.listeners
 
     def write_and_be_interrupted(tree, record):
-        tree.listener = write
+        tree.listeners = [write]
         write(tree, record)
         raise KeyboardInterrupt
 
-    agent.conversation.tree.listener = write_and_be_interrupted
+    agent.conversation.tree.listeners = [write_and_be_interrupted]
     with pytest.raises(KeyboardInterrupt):
         agent.conversation.undo()
     later = fresh()

@@ -38,6 +38,7 @@ from nbagent.storable import plain
 from nbagent.tools.definition import Tool
 from nbagent.tools.objects import Scope
 from nbagent.tools.output_type import OutputType
+from nbagent.tools.signature import SchemaSignature
 
 # A setting that is at its default is left out, so declaring a new one keeps the keys. These two count by
 # the schema and the text that they give.
@@ -95,7 +96,7 @@ class _Describer:
                 return self._agent(Settings.of(value))
             case Tool():
                 spec = [value.name, value.description, value.signature.schema(Scope({}, {}))]
-                return [*spec, self.any(value.approve), self.any(value.inner_agent or value.function)]
+                return [*spec, self.any(_guard(value)), self.any(value.inner_agent or value.function)]
             case FunctionType():
                 return self._function(value)
             case MethodType():
@@ -171,6 +172,12 @@ class _Describer:
                 and (_is_constant(each) or isinstance(each, HasSettings) or hasattr(type(each), "stream"))
             }
         )
+
+
+def _guard(tool: Tool) -> object:
+    """Stored keys do not count the guard that a raw schema's tool takes from its function."""
+    marked = tool.marks.options.get("approve") if tool.marks else None
+    return False if isinstance(tool.signature, SchemaSignature) and tool.approve is marked else tool.approve
 
 
 def _is_default(name: str, value: object) -> bool:

@@ -15,6 +15,7 @@ from nbagent.messages import Json
 from nbagent.models import keys
 from nbagent.models.base import Described, Description, Request
 from nbagent.models.codecs import codec_class
+from nbagent.models.destination import Destination
 from nbagent.models.http.endpoint import PROXY_SCHEMES, Endpoint, locate, split_url
 from nbagent.models.prices import Unlisted
 from nbagent.models.providers import FORCED_PROTOCOLS, PROVIDERS, vendor
@@ -89,6 +90,11 @@ class HttpModel(Described):
     def base_url(self) -> str | None:
         """The base URL that was given, without credentials."""
         return keys.redact(re.sub(r"(?<=//)[^/]*@", "", self._base_url)) if self._base_url else None
+
+    @property
+    def destination(self) -> Destination:
+        address = keys.redact(keys.without_credentials(self._base()).strip().rstrip("/"))
+        return Destination(address or f"the server of {self.name}", address != self._row.base_url.rstrip("/"))
 
     @property
     def price(self) -> Unlisted | None:

@@ -54,8 +54,6 @@ def _converse(state: KernelState, prompt: Prompt, whole_cell: bool) -> Run:
         ),
     ]
     notes = [*state.remarks.get(conversation.id, ()), *changes, *place.what_it_follows(), *prompt.notes]
-    if pending := place.declines:
-        notes.append(Note(f"The pending {pending.name} call was declined.", "approval"))
     entry, outline = _entry(state, prompt), state.outlines.current()
     notebook = outline.notebook if outline else None
     run = Run(
@@ -65,6 +63,7 @@ def _converse(state: KernelState, prompt: Prompt, whole_cell: bool) -> Run:
         cell=cell,
         key=entry.key,
         notebook=notebook,
+        go_back=place.go_back,
         notes=notes,
     )
     above = {node.key for node in place.above}
@@ -85,17 +84,12 @@ def _converse(state: KernelState, prompt: Prompt, whole_cell: bool) -> Run:
     state.cells.note_asking()
     state.remarks.pop(conversation.id, None)
     state.access.editor(prompt.message)  # It must be this cell's, even if another cell approves its calls.
-    head = conversation.tree.head
     try:
-        place.go_back(conversation)
         show_run(state, run, whole_cell=whole_cell, output=prompt.options.get("output"), conclude=conclude)
     finally:
         if run.kept_prompt:
             for each in former:
                 each.tree.drop_cells([str(cell)])
-        elif place.set_aside or place.lineup is not None:
-            # A prompt that got no reply leaves the earlier exchanges where they were.
-            conversation.tree.rewind(head)
     return run
 
 

@@ -63,7 +63,7 @@ def _departures(draft: Draft) -> list[str]:
         if approvals.provider_tool_verdict(run, name) == "ask"
     ]
     if dropped := draft.selection.dropped:
-        remarks.append(f"Left out to fit: {plural(len(dropped), 'earlier message')}.")
+        remarks.append(f"Left out to fit: {plural(dropped, 'earlier message')}.")
         if run.settings.summarizer:
             remarks[-1] += " A real run would have the summarizer stand in for them."
     return remarks

@@ -7,6 +7,7 @@ import warnings
 
 from nbagent.errors import ConfigError, did_you_mean
 from nbagent.models import catalog
+from nbagent.models.destination import Destination, destination_of
 from nbagent.models.keys import without_credentials
 from nbagent.models.providers import vendor_of
 from nbagent.notebook.commands import COMMANDS
@@ -27,13 +28,27 @@ def model(state: KernelState, line: Parsed) -> None:
     config, base_url = state.config, state.filled(line.get("base_url") or "") or None
     name = line.words[0] if line.words else config.model
     chosen = state.settings(name, base_url)
+    before = _destination(state)
     if line.words or base_url:
         with config.hold_trait_notifications():
             config.model, config.base_url = name, base_url
     # The server is left out of what nbval compares, since a test's port differs from run to run.
     text = f"Model: {chosen.model_asked_for}"
     fuller = f"{text} at {without_credentials(config.base_url)}" if config.base_url else text
+    now = _destination(state)
+    if before and now and now.leaves(before):
+        fuller += (
+            f"\nThis leaves {before.address}. The next prompt sends the history to {now.address}."
+            f"\nTo stay, run: %agent model {name} --base-url {before.address}"
+        )
     show_more(state.shell, text, fuller)
+
+
+def _destination(state: KernelState) -> Destination | None:
+    try:
+        return destination_of(state.settings().model)
+    except ConfigError:  # The kernel's model is a variable that is gone.
+        return None
 
 
 def key(state: KernelState, line: Parsed) -> None:

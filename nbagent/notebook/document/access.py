@@ -65,13 +65,14 @@ class Access:
         shown = [each for each in self._cells.ran if not document.hides(each)]
         return [fenced(each.source.strip(), "python") for each in shown[-count:]]
 
-    def last_error(self) -> str:
+    def last_error(self, *, schemas_only: bool) -> str:
         failed, document = self._cells.last_failed(), self.document()
         if document.hides(failed):
             raise ConfigError(f"The last cell that failed is marked {HIDDEN_TAG}, so its error is not sent.")
         hidden = [each for each in self._cells.ran if document.hides(each)]
         cell = f"This cell:\n\n{fenced(failed.source.strip(), 'python')}\n\n" if failed.source else "A cell "
-        return f"{cell}failed with this error:\n\n{fenced(_without_lines_of(hidden, failed).strip())}"
+        error = _without_lines_of(hidden, failed, failed.bare_error if schemas_only else failed.error)
+        return f"{cell}failed with this error:\n\n{fenced(error.strip())}"
 
     def show(
         self,
@@ -127,8 +128,8 @@ def _previews(
     return found | {document.position: list(own.values())}
 
 
-def _without_lines_of(hidden: Sequence[RanCell], failed: RanCell) -> str:
+def _without_lines_of(hidden: Sequence[RanCell], failed: RanCell, error: str) -> str:
     """A traceback quotes the lines of the functions that it went through, wherever they were defined."""
     secret = {line.strip() for cell in hidden for line in cell.source.split("\n")}
     secret -= {line.strip() for line in failed.source.split("\n")} | {""}
-    return "\n".join(line for line in failed.error.split("\n") if line.strip() not in secret)
+    return "\n".join(line for line in error.split("\n") if line.strip() not in secret)

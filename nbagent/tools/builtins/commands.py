@@ -16,7 +16,8 @@ from typing import IO
 
 from nbagent.errors import ToolError
 from nbagent.tools.builtins.folder import existing_folder
-from nbagent.tools.builtins.limits import PAGE_CHARS, require_positive
+from nbagent.tools.builtins.limits import PAGE_CHARS, TimeLimit, require_positive
+from nbagent.tools.context import ToolContext
 from nbagent.tools.definition import Guard, Tool, built_in
 from nbagent.tools.previews.kinds import cut_mark
 from nbagent.tools.watchdog import watched
@@ -43,13 +44,16 @@ def shell(
     require_positive(timeout=timeout, max_chars=max_chars)
     start = None if folder is None else existing_folder(folder)
 
-    def shell(command: str) -> str:
+    def shell(command: str, context: ToolContext | None = None) -> str:
         inherited = {name: value for name, value in os.environ.items() if not _KEY_VARIABLE.fullmatch(name)}
         output = Ends(max_chars // 2, cut_mark)
-        status = _run(command, start, {**inherited, **(env or {})}, timeout, output)
+        seconds = TimeLimit(timeout).within(context)
+        status = _run(command, start, {**inherited, **(env or {})}, seconds, output)
         text = str(output).rstrip()
         if status is None:
-            raise ToolError(f"The command was stopped at its time limit of {timeout:g} s.\n{text}".rstrip())
+            raise ToolError(
+                f"The command was stopped at its time limit of {round(seconds, 3):g} s.\n{text}".rstrip()
+            )
         if status:
             raise ToolError(f"Exit status {status}.\n{text}".rstrip())
         return text or "(no output)"

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 from nbagent.errors import ToolError
 from nbagent.history.handles import HANDLE
 from nbagent.tools import background
+from nbagent.tools.bare_errors import bare, says_only
 from nbagent.tools.builtins.limits import PAGE_CHARS, require_positive
 from nbagent.tools.context import ToolContext
 from nbagent.tools.definition import Guard, Tool, built_in
@@ -73,7 +74,7 @@ def run_code(code: str, context: ToolContext, max_chars: int = PAGE_CHARS) -> Ex
         with _collect(output), _handles_bound(code, context.scope, namespace) as code:
             value = _execute(*context.host.compile(code), namespace)
     except (Exception, SystemExit) as error:
-        report = _traceback(error, context.schemas_only)
+        report = _traceback(error, code, context.schemas_only)
         raise ToolError(_joined(_shown(output, context), cap(report, max_chars // 2))) from None
     printed = _shown(output, context)
     if value is None:
@@ -161,14 +162,14 @@ def _wait(coroutine: Any) -> Any:
         future.cancel()
 
 
-def _traceback(error: BaseException, schemas_only: bool) -> str:
+def _traceback(error: BaseException, code: str, schemas_only: bool) -> str:
     """The traceback from the code's own first frame. `schemas_only` hides a message that may quote data."""
     trace = error.__traceback__
     while trace and trace.tb_frame.f_code.co_name != "<module>":
         trace = trace.tb_next
-    if schemas_only and not isinstance(error, SyntaxError | NameError):
-        return f"{''.join(traceback.format_tb(trace, limit=1))}{type(error).__name__} (message withheld)"
-    return "".join(traceback.format_exception(type(error), error, trace)).rstrip()
+    if schemas_only and not says_only(error, code):
+        return f"{''.join(traceback.format_tb(trace, limit=1))}{bare(error)}"
+    return "".join(traceback.format_exception(type(error), error, trace, chain=not schemas_only)).rstrip()
 
 
 def _shown(output: Ends, context: ToolContext) -> str:

@@ -8,17 +8,30 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nbagent import decoding, jsonl
 from nbagent.errors import ToolError
+from nbagent.models.deadline import Deadline, Expired
+from nbagent.tools.builtins import bounded
 from nbagent.tools.builtins.folder import Folder, lines_of, plain_errors, text_encoding
-from nbagent.tools.builtins.limits import PAGE_CHARS, require_positive
+from nbagent.tools.builtins.limits import PAGE_CHARS, TimeLimit, require_positive
+from nbagent.tools.context import ToolContext
 from nbagent.tools.definition import Guard, built_in
 from nbagent.tools.toolkit import Toolkit
 from nbagent.wording import plural
 
 _MATCH_CHARS = 240
+# Enough that starting a process for each batch is a small part of a search.
+_BATCH_CHARS = 4_000_000
+
+
+class _Line(NamedTuple):
+    """A line of a file; or with no number, why the file was not searched."""
+
+    name: str
+    number: int
+    text: str
 
 
 def files(
@@ -29,16 +42,17 @@ def files(
     max_bytes: int = 10_000_000,
     approve: Guard = True,
     encoding: str | None = None,
+    timeout: float = 10,
 ) -> Toolkit:
     """File tools that cannot leave `folder`, which is fixed now. `approve` guards those that write.
 
     `hidden` allows names that start with a dot, such as `.env`. Files over `max_bytes` can be read,
     a page at a time, but not searched, written or edited. `encoding` is for files that are not in
-    UTF-8, UTF-16 or Windows-1252.
+    UTF-8, UTF-16 or Windows-1252. A listing or a search ends after `timeout` seconds, with what it has found.
     """
     decoding.check_name(encoding)
-    require_positive(max_bytes=max_bytes)
-    tools = _FileTools(Folder(folder, hidden=hidden, encoding=encoding), max_bytes)
+    require_positive(max_bytes=max_bytes, timeout=timeout)
+    tools = _FileTools(Folder(folder, hidden=hidden, encoding=encoding), max_bytes, TimeLimit(timeout))
     kit = Toolkit(
         [built_in(tools.read_file), built_in(tools.list_files), built_in(tools.search_files)], name="files"
     )
@@ -48,31 +62,42 @@ def files(
 
 
 class _FileTools:
-    def __init__(self, folder: Folder, max_bytes: int) -> None:
+    def __init__(self, folder: Folder, max_bytes: int, limit: TimeLimit) -> None:
         self.folder = folder
+        self.limit = limit
         self.max_bytes = max_bytes
 
     def read_file(self, path: str, start_line: int = 1) -> Any:
         """Read a text file, a page at a time, or look at a picture. Paths are relative to the folder."""
         return self.folder.read(path, start_line)
 
-    def list_files(self, path: str = ".", pattern: str = "") -> str:
+    def list_files(self, path: str = ".", pattern: str = "", context: ToolContext | None = None) -> str:
         """List a folder. With a `pattern` such as *.csv, list the files that match anywhere below it."""
         with plain_errors(path):
             start = self.folder.resolve(path)
-            found = self._matching(start, pattern) if pattern else self.folder.entries(start)
+            deadline = Deadline(self.limit.within(context))
+            found = self._matching(start, pattern, deadline) if pattern else self.folder.entries(start)
             return _listing(map(self._entry, found), "No files.")
 
-    def search_files(self, text: str, path: str = ".", pattern: str = "*", regex: bool = False) -> str:
+    def search_files(
+        self,
+        text: str,
+        path: str = ".",
+        pattern: str = "*",
+        regex: bool = False,
+        context: ToolContext | None = None,
+    ) -> str:
         """Find lines that hold `text`, in any case, in a file or in a folder's files that match `pattern`."""
         try:
-            wanted = re.compile(text if regex else re.escape(text), re.IGNORECASE)
+            wanted = re.compile(text if regex else re.escape(text), re.IGNORECASE).pattern
         except re.error as error:
             raise ToolError(f"That is not a valid regular expression: {error}.") from None
+        deadline = Deadline(self.limit.within(context))
         with plain_errors(path):
             start = self.folder.resolve(path)
-            found = [start] if start.is_file() else self._matching(start, pattern)
-            return _listing((hit for file in found for hit in self._hits(file, wanted)), "No matches.")
+            found = [start] if start.is_file() else self._matching(start, pattern, deadline)
+            lines = (line for file in found for line in self._lines(file))
+            return _listing(_hits(lines, wanted, deadline, is_plain=not regex), "No matches.")
 
     def write_file(self, path: str, content: str) -> str:
         """Create a text file, and any folders that it needs, or replace all of one."""
@@ -95,7 +120,7 @@ class _FileTools:
             if "\0" in text:
                 raise ToolError(f"{path!r} is not a text file.")
             # The model read the file with "\n", whatever it has; lines that it adds follow the file.
-            wanted = "(?:\r\n|\r|\n)".join(map(re.escape, re.split("\r?\n", old)))
+            wanted = "(?>\r\n|\r|\n)".join(map(re.escape, re.split("\r?\n", old)))
             ending = match[0] if (match := re.search("\r\n|\r|\n", text)) else "\n"
             replacement = ending.join(re.split("\r?\n", new))
             edited, count = re.subn(wanted, lambda _: replacement, text) if old else (text, 0)
@@ -106,9 +131,9 @@ class _FileTools:
             self._save(real, edited, encoding)
         return f"Made {plural(count, 'replacement')} in {self.folder.name(real)}."
 
-    def _matching(self, start: Path, pattern: str) -> Iterator[Path]:
+    def _matching(self, start: Path, pattern: str, deadline: Deadline) -> Iterator[Path]:
         pattern = pattern.replace("**/", "*") if "/**/" in pattern else pattern.removeprefix("**/")
-        for file in self.folder.walk(start):
+        for file in self.folder.walk(start, deadline):
             if fnmatch.filter([file.name, file.relative_to(start).as_posix()], pattern):
                 yield file
 
@@ -116,20 +141,18 @@ class _FileTools:
         name = self.folder.name(path)
         return f"{name}/" if path.is_dir() else f"{name} ({plural(path.stat().st_size, 'byte')})"
 
-    def _hits(self, file: Path, wanted: re.Pattern[str]) -> Iterator[str]:
+    def _lines(self, file: Path) -> Iterator[_Line]:
         name = self.folder.name(file)
         if file.stat().st_size > self.max_bytes:
-            yield f"{name}: not searched, as it is over {self.max_bytes:,} bytes"
+            yield _Line(name, 0, f"not searched, as it is over {self.max_bytes:,} bytes")
             return
         try:
             if (encoding := text_encoding(file, self.folder.encoding)) is None:
                 return
             for number, line in enumerate(lines_of(file, encoding, self.max_bytes), 1):
-                if match := wanted.search(line):
-                    start = max(match.start() - _MATCH_CHARS // 2, 0)
-                    yield f"{name}:{number}: {line[start : start + _MATCH_CHARS]}"
+                yield _Line(name, number, line)
         except PermissionError:
-            yield f"{name}: not searched, as it cannot be read"
+            yield _Line(name, 0, "not searched, as it cannot be read")
 
     def _check_size(self, size: int) -> None:
         if size > self.max_bytes:
@@ -147,12 +170,41 @@ class _FileTools:
         jsonl.write_whole(path, data)
 
 
+def _hits(lines: Iterator[_Line], pattern: str, deadline: Deadline, *, is_plain: bool) -> Iterator[str]:
+    while batch := _next_batch(lines, deadline):
+        texts = [line.text for line in batch]
+        if is_plain:
+            starts = bounded.first_matches(pattern, texts)
+        else:
+            starts = bounded.call(bounded.first_matches, pattern, texts, seconds=deadline.remaining() or 0)
+        for (name, number, text), found in zip(batch, starts, strict=True):
+            if not number:
+                yield f"{name}: {text}"
+            elif found is not None:
+                start = max(found - _MATCH_CHARS // 2, 0)
+                yield f"{name}:{number}: {text[start : start + _MATCH_CHARS]}"
+
+
+def _next_batch(lines: Iterator[_Line], deadline: Deadline) -> list[_Line]:
+    batch, room = [], _BATCH_CHARS
+    for line in lines:
+        deadline.check()
+        batch.append(line)
+        if (room := room - len(line.text) - 20) < 0:
+            break
+    return batch
+
+
 def _listing(lines: Iterable[str], if_empty: str) -> str:
     kept, room = [], PAGE_CHARS
-    for line in lines:
-        room -= len(line) + 1
-        if room < 0:
-            kept.append("… [There are more. Narrow the path or the pattern.]")
-            break
-        kept.append(line)
+    try:
+        for line in lines:
+            room -= len(line) + 1
+            if room < 0:
+                kept.append("… [There are more. Narrow the path or the pattern.]")
+                break
+            kept.append(line)
+    except (Expired, TimeoutError):
+        advice = "The time limit was reached. Narrow the path or the pattern, or simplify the expression."
+        raise ToolError("\n".join([*kept, advice])) from None
     return "\n".join(kept) or if_empty

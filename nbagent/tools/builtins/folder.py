@@ -10,6 +10,7 @@ from pathlib import Path
 from nbagent import decoding
 from nbagent.errors import ConfigError, ToolError
 from nbagent.messages import Image
+from nbagent.models.deadline import Deadline
 from nbagent.tools.builtins.limits import PAGE_CHARS
 from nbagent.tools.previews.images import image_from_bytes, media_type
 
@@ -95,14 +96,16 @@ class Folder:
                     allowed.append(entry)
         return allowed
 
-    def walk(self, folder: Path) -> Iterator[Path]:
+    def walk(self, folder: Path, deadline: Deadline | None = None) -> Iterator[Path]:
         """Every file below a folder. Links to folders are not followed, since they may loop."""
         for entry in self.entries(folder):
+            if deadline:
+                deadline.check()
             if entry.is_file():
                 yield entry
             elif entry.is_dir() and not entry.is_symlink() and entry.name not in _NOT_WALKED:
                 with contextlib.suppress(PermissionError):
-                    yield from self.walk(entry)
+                    yield from self.walk(entry, deadline)
 
     def read(self, path: str, start_line: int = 1) -> str | Image:
         """A page of a text file that says where the next begins, or a picture."""

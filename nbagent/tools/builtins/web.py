@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from nbagent import decoding
 from nbagent.errors import ToolError
+from nbagent.models.deadline import Deadline
+from nbagent.tools.builtins import bounded
 from nbagent.tools.builtins.limits import PAGE_CHARS, require_positive
 from nbagent.tools.builtins.web_text import html_to_text
 from nbagent.tools.definition import Guard, Tool, built_in
@@ -52,14 +54,16 @@ def fetch(
 
         import httpx
 
+        limit, late = Deadline(timeout), "did not arrive"
         try:
             async with asyncio.timeout(timeout):
                 response, body = await getter.follow(httpx.URL(url))
+                late = "could not be read"
+                return await asyncio.to_thread(_read, response, body, getter.max_bytes, max(start, 0), limit)
         except TimeoutError:
-            raise ToolError(f"The page did not arrive within {timeout:g} s.") from None
+            raise ToolError(f"The page {late} within {timeout:g} s.") from None
         except (httpx.HTTPError, httpx.InvalidURL, zlib.error, UnicodeError) as error:
             raise ToolError(f"The page could not be fetched: {str(error) or type(error).__name__}") from None
-        return _read(response, body, getter.max_bytes, max(start, 0))
 
     return built_in(fetch, approve=approve, parallel=True)
 
@@ -162,7 +166,7 @@ def _redirects(response: httpx.Response) -> bool:
     return response.status_code in _REDIRECTS and "location" in response.headers
 
 
-def _read(response: httpx.Response, body: bytes, max_bytes: int, start: int) -> Any:
+def _read(response: httpx.Response, body: bytes, max_bytes: int, start: int, limit: Deadline) -> Any:
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     cut, body = len(body) > max_bytes, body[:max_bytes]
     if response.is_success and not cut and (image := image_from_bytes(body)):
@@ -172,7 +176,7 @@ def _read(response: httpx.Response, body: bytes, max_bytes: int, start: int) -> 
         size = f"over {len(body):,}" if cut else f"{len(body):,}"
         text = f"[{kind or 'A file'} of {size} bytes, which is not text.]"
     elif "html" in kind:
-        text = html_to_text(text, str(response.url))
+        text = bounded.call(html_to_text, text, str(response.url), seconds=limit.remaining() or 0)
     if not response.is_success:
         raise ToolError(f"HTTP {response.status_code} {response.reason_phrase}\n{text[:1000]}".rstrip())
     end = start + PAGE_CHARS

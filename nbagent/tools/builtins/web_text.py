@@ -1,4 +1,4 @@
-"""A web page as plain text, with its headings, lists, tables and links."""
+"""A web page as plain text, with its headings, lists, tables and links. It runs under `bounded`."""
 
 from __future__ import annotations
 
