@@ -6,10 +6,13 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
+from urllib.parse import quote
 
 from nbagent.models.providers import PROVIDERS, example_model, vendor
 
 MASK = "[redacted]"
+# So many characters of so long a key are neither chance nor only its vendor's prefix.
+_TELLING, _LONG = 20, 32
 
 _VARIABLES = tuple(variable for provider in PROVIDERS.values() for variable in provider.key_variables)
 _typed: dict[tuple[str, str], str] = {}
@@ -63,7 +66,19 @@ class Mask:
     def __call__(self, text: str) -> str:
         for secret in self.secrets:
             text = text.replace(secret, MASK)
+            if len(secret) >= _LONG:
+                text = _without_variants(text, secret)
         return text
+
+
+def _without_variants(text: str, secret: str) -> str:
+    """A key as a URL has it, and the end of one that a traceback or a table's cell has cut short."""
+    if "%" in text:
+        text = text.replace(quote(secret, safe=""), MASK)
+    if secret[:_TELLING] in text or secret[-_TELLING:] in text:
+        for length in range(len(secret), _TELLING - 1, -1):
+            text = text.replace(secret[:length], MASK).replace(secret[-length:], MASK)
+    return text
 
 
 def masked(content: str) -> str:

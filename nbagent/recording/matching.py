@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from nbagent.history.branch import Branch
 from nbagent.messages import Json, Message, ToolCall, ToolResult, dispatch, skip
 from nbagent.models.base import Request, ToolSpec
 from nbagent.models.keys import map_text, redact
@@ -62,22 +63,25 @@ class Matcher:
         built_ins = frozenset(each.name for each in request.tools if each.built_in)
         return Outline(ids, (settings, tools, system, messages), built_ins)
 
-    def call_id(self, messages: Sequence[Message], call: ToolCall, sample: int, question: str = "") -> str:
+    def call_id(self, branch: Branch, call: ToolCall, sample: int, question: str = "") -> str:
         """An id for this call at this point of this conversation. The call's arguments are never scrubbed."""
-        end = len(messages)
-        while end and messages[end - 1].role == "tool":
-            end -= 1
-        ids = [each.id for each in messages[end - 1].calls] if end else []
+        end = branch.settled
+        ids = [each.id for each in branch.nodes[end - 1].message.calls] if end else []
         place = ids.index(call.id) if call.id in ids else None
-        before = _last_id(self._chain(messages[:end], _message))
+        done, before = branch.memo.get(self._memo, (0, ""))
+        if added := [node.message for node in branch.nodes[done:end]]:
+            before = _last_id(self._chain(added, _message, before))
+            branch.memo[self._memo] = end, before
         return digest([before, place, redact(_call(call)), sample, self.scrubbed(question)])
 
     def scrubbed(self, text: str) -> str:
         return scrubbing.scrubbed(redact(text), self._scrubbers)
 
-    def _chain(self, items: Iterable[Item], content: Callable[[Item], Json]) -> list[RequestPiece]:
+    def _chain(
+        self, items: Iterable[Item], content: Callable[[Item], Json], after: str = ""
+    ) -> list[RequestPiece]:
         """An item is scrubbed once, and hashed again only when what comes before it has changed."""
-        pieces, after = [], ""
+        pieces = []
         for item in items:
             piece: RequestPiece | None = item.memo.get(self._memo)
             if piece is None:

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-_THREAD_STARTS = frozenset({"_thread.start_new_thread", "_thread.start_joinable_thread"})
 
 _is_private: ContextVar[bool] = ContextVar("nbagent_private_work")
 _private_threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
@@ -43,12 +41,23 @@ def privately(function: Callable[P, T]) -> Callable[P, T]:
 
 @functools.cache
 def _follow_threads() -> None:
-    """A thread inherits no context variables, and only this event tells who starts one."""
+    """Threads and pools pass on no context variables, and offer no hook. So once a process has had a private
+    run, these two methods are wrapped. For other work they do as before.
+    """
+    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
 
-    def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _THREAD_STARTS and is_private_work():
-            thread = getattr(arguments[0], "__self__", None)
-            if isinstance(thread, threading.Thread):
-                _private_threads.add(thread)
+    @functools.wraps(start)
+    def starting(thread: threading.Thread) -> None:
+        if is_private_work():
+            _private_threads.add(thread)
+        start(thread)
 
-    sys.addaudithook(hear)
+    @functools.wraps(submit)
+    def submitting(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not is_private_work():
+            return submit(pool, function, *args, **kwargs)
+        with working(private=False):  # A worker that starts now may serve anybody later.
+            return submit(pool, privately(function), *args, **kwargs)
+
+    threading.Thread.start = starting  # type: ignore[method-assign,assignment]
+    ThreadPoolExecutor.submit = submitting  # type: ignore[method-assign]

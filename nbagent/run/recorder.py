@@ -129,7 +129,7 @@ class Recorder:
         return None
 
     def _id(self, call: ToolCall, question: str = "") -> str:
-        return self.recording.matcher.call_id(self._conversation.messages, call, self._sample, question)
+        return self.recording.matcher.call_id(self._conversation.tree.branch(), call, self._sample, question)
 
 
 def _storable(value: object) -> tuple[object, ...]:

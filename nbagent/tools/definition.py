@@ -101,7 +101,7 @@ class Tool:
         """Take up what has changed in the function itself: its guard, its parameters, its description."""
         if self.marks is None or self.marks.is_current:
             return
-        before, now = self.marks, Marks(self.marks.function)
+        before, now = self.marks, Marks(self.marks.function, self.marks.options)
         self._follow_guard(before, now)
         if isinstance(self.signature, FunctionSignature) and now.function is self.function:
             was_own = self.description == (before.options.get("description") or self.signature.description)
@@ -112,11 +112,10 @@ class Tool:
         self.marks, self._spec = now, None
 
     def _follow_guard(self, before: Marks, now: Marks) -> None:
-        """A guard is taken off by writing `@tool` without it, never by losing the decorator."""
         old, new = before.options.get("approve", False), now.options.get("approve", False)
         if now.function is not self.function:  # Its guard would look for parameters that this lacks.
             old, new = bool(old), bool(new)
-        if self.approve is old and now.is_marked:
+        if self.approve is old:
             self.approve = new
         elif new and not old:
             self.approve = True

@@ -13,15 +13,15 @@ MARK = "_nbagent_options"
 class Marks:
     """The options on a function and on whatever it wraps, as they were when this was made.
 
-    The outermost `@tool` wins.
+    The outermost `@tool` wins. A function that has lost its `@tool` keeps the `earlier` options, since a
+    guard is taken off only by writing `@tool` without it.
     """
 
-    def __init__(self, function: object) -> None:
+    def __init__(self, function: object, earlier: dict[str, Any] | None = None) -> None:
         self.function = function
         self._layers = list(_layers(function))
         self._seen = self._look()
-        marks = [mark for mark, _, _ in self._seen if isinstance(mark, dict)]
-        self.is_marked = bool(marks)
+        marks = [mark for mark, _, _ in self._seen if isinstance(mark, dict)] or [earlier or {}]
         self.options: dict[str, Any] = {name: held for mark in marks[::-1] for name, held in mark.items()}
 
     @property

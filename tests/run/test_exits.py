@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import logging
+from urllib.parse import quote_plus
 
 import pytest
 
@@ -10,7 +11,7 @@ from nbagent import Agent, LLMSummarizer, Recording, ToolRecord, evaluate, event
 from nbagent.messages import Reasoning
 from nbagent.render.outputs import plain
 from nbagent.testing import ScriptedModel, call, reply
-from tests.support.tools import echo
+from tests.support.tools import called, echo
 
 KEY = "sk-made-up-0123456789abcdef"
 
@@ -41,6 +42,19 @@ def test_a_known_key_reaches_no_model_file_or_log(tmp_path, caplog):
     exits |= {"model": repr(model.requests), "summarizer": repr(summarizing.requests), "log": caplog.text}
     assert len(exits) == 7
     assert [name for name, text in exits.items() if KEY in text or "[redacted]" not in text] == []
+
+
+@pytest.mark.parametrize("quoted", [lambda key: key[:30] + "…", lambda key: "…" + key[-25:], quote_plus])
+def test_a_key_that_was_cut_or_escaped_is_masked_too(monkeypatch, quoted):
+    key = "made/up+" + "Zy8x7W6v5U4t3S2r1Q0p9O8n7M6l5K4j3I2h="
+    monkeypatch.setenv("GROQ_API_KEY", key)
+
+    def fail():
+        raise RuntimeError(f"401 for {quoted(key)}")
+
+    record = called(fail)
+    assert record.output.replace("…", "") == "RuntimeError: 401 for [redacted]"
+    assert "Q0p9" not in record.traceback
 
 
 def test_a_conversation_that_holds_a_key_still_knows_its_own_file(tmp_path):

@@ -15,6 +15,7 @@ import trustme
 from nbagent.tools.builtins import fetch
 from nbagent.tools.builtins.web import is_public
 from tests.support.tool_use import use
+from tests.support.tools import called
 
 PRIVATE = """
 127.0.0.1 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.0.1 100.64.0.1 224.0.0.1 255.255.255.255 192.0.0.100
@@ -172,3 +173,9 @@ def test_pictures_other_files_and_http_errors_are_told_apart(serve):
     missing = get(serve(b"No such page", status=404))
     assert missing.is_error
     assert missing.output.endswith("HTTP 404 Not Found\nNo such page")
+
+
+def test_the_time_limit_covers_reading_the_page(serve):
+    server = serve(b"<b>a" * 10_000_000, {"Content-Type": "text/html"})
+    tool = fetch(timeout=3, max_bytes=10**8, allow_private=True, approve=False)
+    assert called(tool, url=f"http://{server.place}/").output == "The page could not be read within 3 s."
