@@ -73,9 +73,9 @@ class NBAgent(Configurable):
             raise TraitError(str(error)) from None
         return proposal["value"]
 
-    @traitlets.validate("notebook_chars", "notebook_figures")
+    @traitlets.validate("notebook_chars", "notebook_figures", "kernel_max_cost", "kernel_max_total_tokens")
     def _check_count(self, proposal: traitlets.Bunch) -> object:
-        if proposal["value"] < 0:
+        if proposal["value"] is not None and proposal["value"] < 0:
             raise TraitError(f"{proposal['trait'].name} must be 0 or more, not {proposal['value']}.")
         return proposal["value"]
 

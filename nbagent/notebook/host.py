@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -14,7 +15,7 @@ from nbagent.budget import Budget
 from nbagent.history.conversation import Conversation
 from nbagent.host import Editor, Host
 from nbagent.lab.export import origins
-from nbagent.messages import Message, ToolCall
+from nbagent.messages import Json, Message, ToolCall
 from nbagent.models.base import Request
 from nbagent.notebook.config import KERNEL_WIDE, PLAIN
 from nbagent.notebook.display import capture, progress, static
@@ -23,10 +24,11 @@ from nbagent.progress import Progress
 from nbagent.render.elements import remark
 from nbagent.render.outputs import plain
 from nbagent.results import Pending, RunResult, ToolRecord, Turn
-from nbagent.run.run import Run, Watcher
+from nbagent.run.run import Resumption, Run, Watcher
 from nbagent.tools.signature import innermost
 
 _CHOICES = "[y]es, [a]lways, [n]o [reason], {edited arguments}, or Enter to decide later: "
+_IF_RELOADED = "If a reload has taken the question away, interrupt the kernel and run this cell again."
 _PYTHON = "(Python)"
 
 
@@ -67,7 +69,7 @@ class KernelHost(Host, Watcher):
         if not self._state.cells.running.can_ask:
             return None
         question = plain(pending.question)
-        with capture.uncaptured():
+        with capture.uncaptured(), self._way_on_after_reload():
             if pending.kind != "approval":
                 return _input(f"{question} (Enter to answer later) ")
             while text := _input(f"{question}\n{_CHOICES}").strip():
@@ -75,6 +77,23 @@ class KernelHost(Host, Watcher):
                     return answer
                 question = f"That was not one of the answers. {plain(pending.question)}"
         return None
+
+    @contextlib.contextmanager
+    def _way_on_after_reload(self) -> Iterator[None]:
+        """A reload takes the box of `input()` away, and the kernel would wait for good."""
+        link, running = self._state.link, self._state.cells.running
+        if link.is_there:
+            with link.repeating("asking", cell=running.id):
+                yield
+        elif running.is_lab:
+            hint = static.UnseenDisplay(self._shell)
+            try:
+                hint.draw(remark(_IF_RELOADED))
+                yield
+            finally:
+                hint.draw("")
+        else:
+            yield
 
     def compile(self, code: str) -> tuple[str, str]:
         source = self._shell.transform_cell(code)
@@ -94,6 +113,9 @@ class KernelHost(Host, Watcher):
 
     def run_started(self, run: Run) -> None:
         self._show_results_as_traces()
+        if (pending := run.conversation.pending) and run.opening and self._conversation_of(run) is not None:
+            by = run.opening.answer if isinstance(run.opening, Resumption) else run.opening
+            self._state.settled_by[pending.id] = by
         # Only a conversation that lasts can be exported, so one-shot runs pay nothing for this.
         if run.tree.is_listed and not run.settings.private:
             origins.watch(run, standing(self._state, run.conversation))
@@ -120,7 +142,12 @@ class KernelHost(Host, Watcher):
 
     def _show_results_as_traces(self) -> None:
         formatters: Any = self._shell.display_formatter
-        formatters.mimebundle_formatter.for_type(RunResult, static.bundle)
+        formatters.mimebundle_formatter.for_type(RunResult, self._bundle)
+
+    def _bundle(self, result: RunResult) -> tuple[Json, Json]:
+        if result.pending in [each.pending for each in self._state.conversations.values()]:
+            return static.bundle(result)
+        return static.bundle_for_python(result)
 
     def tool_defined(self, function: Callable[..., Any]) -> None:
         written = inspect.unwrap(innermost(function)[0])

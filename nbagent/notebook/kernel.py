@@ -16,10 +16,12 @@ from nbagent.events import Observer
 from nbagent.history.conversation import Conversation
 from nbagent.history.conversations import Conversations
 from nbagent.history.summary import LLMSummarizer
+from nbagent.messages import Message
 from nbagent.models.base import is_model
 from nbagent.models.catalog import default_model, provider_names
 from nbagent.models.providers import vendor_of
 from nbagent.notebook.cells import Cells
+from nbagent.notebook.clicks import Clicks
 from nbagent.notebook.config import PLAIN, NBAgent
 from nbagent.notebook.document.access import Access
 from nbagent.notebook.frontend.link import Link
@@ -28,6 +30,7 @@ from nbagent.notebook.history import places
 from nbagent.notebook.history.placing import Placing
 from nbagent.notebook.ledger import Ledger
 from nbagent.notebook.registry import Offered, Registry
+from nbagent.policy import Answer
 from nbagent.results import Note, RunResult
 from nbagent.settings import WEB_SEARCH, HasSettings, Settings
 
@@ -45,6 +48,7 @@ class KernelState:
         self.loaded = False
         self.config = NBAgent(parent=shell)
         self.cells = Cells(shell)
+        self.clicks = Clicks(shell)
         self.tools = Registry(shell.user_ns)
         self.conversations = Conversations()
         self.link = Link(shell, self.cells)
@@ -62,6 +66,8 @@ class KernelState:
         # By conversation: remarks for its next output, and its pending result and -o variable.
         self.remarks: dict[str, list[Note]] = {}
         self.waiting: dict[str, tuple[RunResult, str | None]] = {}
+        # By the id of a pending request, the answer or the prompt that settled it. Listeners see each once.
+        self.settled_by: dict[str, Answer | Message] = {}
         self.always: set[str] = set()
         self._budget = Budget()
 
@@ -171,8 +177,10 @@ class KernelState:
                 listener()
             except Exception:
                 logging.getLogger("nbagent").exception("A view could not be brought up to date.")
+        self.settled_by.clear()
 
     def before_cell(self, info: ExecutionInfo) -> None:
+        self.clicks.before_cell()
         self.cells.started(info)
         if deleted := self.cells.running.deleted:
             for conversation in self.conversations.values():
@@ -187,6 +195,7 @@ class KernelState:
         self.cells.finished(result)
         self.tools.follow()
         self.changed()
+        self.clicks.after_cell()
 
     def find_model(self, given: object) -> Any:
         """What a name stands for: the model, agent or model name in that variable, else itself."""

@@ -38,7 +38,10 @@ def pending_conversation(state: KernelState, id: str | None) -> Conversation:
             f"Several conversations are pending: {', '.join(each.id for each in waiting)}. Add -c NAME."
         )
     if not waiting:
-        raise ConfigError("Nothing is pending: no run has asked, or it was answered or declined already.")
+        raise ConfigError(
+            "Nothing is pending: no run has asked, or it was answered or declined already. "
+            "A run that Python started goes on with agent.resume(result, answer)."
+        )
     return waiting[0]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import sys
 
 from nbagent.messages import Opaque, Reasoning
@@ -22,15 +23,16 @@ MAX_TOTAL_CHARS = 12_000_000
 MAX_PENDING_CHARS = 200_000
 
 
-def trace(result: RunResult, *, raises: bool = False) -> str:
+def trace(result: RunResult, *, raises: bool = False, in_python: bool = False) -> str:
     """The whole output of a run. Its size is bounded, however long the run was.
 
-    If the caller `raises` a failed run's error, the cell shows that, so the trace does not.
+    If the caller `raises` a failed run's error, the cell shows that, so the trace does not. A run that goes
+    on only `in_python` names no magic.
     """
     if result.status == "running":
         end = unfinished()
     else:
-        end = "" if raises and result.status == "failed" else ending(result)
+        end = "" if raises and result.status == "failed" else ending(result, in_python=in_python)
     return Steps().run(result) + end + usage.summary(result)
 
 
@@ -40,7 +42,7 @@ def unfinished(text: str = "") -> str:
     return f'<div style="margin:4px 0">{badge("unfinished", "amber")}{words}</div>'
 
 
-def ending(result: RunResult) -> str:
+def ending(result: RunResult, *, in_python: bool = False) -> str:
     """A banner for a run that is not done."""
     if result.status in ("done", "running"):
         return ""
@@ -49,8 +51,23 @@ def ending(result: RunResult) -> str:
     body = f"<b>{escape(headline)}</b>" + (pre(more) if more.strip() else "")
     if result.status == "pending" and result.pending:
         body += pending_request(result.pending, result.private)
-        body += f"<div>Go on with {' or '.join(map(code, commands(result.pending)))}.</div>"
+        ways = _resumptions(result.pending) if in_python else commands(result.pending)
+        body += f"<div>Go on with {' or '.join(map(code, ways))}.</div>"
     return banner(body, "red" if result.status == "failed" else "amber")
+
+
+def _resumptions(pending: Pending) -> tuple[str, ...]:
+    if pending.kind == "approval":
+        return "agent.resume(result, True)", "agent.resume(result, False)"
+    return ('agent.resume(result, "TEXT")',)
+
+
+def settled(result: RunResult, headline: str) -> str:
+    """The output of a run that was left pending, once the request has been settled somewhere else."""
+    result = DISPLAY.result(result)
+    request = pending_request(result.pending, False) if result.pending and not result.private else ""
+    steps = Steps().run(dataclasses.replace(result, steps=result.settled_steps))
+    return steps + banner(f"<b>{escape(headline)}</b>{request}", "grey") + usage.summary(result)
 
 
 def pending_request(pending: Pending, private: bool) -> str:

@@ -103,21 +103,67 @@ def test_the_next_question_gets_new_buttons_and_never_waits_on_the_last_cells_st
     assert kernel.eval("ran") == ["a", "b"]
 
 
+def test_buttons_that_come_up_after_a_click_are_off_until_a_double_click_is_over(kernel):
+    cell = kernel.run('%%agent\ndrop {"table": "a"}\ndrop {"table": "b"}')
+    kernel.run("clicks.PAUSE_SECONDS = 3600")
+    kernel.click(cell, "Approve")
+    assert 'Run drop(table="b")?' in cell.text
+    assert all(kernel.find(cell, description=name)["disabled"] for name in ("Approve", "Always", "Deny"))
+
+
+def test_a_click_goes_before_a_cell_that_was_queued_after_it(kernel):
+    cell = kernel.run(DROP)
+    kernel.start("gate()")
+    kernel.click(cell, "Approve", wait=False)
+    later = kernel.start('%agent ask drop {"table": "orders"}', answers=["y"])
+    (kernel.cwd / "go").touch()
+    kernel.finish()
+    assert "Heard: Dropped users." in cell.text
+    assert "users" not in later.text and "Heard: Dropped orders." in later.text
+
+
+def test_a_result_that_the_magics_cannot_answer_names_resume(kernel):
+    own = kernel.run('Agent(model, tools=[drop]).ask(\'drop {"table": "a"}\')').check()
+    assert "agent.resume(result, True)" in own.html and "%agent approve" not in own.html
+    assert "agent.resume" in kernel.run("%agent approve").stderr
+    kernel.run(DROP)
+    assert "%agent approve" in kernel.run("result").html
+
+
+def test_a_prompt_that_fails_leaves_the_buttons_and_the_pending_output(kernel):
+    cell = kernel.run(DROP)
+    assert kernel.run("broken = ScriptedModel([])\n%agent ask -m broken hello").error
+    assert "Pending" in cell.html
+    kernel.run("%agent undo")
+    assert "Withdrawn" in cell.html
+
+
+def test_a_private_request_that_is_settled_later_still_shows_nothing(kernel):
+    cell = kernel.run('%%agent --private\ndrop {"table": "s3cret"}', cell_id="one")
+    kernel.run("%agent deny s3cret")
+    assert "Denied later" in cell.html
+    assert "s3cret" not in json.dumps([cell.outputs, kernel.models])
+
+
 @pytest.mark.parametrize(
-    "route",
+    ("route", "ending"),
     [
-        "%agent approve",
-        "%agent deny",
-        "%agent ask hello",
-        "%agent undo",
-        "%agent reset",
-        "Agent(model, conversation=state.conversation(None)).resume(result, False)",
+        ("%agent approve", "Approved later"),
+        ('%agent approve {"table": "tmp"}', "Approved with other arguments"),
+        ("%agent deny", "Denied later"),
+        ("%agent ask hello", "Declined: a new prompt"),
+        ("%agent undo", "Withdrawn"),
+        ("%agent reset", "Withdrawn"),
+        ("Agent(model, conversation=state.conversation(None)).resume(result, False)", "Denied later"),
     ],
 )
-def test_the_buttons_go_when_the_request_is_settled_another_way(kernel, route):
+def test_a_request_that_is_settled_another_way_loses_its_buttons_and_says_how_it_ended(kernel, route, ending):
     before = set(kernel.models)
     cell = kernel.run(DROP)
+    replayed, stored = cell.text, cell.outputs[0]["metadata"]
     kernel.run(route).check()
+    assert ending in cell.html and "pending" not in cell.html.lower()
+    assert (cell.text, cell.outputs[0]["metadata"]) == (replayed, stored)
     assert cell.outputs[1]["data"] == {}
     assert set(kernel.models) == before
     assert kernel.eval("len(state.listeners)") == 0

@@ -7,7 +7,7 @@ from tests.support.listener import listening
 from tests.support.markup import hostile
 from tests.support.needs import missing
 from tests.support.widgets import VIEW
-from tests.support.workbench import SETUP, nbval
+from tests.support.workbench import SETUP, button, nbval, tab
 
 try:
     from playwright.sync_api import expect
@@ -30,15 +30,6 @@ def lab():
 def listener():
     with listening() as server:
         yield server
-
-
-def button(where, name):
-    return where.get_by_role("button", name=name, exact=True)
-
-
-def tab(panel, title):
-    panel.locator(".lm-TabBar-tab", has_text=title).click()
-    return panel.locator(".widget-tab-contents > :visible")
 
 
 def test_a_person_approves_by_typing_and_by_button_and_the_outcome_survives_reopening(lab):
@@ -71,16 +62,6 @@ def test_a_person_approves_by_typing_and_by_button_and_the_outcome_survives_reop
         expect(notebook.output(2)).to_contain_text("Heard: Dropped slow.")
         expect(notebook.output(2)).not_to_contain_text("Pending")
         assert VIEW not in notebook.path.read_text()
-
-
-def test_after_the_page_is_reloaded_a_click_still_shows_its_outcome(lab):
-    with lab.open([SETUP, DROP.replace("%%agent", "%%agent --no-wait")]) as notebook:
-        notebook.run_all()
-        expect(button(notebook.output(1), "Approve")).to_be_visible()
-        notebook.save()
-        notebook.page.goto(lab.address(notebook.path))
-        button(notebook.output(1), "Approve").click()
-        expect(notebook.output(1)).to_contain_text("Heard: Dropped users.")
 
 
 def test_strict_nbval_passes_a_notebook_saved_with_a_panel_a_clicked_approval_and_waiting_buttons(lab):

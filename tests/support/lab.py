@@ -260,11 +260,11 @@ class Notebook:
         self.page.evaluate(f"{PANEL}.sessionContext.restartKernel()")
         self.wait_idle()
 
-    def reload(self):
-        """Save and load the page again, with the same kernel."""
+    def reload(self, idle=True):
+        """Save and load the page again, with the same kernel, which may be one that is not `idle`."""
         self.save()
         self.page.reload()
-        self._wait_until_loaded()
+        self._wait_until_loaded(idle)
 
     def answer(self, text):
         """Type into the `input()` box, once it is there."""
@@ -315,10 +315,11 @@ class Notebook:
         self.page.goto(self.lab.address(self.path))
         self._wait_until_loaded()
 
-    def _wait_until_loaded(self):
-        self.page.wait_for_function(
-            f"{APP}?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
+    def _wait_until_loaded(self, idle=True):
+        state = (
+            "kernelDisplayStatus == 'idle'" if idle else "session?.kernel?.connectionStatus == 'connected'"
         )
+        self.page.wait_for_function(f"{APP}?.shell.currentWidget?.sessionContext?.{state}")
         self.page.wait_for_selector("#jupyterlab-splash", state="detached")
         if self.lab.app == "jupyterlab":
             self.page.evaluate(f"{APP}.shell.collapseLeft()")

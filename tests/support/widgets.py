@@ -35,7 +35,9 @@ class WidgetKernel(Kernel):
         return " ".join(Page(body).text for body in bodies)
 
     def click(self, cell, description, wait=True):
-        return self.press(self.find(cell, description=description), wait)
+        button = self.find(cell, description=description)
+        self.until(lambda: not (wait and button["disabled"]))
+        return self.press(button, wait)
 
     def press(self, button, wait=True):
         message = self._send(button, {"method": "custom", "content": {"event": "click"}})
@@ -43,16 +45,20 @@ class WidgetKernel(Kernel):
 
     def set(self, widget, acts=True, **values):
         """Change a widget as a person would. `acts` says whether that sets some work going."""
+        self.done(self.change(widget, **values), acts)
+
+    def change(self, widget, sent=None, **values):
+        """`set`, without waiting for a kernel that may be busy. `sent` is when, if not now."""
         widget.update(values)
-        self.done(self._send(widget, {"method": "update", "state": values, "buffer_paths": []}), acts)
+        return self._send(widget, {"method": "update", "state": values, "buffer_paths": []}, sent)
 
     def type(self, widget, text):
         self.set(widget, acts=False, value=text)
 
     def open_tab(self, cell, title):
-        book = self.find(cell, _model_name="TabModel")
-        if (index := book["titles"].index(title)) != book["selected_index"]:
-            self.set(book, selected_index=index)
+        bar = self.find(cell, _model_name="ToggleButtonsModel")
+        if (index := bar["_options_labels"].index(title)) != bar["index"]:
+            self.set(bar, index=index)
 
     def done(self, message, acts=True):
         """The kernel goes idle once for a message, and once more for the work that it sets going."""
@@ -67,19 +73,23 @@ class WidgetKernel(Kernel):
             except queue.Empty:
                 assert self.manager.is_alive()
 
-    def _send(self, widget, data):
+    def _send(self, widget, data, sent=None):
         message = self.client.session.msg("comm_msg", {"comm_id": widget["id"], "data": data})
+        if sent:
+            message["header"]["date"] = sent
         self.client.shell_channel.send(message)
         return message["header"]["msg_id"]
 
-    def _walk(self, id):
+    def _walk(self, id, before=None):
         widget = self.models[id]
         if self.models[widget["layout"].removeprefix("IPY_MODEL_")]["display"] == "none":
             return
         yield widget
-        children = widget.get("children", [])
-        for child in [children[widget["selected_index"]]] if "selected_index" in widget else children:
-            yield from self._walk(child.removeprefix("IPY_MODEL_"))
+        children = [child.removeprefix("IPY_MODEL_") for child in widget.get("children", [])]
+        if "nba-pages" in widget["_dom_classes"]:
+            children = [children[self.models[before]["index"]]]
+        for earlier, child in zip([None, *children], children, strict=False):
+            yield from self._walk(child, earlier)
 
     def _receive(self, message):
         kind, content, parent = (
@@ -89,7 +99,7 @@ class WidgetKernel(Kernel):
         )
         if kind == "comm_open":
             self.models[content["comm_id"]] = {**content["data"]["state"], "id": content["comm_id"]}
-        elif kind == "comm_msg" and content["data"]["method"] == "update":
+        elif kind == "comm_msg" and content["data"]["method"] in ("update", "echo_update"):
             self.models[content["comm_id"]].update(content["data"]["state"])
         elif kind == "comm_close":
             del self.models[content["comm_id"]]

@@ -25,6 +25,8 @@ def script(request):
         if last.text == "Dropped fatal.":
             raise RuntimeError("the model broke")
         return f"Heard: {last.text}"
+    if last.text == "slow":
+        gate()
     lines = [line.split(" ", 1) for line in last.text.splitlines() if line.endswith("}")]
     return [call(name, **json.loads(args)) for name, args in lines] or f"Echo: {last.text}"
 
@@ -54,6 +56,8 @@ model = ScriptedModel(script, price=Price(3, 15))
 
 AFRESH = """
 %agent reset --all
+from nbagent.notebook import clicks
+clicks.PAUSE_SECONDS = 0
 state.always.clear()
 state.recording = None
 state.tools.remove(*state.tools.names)
@@ -73,3 +77,13 @@ def nbval(path):
     """Run strict nbval on a notebook."""
     command = [sys.executable, "-m", "pytest", "-q", "--nbval", "--nbval-current-env", path.name]
     return subprocess.run(command, cwd=path.parent, capture_output=True, text=True)
+
+
+def button(where, name):
+    """In a browser, as is `tab`."""
+    return where.get_by_role("button", name=name, exact=True)
+
+
+def tab(panel, title):
+    button(panel.locator(".nba-tabs"), title).click()
+    return panel.locator(".nba-pages > :visible")

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from nbagent.errors import ConfigError
-from nbagent.notebook.display.static import has_front_end
+from nbagent.notebook.display.static import UnseenDisplay, has_front_end
 from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.options import Parsed
+from nbagent.notebook.widgets.notice import notice
 
 _WITHOUT_WIDGETS = "The nbagent panel. It needs a running kernel and a front end with ipywidgets."
+_NO_KERNEL = "The panel has lost its kernel. Run this cell again, after the one that loads nbagent."
 
 
 def panel(state: KernelState, line: Parsed) -> None:
@@ -23,4 +25,6 @@ def panel(state: KernelState, line: Parsed) -> None:
     shown = Panel.of(state)
     if name := line.get("conversation"):
         shown.context.choose(name)
+    if state.cells.running.is_lab:
+        UnseenDisplay(state.shell).draw(notice(_NO_KERNEL))
     state.shell.display_pub.publish({**bundle(shown.widget), "text/plain": _WITHOUT_WIDGETS})

@@ -39,6 +39,11 @@ def bundle(result: RunResult, **metadata: object) -> tuple[Json, Json]:
     return output(transcript(result), trace(result), status=result.status, **metadata)
 
 
+def bundle_for_python(result: RunResult) -> tuple[Json, Json]:
+    """`bundle`, for a result that the magics cannot answer."""
+    return output(transcript(result), trace(result, in_python=True), status=result.status)
+
+
 def bundle_above_error(result: RunResult, **metadata: object) -> tuple[Json, Json]:
     """`bundle`, for a cell that goes on to raise the run's error, if it has one."""
     return output(transcript(result), trace(result, raises=True), status=result.status, **metadata)
@@ -71,7 +76,8 @@ class UnseenDisplay:
 
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
-        self._place = {"display_id": uuid.uuid4().hex[:12]}
+        self.id = uuid.uuid4().hex[:12]
+        self._place = {"display_id": self.id}
         self._appends = appends_updates(shell)
         if not self._appends:
             shell.display_pub.publish({}, transient=self._place)

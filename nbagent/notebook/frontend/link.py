@@ -8,8 +8,10 @@ cell, and a late one on stdin could be taken for an approval. `plugin/src/connec
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +24,7 @@ PROTOCOL = 1
 PATIENCE_SECONDS = 10.0
 # A window that was closed in the middle of a Run All must not cost each prompt the whole wait.
 SHORT_SECONDS = 1.0
+REPEAT_SECONDS = 1.0
 
 _REQUEST, _REPLY = "nbagent_request", "nbagent_reply"
 _INSTALL = "jupyter-nbagent in the environment of the Jupyter server too, and reload the page"
@@ -87,6 +90,24 @@ class Link:
     def tell(self, operation: str, **request: object) -> None:
         """Send a request, and wait for nothing."""
         self._publish(_REQUEST, {"operation": operation, **request}, self._shell.parent_header)
+
+    @contextlib.contextmanager
+    def repeating(self, operation: str, **request: object) -> Iterator[None]:
+        """`tell` again and again while the block runs, for a window that opens or reloads meanwhile."""
+        ended, parent = threading.Event(), self._shell.parent_header
+
+        def repeat() -> None:
+            while not ended.wait(REPEAT_SECONDS):
+                self._publish(_REQUEST, {"operation": operation, **request}, parent)
+
+        thread = threading.Thread(target=repeat, name="nbagent-link", daemon=True)
+        try:
+            thread.start()
+            yield
+        finally:
+            ended.set()
+            if thread.is_alive():
+                thread.join()
 
     def tell_at_end(self, operation: str, **request: object) -> None:
         """`tell`, once, when the running cell has ended well."""

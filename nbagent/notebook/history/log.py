@@ -170,11 +170,17 @@ class CellLog:
         loose = [key for key in sightings.loose if key not in brought]
         return Order(standing, [*unknown, *changes], loose, sightings.before)
 
-    def note_taken_back(self, conversation: Conversation) -> None:
-        """Enter an undo or a reset that came from the panel or from Python, and so has no cell."""
-        if keys := conversation.tree.collect_taken_back():
-            entry = Entry("change", conversation.id, new_key(), removes=tuple(keys))
-            self._changes[entry.key] = (None, entry)
+    def note_taken_back(self, conversation: Conversation) -> str | None:
+        """Enter an undo or a reset from the panel or from Python, which has no cell. Gives its key."""
+        if not (keys := conversation.tree.collect_taken_back()):
+            return None
+        entry = Entry("change", conversation.id, new_key(), removes=tuple(keys))
+        self._changes[entry.key] = (None, entry)
+        return entry.key
+
+    def forget_change(self, key: str | None) -> None:
+        """What that entry took back counts again."""
+        self._changes.pop(key or "", None)
 
     def keys_on_screen(self) -> dict[str, list[str]]:
         """By conversation, the exchanges that the notebook's outputs name."""

@@ -69,7 +69,8 @@ class Try(_CallTab):
     def __init__(self, panel: PanelContext) -> None:
         self.chosen: str | None = None
         self._spec: ToolSpec | None = None
-        self._form: Form | None = None
+        # Each tool that was chosen keeps its form, with what was typed into it.
+        self._forms: dict[str, Form] = {}
         self._slot = controls.column()
         self._run = panel.button("Run", self._attempt, "Call the tool with these arguments", primary=True)
         super().__init__(panel, self._run, self._slot)
@@ -83,22 +84,21 @@ class Try(_CallTab):
         self._clear_stale_result(self.chosen)
         controls.reveal(self._top, bool(tools))
         if self.chosen is None:
-            self._spec = self._form = None
-            controls.replace_children(self._slot, [])
+            self._spec, self._slot.children = None, []
             return controls.write(self._about, empty("There is no function to try yet."))
         spec = tools[self.chosen].spec(Scope(state.shell.user_ns, conversation.tree.handles()))
         if spec != self._spec:
-            earlier = self._form if self._spec and self._spec.name == spec.name else None
-            self._spec, self._form = spec, Form(spec.parameters, earlier)
-            for field in self._form.fields.values():
-                controls.on_enter(field.input, self._run.click)
-            controls.replace_children(self._slot, [self._form.widget])
+            self._spec = spec
+            if spec.name not in self._forms:
+                self._forms[spec.name] = Form(self._run.click)
+            self._forms[spec.name].follow(spec.parameters)
+            self._slot.children = [self._forms[spec.name].widget]
             controls.write(self._about, remark(one_line(spec.description, 400)) if spec.description else "")
 
     def _attempt(self) -> None:
-        if self._form and self._spec:
+        if self._spec:
             state, conversation = self._panel.state, self._panel.conversation
-            call = ToolCall("trial", self._spec.name, self._form.arguments())
+            call = ToolCall("trial", self._spec.name, self._forms[self._spec.name].arguments())
             self._make_call(lambda: manual_calls.attempt(state, conversation, call), call_report.alone)
 
 

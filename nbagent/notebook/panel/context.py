@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from nbagent.history.conversation import Conversation
+from nbagent.notebook.clicks import after_pause
 from nbagent.notebook.kernel import DEFAULT, KernelState
 from nbagent.notebook.widgets import controls
 from nbagent.notebook.widgets.choices import Choices
-from nbagent.notebook.widgets.clicks import between_cells
 from nbagent.policy import Answer
 from nbagent.render.elements import banner, escape
 from nbagent.render.html import pending_request
@@ -49,7 +49,7 @@ class PanelContext:
 
     def act(self, job: Callable[[], object]) -> None:
         """Do the job between cells, show any error, and bring every view up to date."""
-        between_cells(self.state, lambda: self.do(job))
+        self.state.clicks.add(lambda: self.do(job))
 
     def do(self, job: Callable[[], object]) -> None:
         """Like `act`, but at once, for a caller that is between cells already."""
@@ -63,15 +63,18 @@ class PanelContext:
             self.state.changed()
 
     def button(self, text: str, job: Callable[[], object], tooltip: str = "", primary: bool = False) -> Any:
-        """A button that acts, and takes no other click until it has."""
+        """A button that acts, and takes no other click until it has, nor the rest of a double click."""
         made, busy = controls.button(text, tooltip, primary=primary), threading.Lock()
+
+        def release() -> None:
+            busy.release()
+            made.disabled = False
 
         def work() -> None:
             try:
                 job()
             finally:
-                made.disabled = False
-                busy.release()
+                after_pause(release)
 
         def clicked(_: object) -> None:
             if busy.acquire(blocking=False):
@@ -85,8 +88,7 @@ class PanelContext:
         """Act on each value that a person gives the widget, and on none that the panel does."""
 
         def changed(change: Any) -> None:
-            # ipywidgets holds this while it applies a message from the front end.
-            if widget._property_lock:  # noqa: SLF001 (ipywidgets has no public way to tell)
+            if controls.is_from_person(widget):
                 self.act(lambda: job(change.new))
 
         widget.observe(changed, "value")

@@ -11,7 +11,7 @@ from nbagent.notebook.panel.chat import Chat
 from nbagent.notebook.panel.context import PanelContext, Tab, offer
 from nbagent.notebook.panel.history import History
 from nbagent.notebook.panel.settings import SettingsTab, model_name
-from nbagent.notebook.panel.style import STYLE
+from nbagent.notebook.panel.style import STYLE, paging
 from nbagent.notebook.panel.tools import Tools
 from nbagent.notebook.panel.usage import UsageTab
 from nbagent.notebook.widgets import controls
@@ -39,13 +39,16 @@ class Panel:
             "Usage": UsageTab(panel),
             "Settings": SettingsTab(panel),
         }
-        self._book = ipywidgets.Tab([tab.widget for tab in self._tabs.values()], titles=list(self._tabs))
-        self._book.observe(lambda _: panel.act(lambda: None), "selected_index")
+        # ipywidgets' own Tab takes no clicks if JupyterLab first draws it out of view.
+        self._bar = ipywidgets.ToggleButtons(options=list(self._tabs)).add_class("nba-tabs")
+        panel.on_change(self._bar, lambda _: None)
+        pages = ipywidgets.VBox([tab.widget for tab in self._tabs.values()]).add_class("nba-pages")
         self._title = controls.html().add_class("nba-grow")
         self._picker = ipywidgets.Dropdown(description="Conversation")
         panel.on_change(self._picker, panel.choose)
         heading = controls.row(self._title, self._picker).add_class("nba-heading")
-        self.widget = controls.styled(STYLE, heading, panel.problem.add_class("nba-problem"), self._book)
+        problem = panel.problem.add_class("nba-problem")
+        self.widget = controls.styled(STYLE + paging(len(self._tabs)), heading, problem, self._bar, pages)
         self.widget.add_class("nba-panel")
         self._last_private: Conversation | None = None
 
@@ -66,7 +69,7 @@ class Panel:
         if self.widget.comm is None:
             return
         panel, tabs = self.context, list(self._tabs.values())
-        due = [tabs[self._book.selected_index or 0]]
+        due = [tabs[self._bar.index]]
         private = panel.conversation if panel.private else None
         if private and private is not self._last_private:
             due = tabs  # A tab that is out of sight is still part of the state that a notebook may save.
@@ -82,6 +85,8 @@ class Panel:
         offer(self._picker, [(one_line(id, 40), id) for id in state.conversations], conversation.id)
         facts = f"{one_line(model_name(state), 60)} · {plural(state.budget.total_tokens, 'token')}"
         marks = [badge("private", "purple")] if self.context.private else []
+        if state.budget.exhausted:
+            marks.append(badge("budget spent", "amber"))
         if conversation.pending:
             marks.append(badge("waiting for you in Chat", "amber"))
         controls.write(
@@ -90,4 +95,4 @@ class Panel:
 
     def _open_try(self, name: str) -> None:
         self._try.chosen = name
-        self._book.selected_index = list(self._tabs).index("Try")
+        self._bar.value = "Try"

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from traitlets import Int
-
 from nbagent.agent import Agent
 from nbagent.errors import ConfigError
+from nbagent.history.conversation import Conversation
 from nbagent.models.catalog import default_model
 from nbagent.models.keys import without_credentials
 from nbagent.notebook.kernel import KernelState
@@ -16,6 +15,7 @@ from nbagent.notebook.panel.context import PanelContext
 from nbagent.notebook.widgets import controls
 from nbagent.render.elements import remark
 from nbagent.render.formats import visible
+from nbagent.settings import AMOUNT, DECLARED, Kind, whole
 
 LIMITS = {
     "max_turns": "Turns in a run",
@@ -31,13 +31,14 @@ _OWN = "own_system"
 
 
 class SettingsTab:
-    """Apply makes all of the changes or none. A field is left alone while it is being edited."""
+    """Apply makes all of the changes or none. A field that was edited keeps its text until then."""
 
     def __init__(self, panel: PanelContext) -> None:
         self._panel = panel
         self._boxes: dict[str, Any] = {}
         self._shown: dict[str, str] = {}
-        self._conversation: object = None
+        self._conversation: Conversation | None = None
+        self._drafts: dict[Conversation, str] = {}
         self._apply_button = panel.button("Apply", self._apply, primary=True)
         self._note = controls.html()
         model = self._box("model", "Model", "provider:model, or a variable")
@@ -58,15 +59,26 @@ class SettingsTab:
         return box
 
     def refresh(self) -> None:
-        panel = self._panel
-        if self._conversation != (panel.conversation, panel.private):
-            self._conversation = (panel.conversation, panel.private)
-            self._shown.pop(_OWN, None)
-            controls.reveal(self._boxes[_OWN], not panel.private)
+        self._follow_conversation()
         for name, box in self._boxes.items():
-            if (text := visible(self._text(name))) != self._shown.get(name):
-                box.value = self._shown[name] = text
+            if (text := visible(self._text(name))) != (shown := self._shown.get(name, "")):
+                self._shown[name] = text
+                if box.value == shown:
+                    box.value = text
                 controls.write(self._note, "")
+
+    def _follow_conversation(self) -> None:
+        """Each conversation has its own draft of its own system prompt. A private one's is put away."""
+        panel, box = self._panel, self._boxes[_OWN]
+        controls.reveal(box, not panel.private)
+        conversation = None if panel.private else panel.conversation
+        if conversation is self._conversation:
+            return
+        if self._conversation and box.value != self._shown[_OWN]:
+            self._drafts[self._conversation] = box.value
+        self._conversation = conversation
+        shown = self._shown[_OWN] = visible(self._text(_OWN))
+        box.value = self._drafts.pop(conversation, shown) if conversation else shown
 
     def _text(self, name: str) -> str:
         panel = self._panel
@@ -96,7 +108,8 @@ class SettingsTab:
             raise ConfigError(f"{error} Nothing was changed.") from None
         if _OWN in edited:
             self._panel.conversation.system = self._value(_OWN)
-        self._shown.clear()
+        for name in edited:
+            self._boxes[name].value = self._shown[name] = visible(self._text(name))
         self.refresh()
         is_agent = isinstance(state.find_model(config.model), Agent)
         own = f" {model_name(state)} is an Agent, so its own limits hold." if is_agent else ""
@@ -109,14 +122,13 @@ class SettingsTab:
         trait = self._panel.state.config.traits()[name]
         if not text:
             return trait.default_value
-        whole = isinstance(trait, Int)
+        kind = _kind(name)
         try:
-            number = int(text) if whole else float(text)
+            number = int(text) if kind.plain is int else float(text)
         except ValueError:
-            number = -1
-        if not 0 <= number < math.inf:
-            kind = "a whole number" if whole else "a number"
-            raise ConfigError(f"“{LIMITS[name]}” takes {kind}, 0 or more, not {text!r:.40}.")
+            number = math.nan
+        if not (abs(number) < math.inf and kind.accepts(number)):
+            raise ConfigError(f"“{LIMITS[name]}” takes {kind.wanted}, not {text!r:.40}. Nothing was changed.")
         return number
 
 
@@ -125,6 +137,13 @@ def model_name(state: KernelState) -> str:
     model = state.config.model or default_model()
     model = model.model if isinstance(model, Agent) else model
     return str(getattr(model, "name", model))
+
+
+def _kind(name: str) -> Kind:
+    """What a limit takes. A few declarations are more lenient than makes sense for a typed value."""
+    if name in ("kernel_max_cost", "temperature"):
+        return AMOUNT
+    return whole(0) if name == "max_total_tokens" else DECLARED[name].kind
 
 
 def _assign(config: object, values: dict[str, object]) -> None:

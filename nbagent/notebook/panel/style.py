@@ -15,15 +15,17 @@ STYLE = (
 .nba-panel .nba-quiet { font-size: 12px; opacity: 0.7 }
 .nba-panel .nba-empty { padding: 28px 0; text-align: center; font-size: 13px; opacity: 0.65 }
 
-.nba.nba-panel .widget-tab > .lm-TabBar { padding: 0 6px; min-height: 34px; overflow-x: auto;
-  background: rgba(128,128,128,0.08); box-shadow: inset 0 -1px rgba(128,128,128,0.35) }
-.nba.nba-panel .widget-tab > .lm-TabBar .lm-TabBar-tab { flex: none; min-height: 34px; line-height: 32px;
-  margin: 0; padding: 0 12px; border: 0; border-bottom: 2px solid transparent; transform: none;
-  background: none; color: var(--jp-ui-font-color2); cursor: pointer }
-.nba.nba-panel .widget-tab > .lm-TabBar .lm-TabBar-tab.lm-mod-current { color: var(--jp-ui-font-color0);
-  border-bottom-color: var(--jp-brand-color1); font-weight: 600 }
-.nba.nba-panel .widget-tab > .lm-TabBar .lm-TabBar-tab::before { display: none }
-.nba.nba-panel .widget-tab > .widget-tab-contents { border: 0; padding: 14px 16px 16px; background: none }
+.nba.nba-panel .nba-tabs { padding: 0 6px; overflow-x: auto; background: rgba(128,128,128,0.08);
+  box-shadow: inset 0 -1px rgba(128,128,128,0.35) }
+.nba.nba-panel .nba-tabs > div { display: flex }
+.nba.nba-panel .nba-tabs .jupyter-button:enabled { height: 34px; margin: 0; padding: 0 12px; border: 0;
+  border-bottom: 2px solid transparent; border-radius: 0; outline-offset: -2px; box-shadow: none;
+  background: none; color: var(--jp-ui-font-color2) }
+.nba.nba-panel .nba-tabs .jupyter-button:focus:not(:focus-visible) { outline: 0 }
+.nba.nba-panel .nba-tabs .jupyter-button:is(:hover, .mod-active) { color: var(--jp-ui-font-color0) }
+.nba.nba-panel .nba-tabs .jupyter-button.mod-active { border-bottom-color: var(--jp-brand-color1);
+  font-weight: 600 }
+.nba.nba-panel .nba-pages { padding: 14px 16px 16px }
 
 .nba.nba-panel .nba-list { gap: 0; max-height: 520px; overflow: auto }
 .nba.nba-panel .nba-tool { align-items: flex-start; flex-wrap: nowrap; padding: 5px 0;
@@ -40,6 +42,8 @@ STYLE = (
 
 .nba.nba-panel .nba-field { flex-wrap: nowrap; align-items: flex-start }
 .nba.nba-panel .nba-field > .nba-html { flex: 0 0 34%; padding-top: 4px; font-size: 13px }
+.nba.nba-panel .nba-members { margin-left: 4px; padding-left: 12px;
+  border-left: 2px solid rgba(128,128,128,0.25) }
 .nba.nba-panel .nba-outcome { margin-top: 4px; padding-top: 12px;
   border-top: 1px solid rgba(128,128,128,0.2) }
 .nba.nba-panel .nba-grid { display: grid; grid-template-columns: repeat(auto-fit, minmax(190px, 1fr));
@@ -54,6 +58,9 @@ STYLE = (
 .nba-panel .nba-prompt { width: fit-content; max-width: 80%; max-height: 200px; overflow: auto;
   margin: 6px 0 8px auto; padding: 7px 13px; border-radius: 14px 14px 4px 14px; white-space: pre-wrap;
   background: rgba(53,121,212,0.16) }
+.nba-panel .nba-waiting { opacity: 0.6 }
+.nba-panel .nba-waiting::after { content: "Waits for the kernel"; display: block; font-size: 11px }
+.nba.nba-panel .nba-unsent .nba-row { justify-content: flex-end }
 .nba.nba-panel .nba-composer { align-items: flex-end; flex-wrap: nowrap }
 .nba.nba-panel .nba-table { max-height: 420px; overflow: auto }
 .nba-panel .nba-table table { width: 100% }
@@ -62,3 +69,12 @@ STYLE = (
 .nba-panel .nba-charts svg { width: 100%; max-height: 220px; font-size: 11px }
 """
 )
+
+
+def paging(count: int) -> str:
+    """Show only the page of the tab that is chosen. The browser does it, so it works while a cell runs."""
+    return "".join(
+        f".nba-tabs:not(:has(.mod-active:nth-child({number}))) + .nba-pages > :nth-child({number})"
+        " { display: none }\n"
+        for number in range(1, count + 1)
+    )

@@ -14,9 +14,10 @@ from nbagent.render.markdown import markdown
 from nbagent.results import Note, RunResult, Step, ToolRecord
 
 
-def bubble(prompt: Message) -> str:
+def bubble(prompt: Message, *, waiting: bool = False) -> str:
     text = escape(clip(prompt.text, rows.MAX_SECTION_CHARS))
-    return f'<div class="nba-prompt">{text}{pictures(prompt.images)}</div>'
+    classes = "nba-prompt nba-waiting" if waiting else "nba-prompt"
+    return f'<div class="{classes}">{text}{pictures(prompt.images)}</div>'
 
 
 def for_trace(result: RunResult) -> RunResult:
@@ -46,7 +47,7 @@ def exchange(messages: list[Message], result: RunResult | None) -> str:
             pieces.append(_call(calls[message.results[0].call_id], message.results[0]))
         else:
             pieces.append(markdown(message.text))
-    return asked + "".join(pieces)
+    return asked + "".join(pieces) + (html.ending(result) if result else "")
 
 
 def _call(call: ToolCall, result: ToolResult) -> str:

@@ -6,19 +6,19 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable
 
-import ipywidgets
-
 from nbagent.errors import ConfigError
 from nbagent.events import Observer
 from nbagent.history.tree import ALREADY_ANSWERED
-from nbagent.messages import Json
+from nbagent.messages import Json, Message
 from nbagent.notebook import running
-from nbagent.notebook.display.static import UnseenDisplay, bundle
+from nbagent.notebook.display.static import bundle
 from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.widgets import controls
 from nbagent.notebook.widgets.choices import Choices
-from nbagent.policy import Answer
-from nbagent.render.html import trace
+from nbagent.notebook.widgets.pending_output import PendingOutput
+from nbagent.policy import Answer, Approve, Deny
+from nbagent.render.elements import root
+from nbagent.render.html import settled
 from nbagent.results import Pending, RunResult
 from nbagent.run.run import Run
 
@@ -28,9 +28,9 @@ def offer(
 ) -> None:
     """Add buttons to the running cell, whose display of that id shows this pending result.
 
-    `conclude` gives that display's metadata for a later result.
+    `conclude` gives that display's metadata for a result.
     """
-    Buttons(state, result, display_id, UnseenDisplay(state.shell), conclude)
+    Buttons(state, result, PendingOutput(state, display_id), conclude)
 
 
 def resumed(state: KernelState, conversation_id: str, pending: Pending, answer: Answer) -> Run:
@@ -62,30 +62,31 @@ class Buttons:
         self,
         state: KernelState,
         result: RunResult,
-        display_id: str,
-        below: UnseenDisplay,
+        output: PendingOutput,
         conclude: Callable[[RunResult], Json],
     ) -> None:
         assert result.pending and result.conversation
         self.pending = result.pending
         self._state = state
+        self._result = result
         self._conversation = result.conversation
-        self._display_id = display_id
-        self._below = below
+        self._output = output
         self._conclude = conclude
-        self._meanwhile = bundle(so_far(result))
-        self._slot = ipywidgets.VBox(
-            [Choices(state, self.pending, self.answer, private=result.private).widget]
-        )
-        self._widget = controls.styled(controls.STYLE, self._slot).add_class("nba-under-cell")
-        self._below.update(controls.bundle(self._widget))
+        self._data, self._metadata = bundle(result, **conclude(result))
+        output.show(self._data, self._metadata, asks=True)
+        choices = Choices(state, self.pending, self.answer, private=result.private)
+        controls.replace_children(output.slot, [choices.widget])
         state.listeners.append(self)
 
     def __call__(self) -> None:
-        if not _waits(self._state, self._conversation, self.pending):
-            self._state.listeners.remove(self)
-            self._below.update({})
-            controls.close(self._widget)
+        if _waits(self._state, self._conversation, self.pending):
+            return
+        self._state.listeners.remove(self)
+        if self._output.can_change():
+            # The plain text stays, since a replay of this cell ends as pending too.
+            html = settled(self._result, _how_it_ended(self._state.settled_by.get(self.pending.id)))
+            self._output.show({**self._data, "text/html": root(html)}, self._metadata)
+        self._output.close()
 
     def answer(self, answer: Answer) -> None:
         run = resumed(self._state, self._conversation, self.pending, answer)
@@ -94,27 +95,32 @@ class Buttons:
 
     def carry_out(self, run: Run, observers: Iterable[Observer] = ()) -> None:
         """Drive the run that `resumed` made, with its trace in this cell."""
-        state = self._state
+        state, output = self._state, self._output
         state.listeners.remove(self)
-        controls.replace_children(self._slot, [])
-        self._update_trace(*self._meanwhile)
+        controls.replace_children(output.slot, [])
+        output.show(*bundle(so_far(self._result)))
         try:
-            with controls.live_view(state.shell, self._slot) as live:
+            with controls.live_view(state.shell, output.slot) as live:
                 running.carry_out(state, run, [live, *observers])
         finally:
-            self._finish(run.result)
+            if run.result.pending:
+                Buttons(state, run.result, output, self._conclude)
+            else:
+                output.show(*bundle(run.result, **self._conclude(run.result)))
+                output.close()
 
-    def _finish(self, result: RunResult) -> None:
-        self._update_trace(*bundle(result, **self._conclude(result)))
-        self._below.update({})
-        # A page that was reloaded takes no updates to a cell's displays, and still shows this widget.
-        self._slot.children = [controls.html(trace(result), maths=True)]
-        if result.pending:
-            Buttons(self._state, result, self._display_id, self._below, self._conclude)
 
-    def _update_trace(self, data: Json, metadata: Json) -> None:
-        place = {"display_id": self._display_id}
-        self._state.shell.display_pub.publish(data, metadata, transient=place, update=True)
+def _how_it_ended(by: Answer | Message | None) -> str:
+    """It quotes no answer, since that may be private."""
+    if by is None:
+        return "Withdrawn: its turn was undone, reset or replaced."
+    if isinstance(by, Message):
+        return "Declined: a new prompt came before any answer."
+    if isinstance(by, Approve):
+        word = "Approved" if by.args is None else "Approved with other arguments"
+    else:
+        word = "Denied" if isinstance(by, Deny) else "Answered"
+    return f"{word} later. The run went on where the answer was given."
 
 
 def _waits(state: KernelState, conversation_id: str, pending: Pending) -> bool:

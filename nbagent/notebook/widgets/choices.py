@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from nbagent.errors import ConfigError
+from nbagent.notebook.clicks import after_pause
 from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.widgets import controls
-from nbagent.notebook.widgets.clicks import between_cells
 from nbagent.notebook.widgets.controls import button, reveal, text_box
 from nbagent.policy import Answer, Approve, Deny
 from nbagent.results import Pending
@@ -19,7 +19,7 @@ from nbagent.results import Pending
 class Choices:
     """`respond` gets the answer between cells, on the main thread. Closing `widget` withdraws the question.
 
-    If `respond` raises, the error shows here and the person can answer again.
+    If `respond` leaves `widget` open, the person can answer again. If it raises, the error shows here.
     """
 
     def __init__(
@@ -35,6 +35,10 @@ class Choices:
         self._inputs: list[Any] = []
         rows = self._for_approval() if pending.kind == "approval" else self._for_question()
         self.widget = controls.column(*rows, self._problem)
+        if state.clicks.is_acting:
+            # They may come up under the pointer, which has just clicked something else.
+            self._disable(True)
+            after_pause(lambda: self._disable(self._answer_lock.locked()))
 
     def _for_approval(self) -> list[Any]:
         self._yes = self._button("Approve", "Run this call", self._approval, primary=True)
@@ -92,7 +96,7 @@ class Choices:
     def _clicked(self, answer: Callable[[], Answer]) -> None:
         if self._answer_lock.acquire(blocking=False):
             self._disable(True)
-            between_cells(self._state, lambda: self._deliver(answer))
+            self._state.clicks.add(lambda: self._deliver(answer))
 
     def _deliver(self, answer: Callable[[], Answer]) -> None:
         if self.widget.comm is None:
@@ -104,6 +108,7 @@ class Choices:
             self._respond(given)
         except Exception as error:
             controls.write(self._problem, controls.failure(error, private=self._private and given != ""))
+        if self.widget.comm is not None:
             self._disable(False)
             self._answer_lock.release()
 

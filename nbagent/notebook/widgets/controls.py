@@ -21,7 +21,8 @@ from nbagent.notebook.display.live import LiveDisplay, NotebookView
 from nbagent.render.elements import banner, details, escape, pre, root
 from nbagent.render.formats import clip, visible
 
-# Colours are the front end's own, so that every theme fits.
+# Colours are the front end's own, so that every theme fits. Once the kernel is gone, the buttons go, and
+# what was typed stays to be copied.
 STYLE = """
 .nba.jupyter-widgets, .nba .jupyter-widgets { margin: 0; overflow: visible; min-width: 0 }
 .nba.nba-under-cell { padding: 2px 20px 6px 0 }
@@ -48,6 +49,12 @@ STYLE = """
 .nba .widget-dropdown > select { appearance: auto; background-image: none; padding-right: 4px }
 .nba textarea { resize: vertical; font-family: inherit; padding: 6px 8px }
 .nba .nba-code textarea { font: 12px/1.45 var(--jp-code-font-family, monospace) }
+.nba .nba-copy { display: none }
+
+.nba.jupyter-widgets-disconnected { opacity: 0.6 }
+.nba.jupyter-widgets-disconnected::before, .nba .jupyter-widgets-disconnected::before { content: none }
+.nba.jupyter-widgets-disconnected :is(.widget-button, .widget-text:has(:placeholder-shown)) { display: none }
+.nba.jupyter-widgets-disconnected :is(.widget-checkbox, .widget-dropdown) { pointer-events: none }
 """
 
 
@@ -86,6 +93,11 @@ def text_box(placeholder: str = "", value: str = "", *, rows: int = 0) -> Any:
 
 def on_enter(box: Any, callback: Callable[[], object]) -> None:
     box.on_msg(lambda _, content, __: callback() if content.get("event") == "submit" else None)
+
+
+def is_from_person(widget: Any) -> bool:
+    """Whether the change that is being observed came from the front end."""
+    return bool(widget._property_lock)  # noqa: SLF001 (ipywidgets has no public way to tell)
 
 
 def reveal(widget: Any, shown: bool) -> None:

@@ -23,27 +23,41 @@ interface Answer {
   error?: string;
 }
 
-export function answerKernel(session: ISessionContext, model: INotebookModel, operations: Operations): void {
-  const announced = new WeakSet<Kernel.IKernelConnection>();
-  const announceOnce = () => {
+/** Call `prepare` once for the session's kernel connection, and once for each that it gets later. */
+export function forEachKernel(
+  session: ISessionContext,
+  prepare: (kernel: Kernel.IKernelConnection) => void,
+): void {
+  const prepared = new WeakSet<Kernel.IKernelConnection>();
+  const prepareOnce = () => {
     const kernel = session.session?.kernel;
-    if (kernel && !announced.has(kernel)) {
-      announced.add(kernel);
-      announce(kernel, model, () => carryOut({ operation: "outline" }, operations));
+    if (kernel && !prepared.has(kernel)) {
+      prepared.add(kernel);
+      prepare(kernel);
     }
   };
-  announceOnce();
-  session.kernelChanged.connect(announceOnce);
+  prepareOnce();
+  session.kernelChanged.connect(prepareOnce);
+}
+
+export function answerKernel(session: ISessionContext, model: INotebookModel, operations: Operations): void {
+  const outline = () => carryOut({ operation: "outline" }, operations);
+  forEachKernel(session, (kernel) => announce(kernel, model, outline));
 
   session.iopubMessage.connect((_, message) => {
     const kernel = session.session?.kernel;
     // Every window hears the request. It is for the one that ran the cell.
     if ((message.header.msg_type as string) !== "nbagent_request" || !kernel) return;
-    if ((message.parent_header as KernelMessage.IHeader).session !== kernel.clientId) return;
+    if (!isFromHere(session, message)) return;
     const request = message.content as unknown as Request;
     const answer = carryOut(request, operations);
     if (request.token) reply(kernel, { token: request.token, ...answer });
   });
+}
+
+/** Whether the kernel sent this in answer to a message from this window, since it was last loaded. */
+export function isFromHere(session: ISessionContext, message: KernelMessage.IMessage): boolean {
+  return (message.parent_header as KernelMessage.IHeader).session === session.session?.kernel?.clientId;
 }
 
 /** Mark what this connection sends, so that the kernel asks only when someone is there to answer. */

@@ -19,36 +19,47 @@ import { insert, tidy } from "./inserting";
 import { Proposals } from "./proposals";
 import { prose } from "./prose";
 import { figures, outline, read, stored } from "./reading";
+import { followNamedDisplays, LostQuestion } from "./reloads";
 import { keepRowsAsLeft } from "./rows";
 import { staleStrips } from "./stale";
 import { showStrips } from "./strips";
+import { assistWidgets, markWidgetsOfLostKernels, sendOnEnter } from "./widgets";
 
 const ADD_PROMPT = "nbagent:add-prompt";
 
 // Several views of one notebook share a model and a kernel connection, which must answer only once.
-const served = new WeakMap<INotebookModel, Proposals>();
+const served = new WeakMap<INotebookModel, [Proposals, LostQuestion]>();
+
+function connect({ context }: NotebookPanel): [Proposals, LostQuestion] {
+  const { model, sessionContext } = context;
+  const proposals = new Proposals(model);
+  answerKernel(sessionContext, model, {
+    outline: () => outline(model, context.path),
+    stored: (request) => stored(model, request),
+    read: (request) => read(model, request),
+    figures: (request) => figures(model, request),
+    insert: (request) => insert(model, request),
+    tidy: (request) => tidy(model, request),
+    propose: (request) => proposals.add(request),
+    // This is for the other windows. The one that ran the cell has the question's box.
+    asking: () => null,
+  });
+  assistWidgets(sessionContext);
+  followNamedDisplays(sessionContext, model);
+  return [proposals, new LostQuestion(sessionContext, model)];
+}
 
 function serve(panel: NotebookPanel): void {
-  const context = panel.context;
-  const model = context.model;
-  let proposals = served.get(model);
-  if (!proposals) {
-    const made = new Proposals(model);
-    served.set(model, made);
-    answerKernel(context.sessionContext, model, {
-      outline: () => outline(model, context.path),
-      stored: (request) => stored(model, request),
-      read: (request) => read(model, request),
-      figures: (request) => figures(model, request),
-      insert: (request) => insert(model, request),
-      tidy: (request) => tidy(model, request),
-      propose: (request) => made.add(request),
-    });
-    proposals = made;
-  }
-  const offered = proposals;
-  showStrips(panel, offered.changed, () => [...offered.strips(), ...staleStrips(model)]);
+  const model = panel.context.model;
+  const sources = served.get(model) ?? connect(panel);
+  served.set(model, sources);
+  showStrips(
+    panel,
+    sources.map((each) => each.changed),
+    () => [...sources.flatMap((each) => each.strips()), ...staleStrips(model)],
+  );
   keepRowsAsLeft(panel.content);
+  markWidgetsOfLostKernels(panel);
 }
 
 function addPrompt(panel: NotebookPanel): void {
@@ -80,6 +91,7 @@ const plugin: JupyterFrontEndPlugin<void> = {
     languages: IEditorLanguageRegistry,
     palette: ICommandPalette | null,
   ): void {
+    sendOnEnter();
     notebooks.forEach(serve);
     notebooks.widgetAdded.connect((_, panel) => serve(panel));
     extensions.addExtension({

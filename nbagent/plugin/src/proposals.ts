@@ -4,7 +4,7 @@ import type { INotebookModel } from "@jupyterlab/notebook";
 import { Signal } from "@lumino/signaling";
 
 import { findCell } from "./cells";
-import type { Strip } from "./strips";
+import { button, type Strip } from "./strips";
 
 interface Proposal {
   token: string;
@@ -90,15 +90,4 @@ export class Proposals {
     if (this.open.get(proposal.id) === proposal) this.open.delete(proposal.id);
     this.changed.emit();
   }
-}
-
-function button(label: string, className: string, act: () => void): HTMLButtonElement {
-  const node = document.createElement("button");
-  node.textContent = label;
-  node.className = className;
-  node.addEventListener("click", (event) => {
-    // The second click of a double click may land on the next proposal, which has moved up.
-    if (event.detail <= 1) act();
-  });
-  return node;
 }

@@ -14,10 +14,10 @@ export interface Strip {
   draw(): HTMLElement;
 }
 
-/** Keep the view's strips as `wanted` gives them, after each change of the notebook and each `signal`. */
+/** Keep the view's strips as `wanted` gives them, after each change of the notebook and each signal. */
 export function showStrips(
   panel: NotebookPanel,
-  signal: ISignal<unknown, void>,
+  signals: ISignal<unknown, void>[],
   wanted: () => Strip[],
 ): void {
   // Moving a cell makes a new widget for it, so strips are kept by widget.
@@ -39,7 +39,7 @@ export function showStrips(
   const redrawSoon = () => {
     if (!timer) timer = window.setTimeout(redraw, REDRAW_MS);
   };
-  signal.connect(redraw, panel);
+  for (const signal of signals) signal.connect(redraw, panel);
   panel.context.model.contentChanged.connect(redrawSoon, panel);
   void panel.context.ready.then(redrawSoon);
 }
@@ -65,4 +65,15 @@ function update(cell: Cell, widgets: Map<string, Widget>, strips: Strip[]): void
       );
     });
   }
+}
+
+export function button(label: string, className: string, act: () => void): HTMLButtonElement {
+  const node = document.createElement("button");
+  node.textContent = label;
+  node.className = className;
+  node.addEventListener("click", (event) => {
+    // The second click of a double click may land on the next strip, which has moved up.
+    if (event.detail <= 1) act();
+  });
+  return node;
 }

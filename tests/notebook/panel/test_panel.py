@@ -1,9 +1,11 @@
 """The panel in a real kernel, worked through the widget protocol."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.support.editor import Editor
 from tests.support.widgets import WidgetKernel
 from tests.support.workbench import afresh
 
@@ -39,6 +41,15 @@ class Panel:
     def pick(self, label, dropdown=1, acts=True):
         widget = self.all("Dropdown")[dropdown]
         self.kernel.set(widget, acts, index=widget["_options_labels"].index(label))
+
+    def occupy(self):
+        """Start a cell that runs until `release`, for long enough that a person would notice."""
+        self.kernel.start('time.sleep(clicks.NOTICED_SECONDS)\nprint("busy", flush=True)\ngate()')
+        self.kernel.wait_for("busy")
+
+    def release(self):
+        (self.kernel.cwd / "go").touch()
+        self.kernel.finish()
 
     def say(self, text):
         self.kernel.type(self.tab("Chat").all("Textarea")[-1], text)
@@ -160,9 +171,9 @@ def test_an_error_shows_in_the_panel_and_the_prompt_is_kept(panel):
     panel.run("broken = ScriptedModel([KeyError('no such luck')])\n%agent model broken")
     panel.say("Hello")
     assert "no such luck" in panel.words
-    assert panel.all("Textarea")[0]["value"] == "Hello"
+    assert "Hello" in panel.words
     panel.run("%agent model model")
-    panel.click("Send")
+    panel.click("Send again")
     assert "no such luck" not in panel.words
     assert "Echo: Hello" in panel.words
 
@@ -218,6 +229,139 @@ def test_a_server_keeps_its_password_out_of_sight_and_does_not_follow_to_another
     panel.fill("Model", "anthropic:c")
     panel.click("Apply")
     assert panel.eval("state.config.model, state.config.base_url") == ["anthropic:c", None]
+
+
+def test_a_setting_says_what_it_takes_and_takes_just_that(panel):
+    panel.tab("Settings")
+    for label, wanted in [
+        ("Turns in a run", "a whole number, 1 or more"),
+        ("Tokens in a reply", "a whole number, 1 or more"),
+        ("Messages in a request", "a whole number, 1 or more"),
+        ("Seconds for a run", "a number of seconds above 0"),
+    ]:
+        for text in ("0", "nan"):
+            panel.fill(label, text)
+            panel.click("Apply")
+            assert f"“{label}” takes {wanted}, not '{text}'" in panel.words
+        panel.fill(label, "")
+    for label in ("Dollars for a run", "Tokens for a run", "Dollars for this kernel", "Temperature"):
+        panel.fill(label, "-1")
+        panel.click("Apply")
+        assert f"“{label}” takes" in panel.words and "0 or more" in panel.words
+        panel.fill(label, "0")
+    panel.click("Apply")
+    assert "Applied." in panel.words
+
+
+def test_drafts_outlast_a_change_of_conversation_tool_or_setting(panel, kernel):
+    own = "System prompt for this conversation alone"
+    panel.run('%agent ask -c other Hi\n%agent ask drop {"table": "users"}')
+    kernel.type(panel.tab("Chat").all("Text")[0], "a reason")
+    panel.pick("other", 0)
+    panel.pick("default", 0)
+    assert panel.all("Text")[0]["value"] == "a reason"
+
+    panel.tab("Settings").fill(own, "Be brief.")
+    panel.fill("Turns in a run", "3")
+    panel.pick("other", 0)
+    assert panel.find(description=own)["value"] == ""
+    panel.run("%config NBAgent.max_turns = 7")
+    panel.pick("default", 0)
+    panel.click("Apply")
+    systems = "[state.conversations[id].system for id in ('default', 'other')]"
+    assert panel.eval(f"{systems}, state.config.max_turns") == [["Be brief.", None], 3]
+    panel.run("state.conversation(None).system = None")
+
+    panel.tab("Try").pick("add")
+    kernel.type(panel.all("Text")[0], "32")
+    panel.pick("drop")
+    panel.pick("add")
+    field = panel.all("Text")[0]
+    panel.run("def add(a: int, c: int = 10): return a + c")
+    assert panel.all("Text")[0] is field  # A new one would lack what is being typed.
+    panel.click("Run")
+    assert "The model would get\n42" in panel.words
+
+
+SHIP = """
+import datetime, pydantic
+class Place(pydantic.BaseModel):
+    street: str
+    kind: Literal["home", "work"]
+    within: "Place | None" = None
+def ship(to: Place, on: datetime.date, stops: list[Place] = [], bill: Place | None = None):
+    return f"{to.street} {to.kind} {to.within} {on:%A} {bill}"
+"""
+
+
+def test_the_form_has_a_models_fields_and_shows_how_a_date_is_written(panel, kernel):
+    panel.run(SHIP).check()
+    panel.tab("Try").pick("ship")
+    assert "street string" in panel.words and "on date" in panel.words
+    assert any('[{"street": "text", "kind": "home"' in each["placeholder"] for each in panel.all("Textarea"))
+    kernel.type(panel.all("Text")[0], "High Street")
+    kernel.type(panel.find(placeholder="such as 2025-01-31"), "2025-01-31")
+    panel.click("Run")
+    assert "High Street home None Friday None" in panel.words
+    panel.run("del ship")
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ("kernel_max_cost = 0", "Dollars for this kernel"),
+        ("kernel_max_total_tokens = 0", "kernel_max_total_tokens"),
+        ("max_cost = 0", "max_cost"),
+        ("timeout = 1e-9", "timeout limit"),
+    ],
+)
+def test_a_limit_that_stops_a_prompt_is_named(panel, setting, named):
+    panel.run(f"state.config.{setting}").check()
+    panel.say("Hello")
+    assert named in panel.words and "Hello" in panel.words
+
+
+@pytest.mark.parametrize("later", ["two", "onetwo"])
+def test_send_takes_the_text_as_it_was_at_the_click(panel, kernel, later):
+    box = panel.tab("Chat").all("Textarea")[0]
+    panel.occupy()
+    kernel.change(box, value="one")
+    click, _ = [kernel.click(panel.cell, "Send", wait=False) for _ in range(2)]
+    kernel.change(box, value=later)
+    panel.release()
+    kernel.done(click)
+    assert panel.eval("[each.text for each in state.conversation(None)]") == ["one", "Echo: one"]
+    assert box["value"] == "two"
+
+
+def test_a_text_that_may_have_been_edited_before_the_click_is_kept_and_not_sent(panel, kernel):
+    box = panel.tab("Chat").all("Textarea")[0]
+    panel.occupy()
+    kernel.change(box, sent=datetime.now(UTC) - timedelta(minutes=1), value="delete it")
+    click = kernel.click(panel.cell, "Send", wait=False)
+    kernel.change(box, value="do not delete it")
+    panel.release()
+    kernel.done(click)
+    assert "Not sent" in panel.words and "delete it" in panel.words
+    assert (box["value"], panel.eval("len(model.requests)")) == ("do not delete it", 0)
+    panel.click("Discard")
+    assert "delete it" not in panel.words
+
+
+def test_a_double_click_undoes_one_turn_and_redo_brings_it_back_for_later_cells(panel, kernel):
+    editor = Editor(kernel)
+    editor.prompts("One", "Two", "Three")
+    panel.tab("History")
+    assert "Redo" not in kernel.buttons(panel.cell)
+    panel.click("Undo last turn")
+    kernel.run("clicks.PAUSE_SECONDS = 3600")
+    panel.click("Undo last turn")
+    kernel.done(kernel.click(panel.cell, "Undo last turn", wait=False), acts=False)
+    assert panel.eval("state.conversation(None).count") == 2
+    panel.click("Redo")
+    editor.prompts("Four")
+    assert panel.eval("[each.text for each in model.requests[-1].messages[::2]]") == ["One", "Two", "Four"]
+    assert "Redo" not in kernel.buttons(panel.cell)
 
 
 TABS = ("Tools", "Try", "Chat", "Rerun", "History", "Usage", "Settings")
