@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from IPython.extensions.autoreload import update_function
 
 from nbagent import Agent, ConfigError, FileError, Message, ProviderError, Recording, tool
@@ -173,6 +173,25 @@ class Mix(RuleBasedStateMachine):
             self.carry_out(lambda: self.agent.resume(conversation, yes, private=private))
         except ConfigError as error:
             assert "another copy" in str(error)
+
+    @precondition(lambda self: self.waiting())
+    @rule(which=st.integers(0, 3), private=st.booleans())
+    def approve_around_a_load(self, which, private):
+        self.save(onto_autosave=False)
+        self.answer(which, yes=True, private=private)
+        self.load()
+        if self.waiting():
+            self.answer(which, yes=True, private=False)
+
+    @precondition(lambda self: self.waiting())
+    @rule(cell=CELLS, how=st.sampled_from(["fail", "interrupt"]))
+    def get_no_reply_while_a_call_waits(self, cell, how):
+        self.ask(self.waiting()[0].id, cell, [how], private=False)
+
+    @initialize(guard=st.sampled_from([True, True, False]), name=st.sampled_from(TOOLS[:3]))
+    def begin(self, guard, name):
+        self.reload_the_function(guard)
+        self.ask("default", "a", [name], private=False)
 
     @rule(guard=st.sampled_from([True, True, lambda input: True, False]))
     def reload_the_function(self, guard):
