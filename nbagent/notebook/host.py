@@ -145,9 +145,10 @@ class KernelHost(Host, Watcher):
         formatters.mimebundle_formatter.for_type(RunResult, self._bundle)
 
     def _bundle(self, result: RunResult) -> tuple[Json, Json]:
-        if result.pending in [each.pending for each in self._state.conversations.values()]:
-            return static.bundle(result)
-        return static.bundle_for_python(result)
+        ours = [each.pending for each in self._state.conversations.values()]
+        if result.pending and result.pending not in ours:
+            return static.bundle_for_python(self._shell, result)
+        return static.bundle(result)
 
     def tool_defined(self, function: Callable[..., Any]) -> None:
         written = inspect.unwrap(innermost(function)[0])

@@ -51,15 +51,9 @@ def ending(result: RunResult, *, in_python: bool = False) -> str:
     body = f"<b>{escape(headline)}</b>" + (pre(more) if more.strip() else "")
     if result.status == "pending" and result.pending:
         body += pending_request(result.pending, result.private)
-        ways = _resumptions(result.pending) if in_python else commands(result.pending)
+        ways = commands(result.pending, in_python=in_python)
         body += f"<div>Go on with {' or '.join(map(code, ways))}.</div>"
     return banner(body, "red" if result.status == "failed" else "amber")
-
-
-def _resumptions(pending: Pending) -> tuple[str, ...]:
-    if pending.kind == "approval":
-        return "agent.resume(result, True)", "agent.resume(result, False)"
-    return ('agent.resume(result, "TEXT")',)
 
 
 def settled(result: RunResult, headline: str) -> str:

@@ -22,26 +22,29 @@ APPROVALS = {"always": "approved always", "edited": "approved with edits"}
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-fA-F]{6,16}\b")
 
 
-def transcript(result: RunResult) -> str:
+def transcript(result: RunResult, *, in_python: bool = False) -> str:
     """The calls, results and answer, in words that are the same whenever the run goes the same way.
 
     Whatever is cut for length leaves a digest, so that a change in it still shows.
     """
-    return "\n".join(filter(None, [_steps(result), _without_addresses(ending(result))]))
+    return "\n".join(filter(None, [_steps(result), _without_addresses(ending(result, in_python=in_python))]))
 
 
-def ending(result: RunResult) -> str:
+def ending(result: RunResult, *, in_python: bool = False) -> str:
     """Why the run is not done, and what to type if it waits; empty if it is done."""
     result = DISPLAY.result(result)
     lines = [formats.clip(result.reason, MAX_PROSE_CHARS)]
     if result.status == "pending" and result.pending:
         lines.append(cut(result.pending.question, MAX_PROSE_CHARS))
-        lines.append(f"Go on with {' or '.join(commands(result.pending))}.")
+        lines.append(f"Go on with {' or '.join(commands(result.pending, in_python=in_python))}.")
     return visible("\n".join(filter(None, lines)))
 
 
-def commands(pending: Pending) -> tuple[str, ...]:
-    """The magics that answer what a run waits for."""
+def commands(pending: Pending, *, in_python: bool = False) -> tuple[str, ...]:
+    """The magics, or else the calls, that answer what a run waits for."""
+    if in_python:
+        answers = ("True", "False") if pending.kind == "approval" else ('"TEXT"',)
+        return tuple(f"agent.resume(result, {answer})" for answer in answers)
     if pending.kind == "approval":
         return "%agent approve", "%agent deny [REASON]"
     return ("%agent answer TEXT",)

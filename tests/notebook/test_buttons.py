@@ -1,6 +1,7 @@
 """Approval buttons in a real kernel, clicked through the widget protocol."""
 
 import json
+from unittest import mock
 
 import ipykernel
 import pytest
@@ -109,6 +110,16 @@ def test_buttons_that_come_up_after_a_click_are_off_until_a_double_click_is_over
     kernel.click(cell, "Approve")
     assert 'Run drop(table="b")?' in cell.text
     assert all(kernel.find(cell, description=name)["disabled"] for name in ("Approve", "Always", "Deny"))
+
+
+def test_where_a_stale_trace_cannot_be_replaced_the_next_buttons_name_their_own_call(kernel):
+    session, make = kernel.client.session, kernel.client.session.msg
+    # Unlike JupyterLab, such a front end says nothing of deleted cells.
+    with mock.patch.object(session, "msg", lambda *args, metadata: make(*args, metadata={"cellId": "one"})):
+        cell = kernel.run('%%agent\ndrop {"table": "a"}\ndrop {"table": "b"}')
+    kernel.click(cell, "Approve")
+    beside = [each["value"] for each in kernel.shown(cell) if each["_dom_classes"] == ["nba-html"]]
+    assert 'Run drop(table="b")?' in "".join(beside)
 
 
 def test_a_click_goes_before_a_cell_that_was_queued_after_it(kernel):

@@ -260,9 +260,10 @@ class Notebook:
         self.page.evaluate(f"{PANEL}.sessionContext.restartKernel()")
         self.wait_idle()
 
-    def reload(self, idle=True):
-        """Save and load the page again, with the same kernel, which may be one that is not `idle`."""
-        self.save()
+    def reload(self, idle=True, save=True):
+        """Load the page again, with the same kernel, which may be one that is not `idle`."""
+        if save:
+            self.save()
         self.page.reload()
         self._wait_until_loaded(idle)
 

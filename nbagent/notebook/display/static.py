@@ -39,9 +39,10 @@ def bundle(result: RunResult, **metadata: object) -> tuple[Json, Json]:
     return output(transcript(result), trace(result), status=result.status, **metadata)
 
 
-def bundle_for_python(result: RunResult) -> tuple[Json, Json]:
-    """`bundle`, for a result that the magics cannot answer."""
-    return output(transcript(result), trace(result, in_python=True), status=result.status)
+def bundle_for_python(shell: InteractiveShell, result: RunResult) -> tuple[Json, Json]:
+    """`bundle`, for a result that the magics cannot answer. In a notebook, the text is fixed for nbval."""
+    text = transcript(result, in_python=not has_front_end(shell))
+    return output(text, trace(result, in_python=True), status=result.status)
 
 
 def bundle_above_error(result: RunResult, **metadata: object) -> tuple[Json, Json]:

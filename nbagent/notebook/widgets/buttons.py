@@ -18,7 +18,7 @@ from nbagent.notebook.widgets.choices import Choices
 from nbagent.notebook.widgets.pending_output import PendingOutput
 from nbagent.policy import Answer, Approve, Deny
 from nbagent.render.elements import root
-from nbagent.render.html import settled
+from nbagent.render.html import pending_request, settled
 from nbagent.results import Pending, RunResult
 from nbagent.run.run import Run
 
@@ -75,14 +75,15 @@ class Buttons:
         self._data, self._metadata = bundle(result, **conclude(result))
         output.show(self._data, self._metadata, asks=True)
         choices = Choices(state, self.pending, self.answer, private=result.private)
-        controls.replace_children(output.slot, [choices.widget])
+        request = [controls.html(pending_request(self.pending, result.private))] if output.may_mislead else []
+        controls.replace_children(output.slot, [*request, choices.widget])
         state.listeners.append(self)
 
     def __call__(self) -> None:
         if _waits(self._state, self._conversation, self.pending):
             return
         self._state.listeners.remove(self)
-        if self._output.can_change():
+        if self._output.can_change:
             # The plain text stays, since a replay of this cell ends as pending too.
             html = settled(self._result, _how_it_ended(self._state.settled_by.get(self.pending.id)))
             self._output.show({**self._data, "text/html": root(html)}, self._metadata)

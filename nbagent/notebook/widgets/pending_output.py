@@ -1,7 +1,9 @@
 """A pending run's place in its cell: the trace, and a widget below it. Both change after the cell has ended.
 
 A page that was reloaded has forgotten which output a display's id stands for. The plugin finds it again by
-the id in its metadata. Without the plugin only the widget still changes, so that shows the trace as well.
+the id in its metadata. Without the plugin only the widget still changes, and with it the page may still have
+loaded an older save. Buttons must never stand under another call's question, so the widget has a copy of
+the trace, which shows wherever the trace is out of date.
 """
 
 from __future__ import annotations
@@ -18,7 +20,7 @@ from nbagent.notebook.widgets.notice import notice
 from nbagent.render.elements import remark, root
 
 _NO_KERNEL = "The buttons have lost their kernel. Run this cell again, after those that it needs."
-_NOT_SAVED = "The page was reloaded, so the notebook still saves this cell as pending."
+_NOT_SAVED = "The page was reloaded, so the notebook still saves this cell as it was before."
 
 
 class PendingOutput:
@@ -29,7 +31,7 @@ class PendingOutput:
         self._id = display_id
         self._is_lab = state.cells.running.is_lab
         self._has_plugin = state.link.is_there
-        self._needs_copy = state.cells.is_interactive and not self._has_plugin
+        self._needs_copy = state.cells.is_interactive
         self._version = 0
         self.slot: Any = ipywidgets.VBox()
         self._copy = controls.html(maths=True).add_class("nba-copy")
@@ -50,6 +52,12 @@ class PendingOutput:
         place = {"display_id": self._id}
         self._shell.display_pub.publish(data, self._named(metadata, self._id), transient=place, update=True)
 
+    @property
+    def may_mislead(self) -> bool:
+        """Whether an old trace could be on show. Only in JupyterLab does the copy take its place."""
+        return self._version > 1 and self._needs_copy and not self._is_lab
+
+    @property
     def can_change(self) -> bool:
         """False if a change would land in the running cell."""
         return not appends_updates(self._shell)

@@ -107,25 +107,31 @@ def test_what_is_typed_and_ticked_while_the_kernel_is_busy_counts_in_its_order(l
 
 def test_tabs_and_buttons_outlast_a_reload_and_after_a_restart_say_to_run_the_cell(lab):
     waiting = '%%agent --no-wait -c {}\ndrop {{"table": "{}"}}'.format
-    cells = [SETUP, f"%%agent --no-wait\n{TWO_CALLS}", waiting("x", "x"), waiting("y", "y"), "%agent panel"]
-    with lab.open([*cells, "%agent deny -c x", "print(ran)"]) as notebook:
+    three_calls = f'%%agent --no-wait\ndrop {{"table": "first"}}\n{TWO_CALLS}'
+    cells = [SETUP, three_calls, waiting("x", "x"), waiting("y", "y"), "%agent panel"]
+    with lab.open([*cells, "%agent deny -c x"]) as notebook:
         for index in range(5):
             notebook.run(index)
+        notebook.save()
+        button(notebook.output(1), "Approve").click()
+        expect(shown(notebook.output(1), 'Run drop(table="a")?')).to_have_count(1)
         # The panel is first drawn below the screen, where JupyterLab does not attach widgets properly.
         notebook.select(0)
         notebook.page.set_viewport_size({"width": 1100, "height": 400})
-        notebook.reload()
+        notebook.reload(save=False)
         notebook.page.wait_for_function(f"{PANEL}.content.widgets[4].node.querySelector('.nba-tabs')")
         notebook.page.set_viewport_size({"width": 1100, "height": TALL})
         expect(tab(notebook.output(4), "Usage")).to_contain_text("Tokens by turn")
 
         output = notebook.output(1)
+        expect(shown(output, 'Run drop(table="a")?')).to_have_count(1)
+        expect(shown(output, 'Run drop(table="first")?')).to_have_count(0)
         button(output, "Approve").dblclick()
         expect(shown(output, 'Run drop(table="b")?')).to_have_count(1)
         expect(shown(output, 'Run drop(table="a")?')).to_have_count(0)
         button(output, "Approve").click()
         expect(shown(output, "Heard: Dropped b.")).to_have_count(1)
-        expect(shown(output, "Pending")).to_have_count(0 if lab.has_plugin else 1)
+        expect(shown(output, "Pending")).to_have_count(0)
         notebook.run(5)
         expect(shown(notebook.output(2), "Denied later")).to_have_count(1)
         expect(shown(notebook.output(2), "Pending:")).to_have_count(0)
@@ -133,7 +139,7 @@ def test_tabs_and_buttons_outlast_a_reload_and_after_a_restart_say_to_run_the_ce
             saved = json.dumps(notebook.save().cells[1].outputs)
             assert "Heard: Dropped b." in saved and "Pending" not in saved and VIEW not in saved
         else:
-            expect(output).to_contain_text("still saves this cell as pending")
+            expect(output).to_contain_text("still saves this cell as it was")
 
         def notices(count):
             for index in (3, 4):
