@@ -17,7 +17,11 @@ from nbagent import Agent, ToolContext, tool
 from nbagent.events import ReasoningDelta, Reply, Retry, TextDelta
 from nbagent.messages import Message
 from nbagent.notebook.display import live
+from nbagent.notebook.kernel import KernelState
 from nbagent.testing import ScriptedModel, call
+
+# The hint comes once, so it would go to whichever test first asks with no tools.
+KernelState.of(get_ipython()).has_hinted_at_notebook = True
 
 def gate(name="go"):
     "Wait until the test lets us through."
