@@ -2,20 +2,14 @@
 
 import pytest
 
-from tests.support.lab import Lab
+from tests.support.lab import Lab, patient_expect
 from tests.support.listener import listening
 from tests.support.markup import hostile
-from tests.support.needs import missing
 from tests.support.widgets import VIEW
 from tests.support.workbench import SETUP, button, nbval, tab
 
-try:
-    from playwright.sync_api import expect
-except ImportError:
-    missing("Playwright is not installed")
-
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=60_000)
+expect = patient_expect()
 
 DROP = '%%agent\ndrop {"table": "users"}'
 

@@ -56,6 +56,16 @@ def chromium():
             browser.close()
 
 
+def patient_expect():
+    """Playwright's `expect`, which waits long enough for a loaded machine."""
+    try:
+        from playwright.sync_api import expect
+    except ImportError:
+        missing("Playwright is not installed")
+    expect.set_options(timeout=60_000)
+    return expect
+
+
 def environment(folder, *packages):
     """Make an environment with this checkout and these packages, and give its interpreter."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)

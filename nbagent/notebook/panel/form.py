@@ -80,7 +80,7 @@ class _Group:
         self.required = required
         self.members = members
         self.box = controls.column(*(each.widget for each in members.values())).add_class("nba-members")
-        self.widget = controls.column(_label(name, "" if required else "optional", schema), self.box)
+        self.widget: Any = controls.column(_label(name, "" if required else "optional", schema), self.box)
 
     @property
     def is_filled(self) -> bool:

@@ -4,18 +4,12 @@ import json
 
 import pytest
 
-from tests.support.lab import BUNDLE, PANEL, Lab
-from tests.support.needs import missing
+from tests.support.lab import BUNDLE, PANEL, Lab, patient_expect
 from tests.support.widgets import VIEW
 from tests.support.workbench import SETUP, button, tab
 
-try:
-    from playwright.sync_api import expect
-except ImportError:
-    missing("Playwright is not installed")
-
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=60_000)
+expect = patient_expect()
 
 # People do not notice less than a quarter of a second, and the kernel does not count it as being busy.
 BUSY = 'time.sleep(0.3)\nprint("busy", flush=True)\ngate()'
