@@ -55,6 +55,10 @@ class KernelHost(Host, Watcher):
         return None if ruling == "allow" else ruling
 
     @property
+    def execution(self) -> object:
+        return self._state.cells.running.execution
+
+    @property
     def defaults(self) -> Mapping[str, Any]:
         return {"recording": self._state.recording, **self._state.config.values_of(KERNEL_WIDE)}
 

@@ -44,7 +44,8 @@ def _follow_threads() -> None:
     """Threads and pools pass on no context variables, and offer no hook. So once a process has had a private
     run, these two methods are wrapped. For other work they do as before.
     """
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+    start = threading.Thread.start
+    submit: Callable[..., Any] = ThreadPoolExecutor.submit
 
     @functools.wraps(start)
     def starting(thread: threading.Thread) -> None:
