@@ -91,7 +91,7 @@ def prepare(
         afresh, append = bool(options.get("new")), bool(options.get("append"))
         place = state.placing.of_prompt(conversation, afresh=afresh, append=append, schemas_only=schemas_only)
     else:
-        place = Place(conversation, conversation.tree.branch().prompts())
+        place = state.placing.at_end(conversation)
     if options.get("notebook") or (state.config.notebook and not options.get("no_notebook")):
         named = [_FILLED.sub("", typed), state.cells.last_failed().source if options.get("error") else ""]
         offers_tools = "tools" not in options.values or bool(options.names("tools"))

@@ -30,7 +30,8 @@ class CellEditor:
         self._link = link
         self._reading = reading
         # The plugin stamps each cell with these, to tell this run's from those of an earlier one.
-        self._origin = {"prompt": cells.running.id, "run": str(cells.running.execution)[-12:]}
+        self._execution = cells.running.execution
+        self._origin = {"prompt": cells.running.id, "run": str(self._execution)[-12:]}
         self._cells = cells
         self._proposed: dict[int, str] = {}
         self._offered: list[str] = []
@@ -51,7 +52,9 @@ class CellEditor:
         place = {"after": None if after is None else self._id_of(after), **self._origin}
         count = self._shell.execution_count if ran else None
         self._ask("insert", kind=kind, source=source, outputs=outputs, count=count, **place)
-        self._link.tell_at_end("tidy", **self._origin)
+        # A run that goes on after an answer has no end of its own cell left to wait for.
+        in_own_cell = self._cells.running.execution == self._execution
+        (self._link.tell_at_end if in_own_cell else self._link.tell)("tidy", **self._origin)
         return "It is now in the notebook."
 
     def propose(self, number: int, old: str, new: str) -> str:

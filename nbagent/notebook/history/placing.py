@@ -57,6 +57,19 @@ class Placing:
         own = [held[key].prompt for key in earlier if key in held]
         return Place(conversation, [each.exchange.prompt for each in found], own, bool(own), found, remarks)
 
+    def at_end(self, conversation: Conversation) -> Place:
+        """For a prompt that has no cell: after the current branch, but for the turns of hidden cells."""
+        outline = self._outlines.current()
+        if outline is None:
+            self._drop_hidden(conversation)
+            return Place(conversation, conversation.tree.branch().prompts())
+        conversation.tree.give_keys()
+        prompts = conversation.tree.branch().prompts()
+        found, remarks = self._find([str(node.key) for node in prompts], conversation, outline)
+        if len(found) == len(prompts):
+            return Place(conversation, prompts)
+        return Place(conversation, [each.exchange.prompt for each in found], lineup=found, remarks=remarks)
+
     def follow_cells(self, id: str, *, whole: bool = False) -> None:
         """Make the conversation what a prompt here would follow, for a command that reads it.
 
@@ -124,12 +137,15 @@ class Placing:
         wanted = {*own, *below, *order.loose} - order.taken_out(outline.position) - set(above)
         return [str(node.key) for node in conversation.tree.branch().prompts() if node.key in wanted]
 
-    def _blind(self, conversation: Conversation, afresh: bool, append: bool) -> Place:
-        running = self._cells.running
-        # With the plugin, no later prompt gets a hidden prompt's turn. A replay must send the same.
+    def _drop_hidden(self, conversation: Conversation) -> None:
+        """With the plugin, no later prompt gets a hidden prompt's turn. A replay must send the same."""
         for node in conversation.tree.branch().prompts() if self._hidden else ():
             if node.key in self._hidden:
                 conversation.tree.drop(node.id)
+
+    def _blind(self, conversation: Conversation, afresh: bool, append: bool) -> Place:
+        running = self._cells.running
+        self._drop_hidden(conversation)
         replacing = None if append or self._cells.has_asked else running.id
         place = places.place(conversation, replacing, afresh=afresh)
         remarks = [Note(self._outlines.trouble, "warning")] if self._outlines.trouble else []

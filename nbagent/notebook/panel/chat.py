@@ -102,7 +102,8 @@ class Chat:
         state, conversation, run = self._panel.state, self._panel.conversation, None
         try:
             prompt = prompts.prepare(state, conversation, Parsed(), text, in_cell=False)
-            run = Run(prompt.settings, conversation, prompt.message, notes=prompt.notes)
+            notes, go_back = [*prompt.place.remarks, *prompt.notes], prompt.place.go_back
+            run = Run(prompt.settings, conversation, prompt.message, notes=notes, go_back=go_back)
             controls.write(self._note, "")
             controls.write(self._prompt, "" if run.settings.private else transcript.bubble(prompt.message))
             self._carry_out(run)

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from tests.support.echo import Echo, calling
 from tests.support.lab import PANEL, Lab
 from tests.support.server import chat
-from tests.support.workbench import nbval
+from tests.support.workbench import button, nbval, tab
 
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=30_000)
@@ -181,6 +181,42 @@ def test_running_a_prompt_again_replaces_the_untouched_cells_that_it_inserted(la
         notebook.run(1)
         assert notebook.sources()[2:] == ["# Note", "c = 3", "b = 2  # mine", "'ran' in dir()"]
         nbformat.validate(notebook.save())
+
+
+def test_cells_that_are_inserted_after_a_click_replace_the_earlier_ones_and_stay(lab, echo):
+    def inserting(*sources):
+        calls = (("insert_cell", {"source": each, "run": True}) for each in sources)
+        return calling(*calls, options="--no-wait")
+
+    def approve(done):
+        button(notebook.output(1), "Approve").click()
+        expect(notebook.output(1)).to_contain_text(done)
+        notebook.wait_idle()
+
+    with lab.open([f"{echo.setup}\n%agent tools add notebook", inserting("a = 1", "b = 2"), "0"]) as notebook:
+        notebook.run(0)
+        notebook.run(1)
+        approve("Approve")
+        expect(notebook.cell(2)).to_contain_text("a = 1")
+        approve("Done.")
+        notebook.write(1, inserting("c = 3"))
+        notebook.run(1)
+        approve("Done.")
+        assert notebook.sources()[2:] == ["c = 3", "0"]
+        notebook.run(3)
+        assert notebook.sources()[2:] == ["c = 3", "0"]
+
+
+def test_a_prompt_from_the_panel_does_not_follow_a_hidden_one(lab, echo):
+    secret = new_code_cell("%%agent\nsecret", metadata={"tags": ["nbagent-hide"]})
+    with lab.open([echo.setup, "%agent panel", "%%agent\none", secret]) as notebook:
+        notebook.run_all()
+        assert echo.prompts == ["one", "secret"]
+        chat = tab(notebook.output(1), "Chat")
+        chat.locator("textarea").fill("two")
+        button(chat, "Send").click()
+        expect(chat).to_contain_text("TWO")
+        assert echo.prompts == ["one", "two"]
 
 
 def test_a_code_prompt_that_runs_three_times_leaves_one_cell(lab, echo):

@@ -143,6 +143,13 @@ def test_the_chat_and_the_magic_share_a_conversation(panel):
     assert "And now?" not in panel.words
 
 
+def test_the_chat_leaves_out_a_hidden_prompts_turn(panel):
+    panel.run("%%agent\nOne")
+    panel.run("# nbagent-hide\n%%agent\nSecret")
+    panel.say("Two")
+    assert panel.eval("[each.text for each in model.requests[-1].messages[::2]]") == ["One", "Two"]
+
+
 def test_the_chat_shows_turns_whose_runs_it_never_saw(panel):
     panel.run("Agent(model, tools=[add], conversation=state.conversation(None)).ask('add {\"a\": 2}');")
     assert "add(a=2) → 12" in panel.tab("Chat").words
