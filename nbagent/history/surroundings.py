@@ -81,8 +81,8 @@ def _as_message(pieces: Sequence[Piece]) -> Message:
     parts: list[Text | Image] = []
     for piece in pieces:
         text = f"\n\n{piece.text}" if parts else piece.text
-        # Some servers join the texts on both sides of a picture with nothing between them.
-        parts += [Text(f"{text}\n"), *piece.images] if piece.images else [Text(text)]
+        # Some servers join a text to what follows it, a picture or the prompt, with nothing between them.
+        parts += [Text(f"{text}\n" if piece.images or piece is pieces[-1] else text), *piece.images]
     return Message("user", tuple(parts), is_context=True)
 
 

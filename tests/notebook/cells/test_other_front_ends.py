@@ -93,6 +93,6 @@ def test_a_server_that_drops_the_plugins_answers_gives_a_note_and_no_hang():
 
 def test_a_plugin_of_another_version_is_named(tmp_path):
     for script in shutil.copytree(BUNDLE, tmp_path / "bundle").glob("static/*.js"):
-        script.write_text(script.read_text().replace("nbagent:{protocol:1}", "nbagent:{protocol:2}"))
+        script.write_text(script.read_text().replace("{protocol:1,", "{protocol:2,"))
     with Echo() as echo, Lab(plugin=tmp_path / "bundle") as lab:
         assert "not of this kernel's version" in ask_twice(lab, echo)[0]

@@ -214,7 +214,7 @@ def test_without_the_plugin_the_saved_file_is_used_if_it_is_this_notebook(tmp_pa
     with Kernel(tmp_path, {"JPY_SESSION_NAME": path}) as kernel:
         kernel.run(SETUP).check()
         assert "saved.ipynb as it was last saved" in kernel.run(prompt, cell_id="x").check().html
-        assert kernel.eval("sent()")[1:] == ["Cell 1, Markdown:\n```\n# Notes\n```", "a"]
+        assert kernel.eval("sent()")[1:] == ["Cell 1, Markdown:\n```\n# Notes\n```\n", "a"]
         write(path, nbformat.v4.new_markdown_cell("# Another notebook"), "other = 1")
         assert "that ran in this kernel" in kernel.run(prompt, cell_id="x").check().html
         path.write_text("{")
