@@ -46,7 +46,7 @@ def resolve(name: str, *, text_tools: bool = False, **options: Any) -> Model:
     if provider == "local":
         if given.get("base_url"):
             raise ConfigError(
-                "A local model runs in this process, so it takes no base_url. "
+                "A local model runs by itself, so it takes no base_url. "
                 "For a server, name its protocol: 'openai-chat:MODEL' or 'ollama:MODEL'."
             )
         from nbagent.models.local.model import LocalModel
@@ -75,7 +75,8 @@ def provider_names() -> list[str]:
 
 def model_names() -> list[str]:
     """Well-known models, for completion. Any other that a provider serves works as well."""
-    return ["local", *(f"{name}:{model}" for name, row in PROVIDERS.items() for model in row.models)]
+    hosted = (f"{name}:{model}" for name, row in PROVIDERS.items() for model in row.models)
+    return ["local", "local:smollm3", *hosted]
 
 
 def set_key(provider: str, key: str, base_url: str | None = None) -> None:

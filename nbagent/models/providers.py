@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 
 class Provider(NamedTuple):
-    """`prefix` is the path that the vendor's own SDK puts between a base URL and an endpoint."""
+    """`prefix` is the path that the vendor's own SDK puts between a base URL and an endpoint.
+
+    A server that `hangs_up` after each stream, without saying so, would drop a request that came at once.
+    """
 
     protocol: str
     base_url: str
@@ -16,6 +19,7 @@ class Provider(NamedTuple):
     key_header: str = "authorization"
     needs_key: bool = True
     models: tuple[str, ...] = ()
+    hangs_up: bool = False
 
 
 PROVIDERS = {
@@ -97,7 +101,9 @@ PROVIDERS = {
         "chat", "", "/openai/v1", ("AZURE_OPENAI_API_KEY",), "AZURE_OPENAI_ENDPOINT", key_header="api-key"
     ),
     "vllm": Provider("chat", "http://localhost:8000", "/v1", ("VLLM_API_KEY",), needs_key=False),
-    "llamacpp": Provider("chat", "http://localhost:8080", "/v1", ("LLAMACPP_API_KEY",), needs_key=False),
+    "llamacpp": Provider(
+        "chat", "http://localhost:8080", "/v1", ("LLAMACPP_API_KEY",), needs_key=False, hangs_up=True
+    ),
     "lmstudio": Provider("chat", "http://localhost:1234", "/v1", ("LMSTUDIO_API_KEY",), needs_key=False),
 }
 

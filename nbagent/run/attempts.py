@@ -34,7 +34,10 @@ class Attempts:
         elif isinstance(event, events.ReasoningDelta):
             self._thought_chars += len(event.text)
         elif isinstance(event, events.Notice):
-            self._run.add_note(event.note)
+            note = self._run.add_note(event.note)
+            # The wait is long, and a result's notes show only after it.
+            if note.kind == "download" and not self._run.is_watched:
+                self._run.host.remark(note.text)
         elif isinstance(event, events.Retry):
             self._retry(event)
         self._run.emit(event)

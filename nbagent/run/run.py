@@ -298,6 +298,12 @@ class Run:
         """It gets each event with all of its content, before `on_event` and the log do."""
         self._observers = [*self._observers[:-1], observer, *self._observers[-1:]]
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether a display or a stream follows it as it goes."""
+        outermost: Run = self.lineage[-1]
+        return len(outermost._observers) > 1
+
     def emit(self, event: Event) -> None:
         if self.settings.source is not None and event.source is None:
             event.source = self.settings.source

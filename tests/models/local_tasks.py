@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nbagent import Agent, AgentError
-from nbagent.models.local.model import FALLBACK_WEIGHTS, LocalModel
+from nbagent.models.local.model import DEFAULT_WEIGHTS, LocalModel
 
 
 def multiply(a: int, b: int) -> int:
@@ -158,7 +158,7 @@ def attempt(model, tools, options, steps):
     return True
 
 
-def main(weights=FALLBACK_WEIGHTS, *kinds):
+def main(weights=DEFAULT_WEIGHTS, *kinds):
     model, passed, tried = LocalModel(weights), Counter(), Counter()
     for kind, tools, options, *steps in TASKS:
         if not kinds or kind in kinds:

@@ -14,7 +14,7 @@ import pytest
 from nbagent import Agent
 from nbagent.errors import ConfigError, ModelUnavailableError
 from nbagent.models.local.advice import install_line
-from nbagent.models.local.model import DEFAULT_WEIGHTS, FALLBACK_WEIGHTS, LocalModel
+from nbagent.models.local.model import DEFAULT_WEIGHTS, LocalModel
 
 FILES = {
     name: name.encode() for name in ("config.json", "model.safetensors", "tokenizer.json", "onnx/x.onnx")
@@ -73,7 +73,7 @@ def test_making_a_model_imports_and_fetches_nothing(hub):
         "import sys; from nbagent import LocalModel\n"
         "for model in LocalModel(), LocalModel('Qwen/Qwen3-4B'), LocalModel('/no/folder'):\n"
         "    print(model.name, model.window)\n"
-        "print({'mistralrs', 'huggingface_hub'} & set(sys.modules))"
+        "print({'mistralrs', 'xllamacpp', 'huggingface_hub'} & set(sys.modules))"
     )
     assert done.stdout == "local 8192\nlocal:Qwen/Qwen3-4B 32768\nlocal:/no/folder None\nset()\n"
     assert hub.paths == []
@@ -91,11 +91,23 @@ def test_a_download_is_announced_finishes_after_a_failure_and_happens_once(hub):
     assert hub.paths == []
 
 
-def test_with_no_weights_at_all_the_error_names_both_and_the_ways_out(hub):
+def test_a_script_is_told_the_size_before_the_download(hub):
+    hub.refused.add("tokenizer.json")
+    said = hub.python("from nbagent import Agent; Agent('local:small/model').run('Hi')").stderr
+    assert said.startswith("Downloading small/model (0.3 GB). This happens once.\n")
+
+
+def test_with_no_weights_at_all_the_error_names_them_and_the_ways_out(hub):
     error = hub.python("from nbagent import Agent; Agent('local').run('Hi')").stderr
     error = error.rpartition("ModelUnavailableError: ")[2]
-    for text in (DEFAULT_WEIGHTS, FALLBACK_WEIGHTS, "403", "%agent model local:", "%agent key"):
+    for text in (DEFAULT_WEIGHTS, "403", "%agent model local:", "%agent key"):
         assert text in error
+    asked = [path.split("?")[0] for path in hub.paths if path.startswith("/api/models/")]
+    assert asked == [f"/api/models/{DEFAULT_WEIGHTS}-GGUF", f"/api/models/{DEFAULT_WEIGHTS}"]
+
+
+def test_a_short_name_stands_for_its_weights():
+    assert LocalModel("smollm3").name == "local:HuggingFaceTB/SmolLM3-3B"
 
 
 def test_named_weights_are_never_swapped_for_others(hub):
@@ -105,7 +117,7 @@ def test_named_weights_are_never_swapped_for_others(hub):
 
 
 def test_without_the_extra_the_error_gives_lines_to_type(monkeypatch):
-    monkeypatch.setitem(sys.modules, "mistralrs", None)
+    monkeypatch.setitem(sys.modules, "xllamacpp", None)
     monkeypatch.setenv("GROQ_API_KEY", "made-up-key")
     with pytest.raises(ModelUnavailableError) as caught:
         Agent("local").run("Hi")

@@ -1,6 +1,5 @@
 """What breaks a match, what does not, and what a miss says."""
 
-import importlib.util
 import re
 
 import pytest
@@ -21,7 +20,6 @@ from nbagent.errors import BadReplyError, ContextOverflowError
 from nbagent.messages import Message, ToolResult
 from nbagent.models.base import Request
 from nbagent.testing import ScriptedModel, call
-from tests.support.needs import missing
 from tests.support.recordings import absent, add, adding, command, echo, lines
 from tests.support.server import Server, chat
 from tests.support.weights import SMOL, smol_folder
@@ -252,8 +250,6 @@ def test_local_replays_under_the_name_of_the_weights_that_answered(path):
 @pytest.mark.weights
 @pytest.mark.timeout(900)
 def test_the_embedded_model_replays_without_its_packages_or_weights(tmp_path, monkeypatch):
-    if not importlib.util.find_spec("mistralrs"):
-        missing("mistralrs is not installed")
     smol_folder()
     monkeypatch.setattr("nbagent.models.local.model.DEFAULT_WEIGHTS", SMOL)
     agent = Agent("local", max_tokens=8, recording=Recording(tmp_path / "chat.jsonl", "auto"))
@@ -262,7 +258,7 @@ def test_the_embedded_model_replays_without_its_packages_or_weights(tmp_path, mo
         ("local", f"local:{SMOL}")
     }
     (tmp_path / "reader.py").write_text(
-        "import sys; sys.modules.update(mistralrs=None, huggingface_hub=None, httpx=None)\n"
+        "import sys; sys.modules.update(xllamacpp=None, huggingface_hub=None, httpx=None)\n"
         "from nbagent import Agent\n"
         "agent = Agent('local', max_tokens=8, recording='chat.jsonl')\n"
         "print([agent.ask(prompt).text for prompt in ('Say hi.', 'Again.')])"

@@ -9,7 +9,7 @@ OFFLINE = """
 import sys
 from importlib.machinery import PathFinder
 
-HIDDEN = ("mistralrs", "huggingface_hub")
+HIDDEN = ("xllamacpp", "mistralrs", "huggingface_hub")
 
 
 def find_spec(cls, name, *args, find=PathFinder.find_spec):

@@ -218,7 +218,7 @@ class HttpModel(Described):
         return route
 
     def _all_headers(self, endpoint: Endpoint, codec: Codec) -> dict[str, str]:
-        headers = _HEADERS | codec.headers
+        headers = _HEADERS | codec.headers | ({"connection": "close"} if self._row.hangs_up else {})
         header = self._row.key_header
         key = self._api_key or keys.typed(self._provider, self._base_url)
         if not self._base_url:

@@ -61,7 +61,9 @@ def _libraries() -> str:
     except metadata.PackageNotFoundError:
         declared = []
     names = [line.split(";")[0].strip() for line in declared if re.search(r"extra == .local.", line)]
-    return " ".join(f'"{name}"' for name in names or ["huggingface-hub", "mistralrs"])
+    return " ".join(
+        f'"{name}"' for name in names or ["gguf", "huggingface-hub", "ml-dtypes", "safetensors", "xllamacpp"]
+    )
 
 
 def other_models() -> str:

@@ -22,11 +22,6 @@ from nbagent.models.text_tools import prompt
 Events: TypeAlias = Generator[Event, None, None]
 
 
-def is_untrained(template: str) -> bool:
-    """Whether a chat template knows nothing of tools, and is ChatML, which allows a second system message."""
-    return "<|im_start|>" in template and "tools" not in template
-
-
 def coached(
     request: Request, send: Callable[[Request], Events], answer: Callable[[Request], Events]
 ) -> Events:
@@ -47,7 +42,6 @@ def coached(
         draft = [] if calls else [first.message, Message.user("Now give that answer as JSON.")]
         request = replace(request, messages=[*request.messages, *draft], tools=())
     else:
-        # This also saves time: mistralrs does not use its cache for a prompt that it has seen whole.
         request = replace(request, messages=[*request.messages, Message.user("Now answer in plain words.")])
     with contextlib.closing(answer(request)) as events:
         for event in events:

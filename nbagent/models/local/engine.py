@@ -1,155 +1,67 @@
-"""mistralrs in this process: each set of weights is loaded once, and its generation can be stopped."""
+"""What the two engines have in common."""
 
 from __future__ import annotations
 
-import contextlib
-import os
-import queue
-import sys
-import threading
-from collections.abc import Generator, Iterator
-from pathlib import Path
-from typing import Any
+import re
+from collections.abc import Generator
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol
 
-from nbagent.errors import ContextOverflowError, ModelUnavailableError, ProviderError
-from nbagent.events import Event, ReasoningDelta, Reply, TextDelta
-from nbagent.messages import Json, Message, Part, Reasoning, Text
-from nbagent.models.deadline import Deadline
-from nbagent.usage import Usage
+from nbagent.events import Event, Notice
+from nbagent.messages import Json, Message, Text
+from nbagent.models.base import Request
+from nbagent.results import Note
 
-# How often a waiting caller looks at its deadline, in seconds.
-_POLL = 0.05
+DEFAULT_MAX_TOKENS = 1024
 
-_engines: dict[tuple[Path, str | None, str | None], Engine] = {}
-_loading = threading.Lock()
+# A tokenizer would read these as the end of a turn or of a result, wherever they stand.
+_MARKER = re.compile(r"<(?=\|\w+\|>|/?tool_(?:call|response)>)")
 
 
-class GrammarError(ProviderError):
-    """The schema uses something that decoding cannot be constrained to."""
+class Shape(NamedTuple):
+    """A reply may be JSON of the `schema`, or with `prose`, words. With neither, it may be anything."""
+
+    schema: Json | None = None
+    prose: bool = False
 
 
-def load(path: Path, dtype: str | None, quantize: str | None) -> Engine:
-    """The process's engine for these weights."""
-    key = (path, dtype, quantize)
-    with _loading:
-        if key not in _engines:
-            _engines[key] = Engine(_runner(*key))
-        return _engines[key]
+class Engine(Protocol):
+    """Loaded weights. With `has_native_calls`, a request may have tools."""
+
+    has_native_calls: bool
+
+    def wire(self, request: Request, shape: Shape) -> Json: ...
+
+    def generate(self, name: str, request: Request, shape: Shape) -> Generator[Event, None, None]:
+        """`name` is the model's, for an error."""
 
 
-def _runner(path: Path, dtype: str | None, quantize: str | None) -> Any:
-    # The logger reads RUST_LOG once, as it starts. It is put back for the sake of child processes.
-    silenced = "RUST_LOG" not in os.environ
-    if silenced:
-        os.environ["RUST_LOG"] = "off"
-    try:
-        import mistralrs
-
-        api: Any = mistralrs
-        if path.is_dir():
-            # On a CPU, F16 reads a prompt about three times as fast as Q8_0 does, and writes six times
-            # as fast as the BF16 that most weights come in. On a Mac the wheel uses the GPU.
-            on_cpu = "F32" if quantize else "F16"
-            usual = "Auto" if sys.platform == "darwin" else on_cpu
-            which = api.Which.Plain(model_id=str(path), dtype=getattr(api.ModelDType, dtype or usual))
-        else:
-            tokenizer = path.with_name("tokenizer.json")
-            which = api.Which.GGUF(
-                quantized_model_id=str(path.parent),
-                quantized_filename=path.name,
-                tokenizer_json=str(tokenizer) if tokenizer.exists() else None,
-                dtype=getattr(api.ModelDType, dtype or "Auto"),
-            )
-        return api.Runner(which=which, in_situ_quant=quantize, token_source="none", prefix_cache_n=4)
-    except (KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:  # A Rust panic is not an Exception.
-        raise ModelUnavailableError(f"mistralrs could not load {path}: {error}") from error
-    finally:
-        if silenced:
-            os.environ.pop("RUST_LOG", None)
+def unconstrained() -> Notice:
+    return Notice(Note("The reply could not be constrained to this schema, so it is only checked."))
 
 
-class Engine:
-    """Loaded weights. Requests run one at a time, so one reply never depends on another in its batch."""
+def as_plain_text(message: Message) -> Message:
+    """The message without pictures, control markers and broken characters."""
+    if "local" not in message.memo:
+        plain = message.as_sent()
+        notes = "\n[An image was left out: this model reads only text.]" * len(plain.images)
+        if notes and plain.results:
+            plain = Message.tool(replace(plain.results[0], text=plain.text + notes, images=()))
+        elif notes:
+            plain = Message(plain.role, (Text(plain.text + notes), *plain.calls))
+        plain = plain.rewritten(lambda text: _MARKER.sub("<\u200b", text).encode("utf-8", "replace").decode())
+        message.memo["local"] = None if plain is message else plain
+    return message.memo["local"] or message
 
-    def __init__(self, runner: Any) -> None:
-        self._runner = runner
-        self._busy = threading.Lock()
-        self.window: int = runner.max_sequence_length()
 
-    def generate(self, name: str, body: Json, deadline: Deadline) -> Iterator[Event]:
-        """The reply to one request, as events. `name` is the model's, for an error."""
-        text, reasoning, last = [], [], None
-        with contextlib.closing(self._chunks(body, deadline)) as chunks:
-            for last in chunks:
-                delta = last.choices[0].delta
-                if delta.reasoning_content:
-                    reasoning.append(delta.reasoning_content)
-                    yield ReasoningDelta(delta.reasoning_content)
-                if delta.content:
-                    text.append(delta.content)
-                    yield TextDelta(delta.content)
-        finish = last and last.choices[0].finish_reason
-        if last is None or last.usage is None or finish not in ("stop", "length"):
-            raise ProviderError(f"{name} stopped before the end of its reply ({finish}).")
-        parts: list[Part] = []
-        if reasoning:
-            parts.append(Reasoning("".join(reasoning)))
-        if text:
-            parts.append(Text("".join(text)))
-        cached = getattr(getattr(last.usage, "prompt_tokens_details", None), "cached_tokens", 0)
-        usage = Usage(last.usage.prompt_tokens, last.usage.completion_tokens, cached, cost=0.0)
-        stop = "max_tokens" if finish == "length" else "end"
-        yield Reply(Message("assistant", tuple(parts), "local"), usage, stop)
-
-    def _chunks(self, body: Json, deadline: Deadline) -> Generator[Any, None, None]:
-        """mistralrs' chunks for one request. Leaving the generator, in any way, ends the generation."""
-        # mistralrs waits for a chunk without looking at signals, so another thread does the waiting.
-        chunks: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        stop = threading.Event()
-        deadline.check()
-        try:
-            threading.Thread(
-                target=self._pump, args=(body, chunks, stop), name="nbagent-local", daemon=True
-            ).start()
-            while True:
-                deadline.check()
-                try:
-                    chunk = chunks.get(timeout=_POLL)
-                except queue.Empty:
-                    continue
-                if chunk is None:
-                    return
-                if isinstance(chunk, ProviderError):
-                    raise chunk
-                yield chunk
-        finally:
-            stop.set()
-
-    def _pump(self, body: Json, chunks: queue.SimpleQueue[Any], stop: threading.Event) -> None:
-        from mistralrs import ChatCompletionRequest
-
-        try:
-            with self._busy:
-                if stop.is_set():
-                    return
-                request = ChatCompletionRequest(model="default", stream=True, **body)
-                # Dropping the stream is what ends the generation, so it is never given a name.
-                for chunk in self._runner.send_chat_completion_request(request):
-                    if stop.is_set():
-                        break
-                    chunks.put(chunk)
-        except BaseException as error:
-            chunks.put(self._explain(str(error)))
-        finally:
-            chunks.put(None)
-
-    def _explain(self, message: str) -> ProviderError:
-        if "sequence length is greater" in message:
-            return ContextOverflowError(
-                f"The request is longer than the embedded model's window of {self.window:,} tokens. "
-                "Shorten the prompt, or start afresh with %agent reset."
-            )
-        kind = GrammarError if message.startswith("Invalid grammar") else ProviderError
-        return kind(f"The embedded model failed: {message}")
+def closed(schema: Any) -> Any:
+    """The schema without room for keys that it does not name, which a small model would fill."""
+    if isinstance(schema, list):
+        return [closed(item) for item in schema]
+    # Closing the parts of an allOf would leave nothing that fits them all.
+    if not isinstance(schema, dict) or "allOf" in schema:
+        return schema
+    copy = {name: closed(item) for name, item in schema.items()}
+    if copy.get("type") == "object" and copy.get("properties"):
+        copy.setdefault("additionalProperties", False)
+    return copy

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -20,7 +21,6 @@ _NEEDED = re.compile(
     r"|special_tokens_map\.json|chat_template\.(jinja|json)"
 )
 _HUB_TIMEOUT = 15
-_GGUF_HEAD = 32 * 2**20
 
 
 class HubError(ModelUnavailableError):
@@ -65,8 +65,7 @@ def fetch(weights: str, deadline: Deadline) -> Generator[Event, None, Path]:
     name = _HUB_NAME.fullmatch(weights)
     assert name
     sizes = _listing(name["repo"], name["gguf"])
-    # Mirrors of the hub may give no sizes.
-    gigabytes = round(sum(sizes.values()) / 1e9, 1)
+    gigabytes = round(sum(size or _size(name["repo"], file) for file, size in sizes.items()) / 1e9, 1)
     label = f"{weights} ({gigabytes} GB)" if gigabytes else weights
     yield Notice(Note(f"Downloading {label}. This happens once.", "download"))
     # One file at a time and on this thread, so that an interrupt stops it. The configuration comes
@@ -78,22 +77,6 @@ def fetch(weights: str, deadline: Deadline) -> Generator[Event, None, Path]:
         except Exception as error:
             raise HubError(f"The download of {label} failed: {_reason(error)}.") from error
     return last if name["gguf"] else last.parent
-
-
-def chat_template(path: Path) -> str:
-    """The weights' chat template, or an empty string."""
-    try:
-        if not path.is_dir():
-            with path.open("rb") as file:
-                head = file.read(_GGUF_HEAD)
-            # A GGUF string follows its key as a type of four bytes, a length of eight, and the text.
-            value = head.partition(b"tokenizer.chat_template")[2]
-            return value[12 : 12 + int.from_bytes(value[4:12], "little")].decode(errors="replace")
-        if (path / "chat_template.jinja").exists():
-            return (path / "chat_template.jinja").read_text("utf-8")
-        return str(json.loads((path / "tokenizer_config.json").read_bytes()).get("chat_template") or "")
-    except (OSError, ValueError, AttributeError):
-        return ""
 
 
 def _listing(repo: str, gguf: str | None) -> dict[str, int]:
@@ -114,6 +97,16 @@ def _listing(repo: str, gguf: str | None) -> dict[str, int]:
     choices = [file for file in sizes if file.endswith(".gguf")]
     hint = f" Name one of its files, such as local:{repo}/{choices[0]}." if choices else ""
     raise HubError(f"{repo} has no {gguf or 'safetensors weights with a tokenizer.json'}.{hint}")
+
+
+def _size(repo: str, file: str) -> int:
+    """Of a file that a mirror of the hub lists without one. 0 if it is small or cannot be learnt."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    if file.endswith((".safetensors", ".gguf")):
+        with contextlib.suppress(Exception):  # The download then says what is wrong.
+            return get_hf_file_metadata(hf_hub_url(repo, file), timeout=_HUB_TIMEOUT).size or 0
+    return 0
 
 
 def _reason(error: Exception) -> str:
