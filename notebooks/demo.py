@@ -1,5 +1,6 @@
 """`make demo`: run the first tutorial live on the embedded model, print its traces, and write it as HTML."""
 
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -9,6 +10,8 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbconvert import HTMLExporter
 
+from nbagent import Agent, AgentError
+
 HERE = Path(__file__).resolve().parent
 PAGE = HERE.parent / "build" / "demo.html"
 
@@ -17,13 +20,14 @@ LIVE = {
     "about-the-model": "This page was made by a live run of the embedded model.",
     "setup": "%load_ext nbagent\n%agent model local",
 }
-# Runs in the kernel after the tutorial, whose first answer is in `result`.
+# Runs in the kernel after the tutorial, which keeps two of its answers in `result` and `both`.
 REPORT = """
 from nbagent.results import Note
 
 notes = [step.text for step in result.steps if isinstance(step, Note)]
 print(*notes, f"The model was {result.model}.", sep="\\n")
 print(f"Its first answer took {result.turns} turns and {result.usage.total_tokens:,} tokens.")
+print(f"One reply made {max(len(message.calls) for message in both.messages)} calls.")
 result.raise_for_status()
 if all(call.is_error for call in result.tool_calls):
     raise RuntimeError("No tool ran: the model answered without a call that worked.")
@@ -41,6 +45,12 @@ def print_outputs(cell, **_):
         print(output.get("text") or output.get("data", {}).get("text/plain", ""), flush=True)
 
 
+def fetch_weights():
+    """Here and not in the kernel, so that the download's progress shows in the terminal."""
+    with contextlib.suppress(AgentError):  # The tutorial then says what is wrong.
+        Agent("local").run("Hello", max_tokens=1)
+
+
 def main():
     notebook = nbformat.read(HERE / "01-first-agent.ipynb", as_version=4)
     cells = {cell.id: cell for cell in notebook.cells}
@@ -52,7 +62,8 @@ def main():
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
     PAGE.unlink(missing_ok=True)
-    print("Running the first tutorial live. The first time, it downloads up to 4 GB of weights: please wait.")
+    fetch_weights()
+    print("Running the first tutorial live.")
     client = NotebookClient(notebook, on_cell_execute=print_source, on_cell_executed=print_outputs)
     client.extra_arguments = ["--IPKernelApp.log_level=ERROR"]
     try:

@@ -15,14 +15,14 @@ from tests.support.lab import Lab
 from tests.support.listener import listening
 from tests.support.offline import nbval, offline_variables
 from tests.support.recordings import command, lines
-from tests.support.weights import SMOL, smol_folder
+from tests.support.weights import GRANITE, gguf_of
 
 pytestmark = pytest.mark.slow
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 TUTORIALS = sorted(path.name for path in NOTEBOOKS.glob("*.ipynb"))
 FIRST = "01-first-agent.ipynb"
-MODEL = f"local:{SMOL}"
+MODEL = f"local:{GRANITE}"
 
 # Another model by its name, which gives the recorded replies, so that no weights have to run.
 READERS_MODEL = """
@@ -75,7 +75,7 @@ def test_offline_means_no_connection_and_no_embedded_model(tmp_path, offline):
         fetched = kernel.run(f"import urllib.request; urllib.request.urlopen({server.url!r})")
         asked = kernel.run(f"from nbagent import Agent; Agent({MODEL!r}).run('Hello')")
     assert "no network" in fetched.error and not server.paths
-    assert "there is no mistralrs" in asked.error
+    assert "there is no xllamacpp" in asked.error
 
 
 @every_tutorial
@@ -154,20 +154,17 @@ def test_a_tutorial_is_in_the_index_and_holds_no_dead_link_or_local_path(name):
 @pytest.mark.weights
 @pytest.mark.timeout(900)
 def test_the_demo_runs_the_real_model_and_says_which_weights_answered(copy, tmp_path):
-    # With only SmolLM2 to be had, the default falls back in place of downloading gigabytes.
-    repository = smol_folder().parents[1]
-    (tmp_path / "hub").mkdir()
-    (tmp_path / "hub" / repository.name).symlink_to(repository)
+    gguf_of(GRANITE)
     shutil.rmtree(copy / "recordings")
     before = contents(copy)
 
-    done = demo(copy, HF_HUB_CACHE=str(tmp_path / "hub"), HF_HUB_OFFLINE="1")
+    done = demo(copy, HF_HUB_OFFLINE="1")
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search(r'→ stock\(product="lamps?"\)\n← 37\n.*37', done.stdout)
-    assert f"The model was {MODEL}." in done.stdout and f"Using {SMOL}" in done.stdout
+    assert f"The model was {MODEL}." in done.stdout and "One reply made 2 calls." in done.stdout
     page = (tmp_path / "build" / "demo.html").read_text("utf-8")
-    assert 'class="nbagent ' in page and SMOL in page and "replayed" not in page
+    assert 'class="nbagent ' in page and GRANITE in page and "replayed" not in page
     assert contents(copy) == before
 
 
