@@ -12,7 +12,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile
 PLUGIN := nbagent/plugin
 NPM := PATH="$(abspath $(BIN)):$$PATH" npm --prefix $(PLUGIN) --silent
 
-.PHONY: demo test quick bytecode lab lint plugin lint-plugin record bench matrix
+.PHONY: demo test quick bytecode lab lint plugin lint-plugin record bench bench-local matrix
 
 demo: $(VENV)/.with-demo
 	$(BIN)/python notebooks/demo.py
@@ -54,6 +54,9 @@ record: $(VENV)/.with-dev
 
 bench: $(VENV)/.with-dev
 	$(BIN)/python tests/benchmarks/all.py $(ARGS)
+
+bench-local: $(VENV)/.with-dev
+	$(BIN)/python -m tests.benchmarks.local_model $(CASES) $(or $(ARGS),--peers)
 
 matrix: $(VENV)/.with-dev
 	$(BIN)/python tests/matrix.py $(ARGS)
