@@ -38,10 +38,12 @@ class Hub(http.server.BaseHTTPRequestHandler):
         file = path.removeprefix("/small/model/resolve/main/")
         body = None if file in self.server.refused else FILES.get(file)
         if path == "/api/models/small/model":
-            siblings = [{"rfilename": name, "size": 10**8} for name in FILES]
+            siblings = [{"rfilename": name, "size": self.server.size} for name in FILES]
             body = json.dumps({"id": "small/model", "siblings": siblings}).encode()
         self.send_response(200 if body else 403)
         self.send_header("Content-Length", str(len(body or b"")))
+        if self.command == "HEAD" and self.server.size is None:
+            self.send_header("X-Linked-Size", str(7 * 10**8))
         self.send_header("ETag", hashlib.sha1(file.encode()).hexdigest())
         self.send_header("X-Repo-Commit", "a" * 40)
         self.end_headers()
@@ -57,7 +59,7 @@ class Hub(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(tmp_path):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.paths, server.refused = [], set()
+        server.paths, server.refused, server.size = [], set(), 10**8
         env = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
         env |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path)}
         server.python = lambda *args: subprocess.run(
@@ -91,10 +93,12 @@ def test_a_download_is_announced_finishes_after_a_failure_and_happens_once(hub):
     assert hub.paths == []
 
 
-def test_a_script_is_told_the_size_before_the_download(hub):
+@pytest.mark.parametrize(("listed", "size"), [(10**8, "0.3 GB"), (None, "0.7 GB")])
+def test_a_script_is_told_the_size_before_the_download(hub, listed, size):
     hub.refused.add("tokenizer.json")
+    hub.size = listed
     said = hub.python("from nbagent import Agent; Agent('local:small/model').run('Hi')").stderr
-    assert said.startswith("Downloading small/model (0.3 GB). This happens once.\n")
+    assert said.startswith(f"Downloading small/model ({size}). This happens once.\n")
 
 
 def test_with_no_weights_at_all_the_error_names_them_and_the_ways_out(hub):
