@@ -104,7 +104,8 @@ def test_windows_come_from_the_table_or_the_user():
 
 
 def test_every_name_offered_for_completion_resolves():
-    assert all(resolve(name).name.startswith(name) for name in catalog.model_names())
+    others = {name: resolve(name).name for name in catalog.model_names() if resolve(name).name != name}
+    assert others == {"local:smollm3": "local:HuggingFaceTB/SmolLM3-3B"}
     assert all(resolve(f"{provider}:m", text_tools=True).name for provider in catalog.provider_names())
 
 
