@@ -13,6 +13,7 @@ from nbconvert import HTMLExporter
 from nbagent import Agent, AgentError
 
 HERE = Path(__file__).resolve().parent
+TUTORIAL = HERE / "01-first-agent.ipynb"
 PAGE = HERE.parent / "build" / "demo.html"
 
 # By cell id: these take the place of the tutorial's recording, so every reply is new and no file changes.
@@ -52,7 +53,7 @@ def fetch_weights():
 
 
 def main():
-    notebook = nbformat.read(HERE / "01-first-agent.ipynb", as_version=4)
+    notebook = nbformat.read(TUTORIAL, as_version=4)
     cells = {cell.id: cell for cell in notebook.cells}
     for id, source in LIVE.items():
         cells[id].source = source
@@ -61,6 +62,8 @@ def main():
     # The kernel must be this environment's, whatever else is installed under its name.
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
+    # No editor is here, so --notebook reads the saved tutorial.
+    os.environ["NBAGENT_NOTEBOOK"] = str(TUTORIAL)
     PAGE.unlink(missing_ok=True)
     fetch_weights()
     print("Running the first tutorial live.")

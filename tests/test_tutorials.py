@@ -164,6 +164,7 @@ def test_the_demo_runs_the_real_model_and_says_which_weights_answered(copy, tmp_
     assert re.search(r'→ stock\(product="lamps?"\)\n← 37\n.*37', done.stdout)
     assert f"The model was {MODEL}." in done.stdout and "One reply made 2 calls." in done.stdout
     page = (tmp_path / "build" / "demo.html").read_text("utf-8")
+    assert "01-first-agent.ipynb as it was last saved" in page
     assert 'class="nbagent ' in page and GRANITE in page and "replayed" not in page
     assert contents(copy) == before
 
