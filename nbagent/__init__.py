@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from nbagent.lab.evaluation.evaluate import evaluate
     from nbagent.lab.evaluation.report import Report
     from nbagent.lab.export import export
+    from nbagent.lab.latest import last
     from nbagent.messages import Image, Message, ToolCall, ToolResult
     from nbagent.models.base import Model, Request
     from nbagent.models.limiter import RateLimiter
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from nbagent.policy import Approve, Deny
     from nbagent.recording.recording import Recording
     from nbagent.results import Note, Pending, RunResult, ToolRecord, Turn
+    from nbagent.tools.attachments.file import File
     from nbagent.tools.context import ToolContext
     from nbagent.tools.definition import Tool, tool
     from nbagent.tools.mcp.server import MCPServer
@@ -82,6 +84,8 @@ _MODULES = {
     "policy": "Approve Deny",
     "budget": "Budget",
     "hooks": "Hooks",
+    "tools.attachments.file": "File",
+    "lab.latest": "last",
     "tools.context": "ToolContext",
     "tools.definition": "Tool tool",
     "tools.mcp.server": "MCPServer",
@@ -102,6 +106,7 @@ __all__ = [
     "Conversation",
     "ConversationBusyError",
     "Deny",
+    "File",
     "FileError",
     "Hooks",
     "Image",
@@ -146,6 +151,7 @@ __all__ = [
     "compare",
     "evaluate",
     "export",
+    "last",
     "set_price",
     "tool",
 ]

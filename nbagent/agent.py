@@ -67,9 +67,21 @@ class Agent(HasSettings):
         if near := did_you_mean(name, swapped) or did_you_mean(name, settings, likeness=0.9):
             raise ConfigError(f"No setting named {name!r}.{near}")
 
-    def run(self, prompt: str | Message, *, images: Iterable[object] = (), **overrides: Any) -> RunResult:
-        """Answer one prompt, remembering nothing. `images` are paths, bytes, figures or Pillow images."""
-        return blocking.drive(self._start(prompt, _one_shot(overrides), images, overrides))
+    def run(
+        self,
+        prompt: str | Message,
+        *,
+        images: Iterable[object] = (),
+        files: Iterable[object] = (),
+        **overrides: Any,
+    ) -> RunResult:
+        """Answer one prompt, remembering nothing.
+
+        `images` are paths, bytes, figures or Pillow images, and `files` are paths, bytes or `File`s.
+        """
+        return blocking.drive(
+            self._start(prompt_message(prompt, images, files), _one_shot(overrides), overrides)
+        )
 
     def ask(
         self,
@@ -77,10 +89,13 @@ class Agent(HasSettings):
         *,
         conversation: Which = None,
         images: Iterable[object] = (),
+        files: Iterable[object] = (),
         **overrides: Any,
     ) -> RunResult:
         """Answer a prompt as the next turn of a conversation."""
-        return blocking.drive(self._start(prompt, self._open(conversation), images, overrides))
+        return blocking.drive(
+            self._start(prompt_message(prompt, images, files), self._open(conversation), overrides)
+        )
 
     def stream(
         self,
@@ -88,17 +103,25 @@ class Agent(HasSettings):
         *,
         conversation: Which = None,
         images: Iterable[object] = (),
+        files: Iterable[object] = (),
         **overrides: Any,
     ) -> Iterator[Event]:
         """Yield a run's events; the last has the `result`. It is one-shot unless `conversation` is given."""
         chosen = Conversation() if conversation is None else self._open(conversation)
-        return blocking.stream(self._start(prompt, chosen, images, overrides))
+        return blocking.stream(self._start(prompt_message(prompt, images, files), chosen, overrides))
 
     async def arun(
-        self, prompt: str | Message, *, images: Iterable[object] = (), **overrides: Any
+        self,
+        prompt: str | Message,
+        *,
+        images: Iterable[object] = (),
+        files: Iterable[object] = (),
+        **overrides: Any,
     ) -> RunResult:
         """`run`, awaitable. Async tools run on the caller's event loop."""
-        return await _awaited(self._start(prompt, _one_shot(overrides), images, overrides))
+        return await _awaited(
+            self._start(prompt_message(prompt, images, files), _one_shot(overrides), overrides)
+        )
 
     async def aask(
         self,
@@ -106,10 +129,13 @@ class Agent(HasSettings):
         *,
         conversation: Which = None,
         images: Iterable[object] = (),
+        files: Iterable[object] = (),
         **overrides: Any,
     ) -> RunResult:
         """`ask`, awaitable."""
-        return await _awaited(self._start(prompt, self._open(conversation), images, overrides))
+        return await _awaited(
+            self._start(prompt_message(prompt, images, files), self._open(conversation), overrides)
+        )
 
     def resume(self, result: RunResult | Which, answer: Any, **overrides: Any) -> RunResult:
         """Answer what a pending run waits for, and go on. After a load, give its conversation or id.
@@ -128,11 +154,12 @@ class Agent(HasSettings):
         *,
         conversation: Which = None,
         images: Iterable[object] = (),
+        files: Iterable[object] = (),
         **overrides: Any,
     ) -> Request:
         """What `ask` would send, after trimming and hooks. No model is called, not even the summarizer."""
         chosen = self._open(conversation)
-        draft = preview(Settings.of(self, chosen, **overrides), chosen, prompt_message(prompt, images))
+        draft = preview(Settings.of(self, chosen, **overrides), chosen, prompt_message(prompt, images, files))
         return draft.outgoing()[0]
 
     def compact(self, conversation: Which = None, **overrides: Any) -> RunResult:
@@ -172,15 +199,9 @@ class Agent(HasSettings):
     def _open(self, conversation: Which) -> Conversation:
         return self.conversations.open(self.conversation if conversation is None else conversation)
 
-    def _start(
-        self,
-        prompt: str | Message,
-        conversation: Conversation,
-        images: Iterable[object],
-        overrides: dict[str, Any],
-    ) -> Run:
+    def _start(self, prompt: Message, conversation: Conversation, overrides: dict[str, Any]) -> Run:
         """A run that no driver has touched yet."""
-        return Run(Settings.of(self, conversation, **overrides), conversation, prompt_message(prompt, images))
+        return Run(Settings.of(self, conversation, **overrides), conversation, prompt)
 
     def _restart(self, result: RunResult | Which, answer: Any, overrides: dict[str, Any]) -> Run:
         if not isinstance(result, RunResult):

@@ -37,7 +37,13 @@ def encoding_of(data: bytes, choices: Sequence[str] = _USUAL) -> str:
 
 def read_text(path: Path, encoding: str | None = None, say: Callable[[str], None] | None = None) -> str:
     """A file's text, with no byte order mark. Raises `OSError`, or `NotText`. `say` is as in `announce`."""
-    data = path.read_bytes()
+    return decode(path.read_bytes(), path.name, encoding, say)[0]
+
+
+def decode(
+    data: bytes, name: str, encoding: str | None = None, say: Callable[[str], None] | None = None
+) -> tuple[str, str]:
+    """`read_text` for the content of the file of that name. Gives the encoding too."""
     chosen = encoding or encoding_of(data)
     try:
         text = data.decode(chosen)
@@ -47,8 +53,8 @@ def read_text(path: Path, encoding: str | None = None, say: Callable[[str], None
     if "\0" in text:
         raise NotText("it is not a text file")
     if encoding is None:
-        announce(path, chosen, say)
-    return text.removeprefix("\ufeff")
+        announce(Path(name), chosen, say)
+    return text.removeprefix("\ufeff"), chosen
 
 
 def announce(path: Path, encoding: str, say: Callable[[str], None] | None = None) -> None:

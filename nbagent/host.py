@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from nbagent.budget import Budget
 from nbagent.messages import Message, ToolCall
 from nbagent.progress import Progress, terminal_bar
-from nbagent.results import Pending, ToolRecord
+from nbagent.results import Change, Pending, RunResult, ToolRecord
 
 
 class Editor(Protocol):
@@ -50,6 +50,14 @@ class Host:
     def variables(self, own: dict[str, Any]) -> Mapping[str, Any]:
         """The variables of a run without a `namespace=`. A script has none, so its conversation's `own`."""
         return own
+
+    def variables_changed(self, changes: Sequence[Change], before: Mapping[str, object]) -> None:
+        """A model's code has changed `namespace`. `before` has the values that were rebound or deleted."""
+
+    @property
+    def latest(self) -> RunResult | None:
+        """The result of the last prompt. A script keeps none."""
+        return None
 
     def restriction(self, call: ToolCall) -> str | None:
         """Gives "ask" or "deny" if the person has said so of this tool, whichever agent calls it."""

@@ -10,6 +10,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import sys
 import weakref
 from collections.abc import Iterable, Iterator
@@ -27,6 +28,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 # Windows lets nobody else read a locked file, and we read our own. So there the lock is on a neighbour.
 LOCKS_A_NEIGHBOUR = sys.platform == "win32"
 _LOCK_POLL_SECONDS = 0.002
+_HEADER_BYTES = 512
+_VERSION = re.compile(rb'"version"\s*:\s*(\d)\b')
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +77,7 @@ class Format:
         data = encode(*records)
         with _reporting("write", Path(file.name)):
             size = _mend(file)
+            self._upgrade(file)
             remaining = memoryview(data if size else encode(self.header) + data)
             try:
                 while remaining:
@@ -82,8 +86,18 @@ class Format:
                 file.truncate(size)
                 raise
 
+    def _upgrade(self, file: IO[bytes]) -> None:
+        """Each version so far only adds to the one before, so an older file needs nothing but our number."""
+        file.seek(0)
+        header = file.read(_HEADER_BYTES).lstrip(codecs.BOM_UTF8 + b" \r\n").partition(b"\n")[0]
+        if (found := _VERSION.search(header)) and int(found[1]) < self.version:
+            with open(file.name, "r+b") as same:  # The other can only append.
+                same.seek(same.read(_HEADER_BYTES).index(header) + found.start(1))
+                same.write(b"%d" % self.version)
+
     def _begins_header(self, line: bytes) -> bool:
-        return encode(self.header).startswith(line)
+        headers = ({**self.header, "version": each + 1} for each in range(self.version))
+        return any(encode(header).startswith(line) for header in headers)
 
     def _check_header(self, path: Path, number: int, header: Json) -> None:
         kind, version = header.get("nbagent"), header.get("version")

@@ -8,3 +8,9 @@ MAX_REPLY_BYTES = 128 * 2**20
 MAX_JSON_DEPTH = 200
 MAX_CALLS_PER_TURN = 512
 MAX_IMAGE_BYTES = 20 * 2**20
+MAX_FILE_BYTES = 200 * 2**20
+# About 250,000 tokens.
+MAX_FILE_CHARS = 1_000_000
+# The strictest providers take 20 MB in a request, once in base64, and 100 pages.
+MAX_PDF_BYTES = 14 * 2**20
+MAX_PDF_PAGES = 100

@@ -23,6 +23,10 @@ Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
 # Roughly what providers bill for a picture, in characters, so that trimming can weigh it.
 _IMAGE_CHARS = 3000
 
+PDF = "application/pdf"
+# Marks a field that lasts only as long as the process.
+LIVE = {"live": True}
+
 
 @dataclass(frozen=True, slots=True)
 class Text:
@@ -49,6 +53,46 @@ class Image:
     def url(self) -> str:
         """The picture as a `data:` URL."""
         return f"data:{self.media_type};base64,{self.data}"
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    """A file as a conversation holds it. `text` is what a model reads of it, and `summary` its kind and size.
+
+    A recording knows it by its `name` and by the `digest` of its content. A PDF also has its `pages` and its
+    `data`, as base64, for the models that take one; a scanned one has no text. `loads` has, for the handle of
+    each table, the code that reads that table.
+
+    No file stores the last two: the tables by handle, and the text for `schemas_only`, if there is one.
+    """
+
+    name: str
+    summary: str
+    digest: str = field(repr=False)
+    text: str = field(default="", repr=False)
+    data: str = field(default="", repr=False)
+    pages: int = field(default=0, repr=False)
+    loads: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    type: Literal["attachment"] = field(default="attachment", repr=False)
+    tables: dict[str, Any] = field(default_factory=dict, repr=False, compare=False, metadata=LIVE)
+    schema: str = field(default="", repr=False, compare=False, metadata=LIVE)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.summary})"
+
+    @property
+    def url(self) -> str:
+        """A PDF as a `data:` URL."""
+        return f"data:{PDF};base64,{self.data}"
+
+    @property
+    def chars(self) -> int:
+        return len(self.text) or self.pages * _IMAGE_CHARS
+
+    def as_text(self) -> str:
+        text = self.text or "[It has no text that could be sent.]"
+        return f"\n\n<file name={json.dumps(self.name, ensure_ascii=False)}>\n{text}\n</file>"
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,8 +139,8 @@ class Outcome(enum.StrEnum):
 class ToolResult:
     """What the model is told about one call. `handle` names the live object that `text` previews.
 
-    `edited` holds the arguments, as JSON, that a person put in place of the model's. A result that
-    was made by hand has no `outcome`.
+    `edited` holds the arguments, as JSON, that a person put in place of the model's. Of code that did not
+    reach its end, `took_effect` is the part that ran. A result that was made by hand has no `outcome`.
     """
 
     call_id: str
@@ -108,6 +152,12 @@ class ToolResult:
     type: Literal["result"] = field(default="result", repr=False)
     outcome: Outcome | None = field(default=None, kw_only=True, repr=False, compare=False)
     edited: str | None = field(default=None, kw_only=True, repr=False, compare=False)
+    took_effect: str | None = field(default=None, kw_only=True, repr=False, compare=False)
+    files: tuple[Attachment, ...] = field(default=(), kw_only=True, repr=False)
+
+    @property
+    def media(self) -> tuple[Image | Attachment, ...]:
+        return (*self.images, *self.files)
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,7 +182,7 @@ class Opaque:
     type: Literal["opaque"] = field(default="opaque", repr=False)
 
 
-Part: TypeAlias = Text | Image | ToolCall | ToolResult | Reasoning | Opaque
+Part: TypeAlias = Text | Image | Attachment | ToolCall | ToolResult | Reasoning | Opaque
 
 
 def dispatch(
@@ -140,6 +190,7 @@ def dispatch(
     *,
     text: Callable[[Text], T],
     image: Callable[[Image], T],
+    attachment: Callable[[Attachment], T],
     call: Callable[[ToolCall], T],
     result: Callable[[ToolResult], T],
     reasoning: Callable[[Reasoning], T],
@@ -155,6 +206,8 @@ def dispatch(
             return text(part)
         case Image():
             return image(part)
+        case Attachment():
+            return attachment(part)
         case ToolCall():
             return call(part)
         case ToolResult():
@@ -188,7 +241,7 @@ class Message:
 
     `addition` is what nbagent adds for the model's benefit, such as a hint. Only `as_sent` has it in
     the text. It is outside `text`, `chars`, a recording's match and the transcript, so its wording can
-    change without failing a recorded notebook.
+    change without failing a recorded notebook. `added_images`, such as a picture of a chart, are alike.
 
     A message that `is_context` shows the model the notebook's cells. It is made for one request, and is in
     no conversation, recording or transcript.
@@ -203,11 +256,18 @@ class Message:
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
     addition: str = field(default="", kw_only=True, repr=False)
     is_context: bool = field(default=False, kw_only=True, repr=False)
+    added_images: tuple[Image, ...] = field(default=(), kw_only=True, repr=False)
+    # Its own attachments and those of its result. Each request looks at this for every message.
+    files: tuple[Attachment, ...] = field(default=(), init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
+        files: tuple[Attachment, ...] = ()
         for part in self.parts:
             if not isinstance(part, Part):
                 raise _unknown(part)
+            if isinstance(part, Attachment | ToolResult):
+                files += (part,) if isinstance(part, Attachment) else part.files
+        object.__setattr__(self, "files", files)
 
     @classmethod
     def system(cls, text: str) -> Message:
@@ -258,12 +318,29 @@ class Message:
 
     def as_sent(self) -> Message:
         """The message as a model reads it, with the addition after its text."""
-        if not self.addition:
+        if not self.addition and not self.added_images:
             return self
-        tail = f"\n\n{self.addition}" if self.text else self.addition
+        tail = f"\n\n{self.addition}" if self.text and self.addition else self.addition
         if self.results:
-            return Message.tool(replace(self.results[0], text=self.text + tail))
-        return replace(self, parts=(*self.parts, Text(tail)), addition="")
+            images = (*self.images, *self.added_images)
+            return Message.tool(replace(self.results[0], text=self.text + tail, images=images))
+        return replace(
+            self, parts=(*self.parts, Text(tail), *self.added_images), addition="", added_images=()
+        )
+
+    def with_files(self, change: Callable[[Attachment], Attachment | str]) -> Message:
+        """The message with each attachment changed, or turned into that text."""
+        if not self.files:
+            return self
+        if not self.results:
+            changed = (change(part) if isinstance(part, Attachment) else part for part in self.parts)
+            return replace(
+                self, parts=tuple(Text(each) if isinstance(each, str) else each for each in changed)
+            )
+        files = list(map(change, self.files))
+        text = self.text + "".join(each for each in files if isinstance(each, str))
+        kept = tuple(each for each in files if isinstance(each, Attachment))
+        return replace(self, parts=(replace(self.results[0], text=text, files=kept),))
 
     def rewritten(self, change: Callable[[str], str]) -> Message:
         """The message with `change` applied to all that is written in it; itself, if nothing changes."""
@@ -277,16 +354,28 @@ def _chars(part: Part) -> int:
         part,
         text=lambda text: len(text.text),
         image=lambda _: _IMAGE_CHARS,
+        attachment=lambda attachment: attachment.chars,
         call=lambda call: len(call.name) + len(call.arguments),
-        result=lambda result: len(result.text) + _IMAGE_CHARS * len(result.images),
+        result=lambda result: len(result.text) + sum(map(_chars, result.media)),
         reasoning=lambda reasoning: len(reasoning.text),
         opaque=lambda opaque: len(json.dumps(opaque.data)),
     )
 
 
 def _rewritten(part: Part, change: Callable[[str], str]) -> Part:
+    def in_attachment(attachment: Attachment) -> Attachment:
+        # What had to be taken out of a PDF's text is still in its data.
+        text = change(attachment.text)
+        return attachment if text == attachment.text else replace(attachment, text=text, data="")
+
     def in_result(result: ToolResult) -> Part:
-        return replace(result, text=change(result.text), edited=result.edited and change(result.edited))
+        return replace(
+            result,
+            text=change(result.text),
+            edited=result.edited and change(result.edited),
+            took_effect=result.took_effect and change(result.took_effect),
+            files=tuple(map(in_attachment, result.files)),
+        )
 
     def in_reasoning(reasoning: Reasoning) -> Part:
         # A signature fits only the text that was signed, and a provider refuses one that does not fit.
@@ -297,6 +386,7 @@ def _rewritten(part: Part, change: Callable[[str], str]) -> Part:
         part,
         text=lambda text: replace(text, text=change(text.text)),
         image=unchanged,
+        attachment=in_attachment,
         call=lambda call: replace(call, arguments=change(call.arguments)),
         result=in_result,
         reasoning=in_reasoning,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from nbagent.errors import UnfinishedError
-from nbagent.messages import Image, Json, Message, ToolCall
+from nbagent.messages import Attachment, Image, Json, Message, ToolCall
 from nbagent.usage import Usage
 from nbagent.wording import first
 
@@ -29,6 +29,15 @@ class Turn:
     source: str | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What some code did to a variable. `kind` is "created", "rebound", "deleted" or "in place"."""
+
+    name: str
+    kind: str
+    text: str
+
+
 @dataclass(slots=True)
 class ToolRecord:
     """One tool call and what became of it.
@@ -40,6 +49,10 @@ class ToolRecord:
 
     `answers` are what a person said to the tool's questions, and `addition` is what nbagent told the
     model beside `output`. A `withheld` record is a copy for showing, with its content taken out.
+
+    `files` went to the model too, as did `added_images` with the addition. `charts` are MIME bundles. A tool
+    that `ran_code` gives the `changes` to variables, the value of the last `expression`, and if the code did
+    not reach its end, the part that `took_effect`.
     """
 
     id: str
@@ -61,6 +74,16 @@ class ToolRecord:
     answers: tuple[str, ...] = field(default=(), repr=False)
     addition: str = field(default="", repr=False)
     withheld: bool = field(default=False, repr=False)
+    files: tuple[Attachment, ...] = field(default=(), repr=False, kw_only=True)
+    added_images: tuple[Image, ...] = field(default=(), repr=False, kw_only=True)
+    charts: tuple[Json, ...] = field(default=(), repr=False, kw_only=True)
+    changes: tuple[Change, ...] = field(default=(), repr=False, kw_only=True)
+    expression: Any = field(default=None, repr=False, kw_only=True)
+    took_effect: str | None = field(default=None, repr=False, kw_only=True)
+    ran_code: bool = field(default=False, repr=False, kw_only=True)
+
+    def add_for_model(self, text: str) -> None:
+        self.addition = f"{self.addition}\n{text}".strip()
 
     @property
     def is_error(self) -> bool:
@@ -85,12 +108,22 @@ class Note:
 
 @dataclass(frozen=True, slots=True)
 class Pending:
-    """What a suspended run waits for: `kind` is "approval" for a guarded call, or "question"."""
+    """What a suspended run waits for: `kind` is "approval" for a guarded call, or "question".
+
+    If the call would run Python, `code` names the argument that has it, and `overwrites` are the variables
+    that it may assign, delete or change.
+    """
 
     id: str = field(repr=False)
     kind: str
     call: ToolCall
     question: str
+    code: str = field(default="", repr=False, compare=False, kw_only=True)
+    overwrites: tuple[str, ...] = field(default=(), repr=False, compare=False, kw_only=True)
+
+    @property
+    def caution(self) -> str:
+        return f"It would overwrite your {first(', '.join(self.overwrites), 300)}." if self.overwrites else ""
 
     @property
     def name(self) -> str:

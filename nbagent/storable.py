@@ -7,6 +7,8 @@ import functools
 import types
 from typing import Annotated, Any
 
+from nbagent.messages import LIVE
+
 
 def plain(value: Any) -> Any:
     """A message, part or record as JSON data, without what is empty by default."""
@@ -24,8 +26,12 @@ def _fields(kind: type) -> list[tuple[str, object]] | None:
     """A dataclass's names and defaults, with the one that tells its kind first. `None` for other classes."""
     if not dataclasses.is_dataclass(kind):
         return None
-    fields = [(each.name, each.default) for each in dataclasses.fields(kind) if each.init]
+    fields = [(each.name, each.default) for each in dataclasses.fields(kind) if _is_stored(each)]
     return sorted(fields, key=lambda pair: pair[0] not in ("kind", "type"))
+
+
+def _is_stored(field: dataclasses.Field[Any]) -> bool:
+    return field.init and field.metadata != LIVE
 
 
 def revive(kind: Any, data: Any) -> Any:

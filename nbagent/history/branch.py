@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nbagent.history.records import Node
-from nbagent.messages import Message, ToolCall, ToolResult
+from nbagent.messages import Attachment, Message, ToolCall, ToolResult
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,13 +44,15 @@ class Branch:
     """Only its `Tree` changes it. What a request needs is kept up to date as it grows, so that an ask costs
     no more in a long conversation. A node keeps its index, unless it is among the results at the very end.
 
-    `handles` has the node of each result that was given a handle. `last_prompt` and `last_summarised`
-    are indexes. `memo` is for what others derive from the nodes that can no longer move.
+    `handles` has the node of each result that was given a handle, and `attached` the file of each table's.
+    `last_prompt` and `last_summarised` are indexes. `memo` is for what others derive from the nodes that can
+    no longer move.
     """
 
     def __init__(self, nodes: Iterable[Node], summarised: Container[int] = ()) -> None:
         self.nodes: list[Node] = []
         self.handles: dict[str, int] = {}
+        self.attached: dict[str, Attachment] = {}
         self.last_prompt: int | None = None
         self.memo: dict[object, Any] = {}
         self._prompts: list[Node] = []
@@ -65,6 +67,8 @@ class Branch:
             self.last_prompt = len(self.nodes)
             self._prompts.append(node)
         self.nodes.append(node)
+        for file in node.message.files:
+            self.attached.update((handle, file) for handle, _ in file.loads)
         if node.message.role == "tool":
             if handle := node.message.results[0].handle:
                 self.handles[handle] = node.id

@@ -13,7 +13,7 @@ from nbagent.history.records import Node, Record
 from nbagent.messages import Json
 from nbagent.storable import plain, revive
 
-FORMAT = jsonl.Format("conversations", 1)
+FORMAT = jsonl.Format("conversations", 2)
 
 _EXCHANGE = "turn"  # What the file calls a record's `exchange`.
 

@@ -9,6 +9,8 @@ from dataclasses import replace
 from nbagent.messages import Message
 
 HANDLE = re.compile(r"@result_\d+")
+# An attached table's handle is named after its file. It counts as one only where that file is known.
+ANY_HANDLE = re.compile(r"@result_\d+|@file(?:_\w+)?")
 MOST_OBJECTS = 64
 MOST_BYTES = 2**30
 

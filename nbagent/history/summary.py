@@ -86,6 +86,7 @@ def transcript(messages: Sequence[Message]) -> str:
         else:
             pieces = [message.text, *(f"[called {call.name}]" for call in message.calls)]
         pieces += ["[image]"] * len(message.images)
+        pieces += [f"[file {file.name}] {first(file.text, _RESULT_CHARS)}" for file in message.files]
         if text := " ".join(filter(None, pieces)):
             lines.append(f"{message.role}: {text}")
     return "\n".join(lines)

@@ -180,7 +180,8 @@ class Tree:
     @_locked
     def handles(self) -> dict[str, object]:
         """The objects that the current branch can name and that are still in memory, by handle."""
-        on_branch, found = self.branch().handles, {}
+        on_branch, attached = self.branch().handles, self.branch().attached
+        found = {name: file.tables[name] for name, file in attached.items() if name in file.tables}
         for node, value in sorted(self.held.values().items(), key=lambda pair: pair[0]):
             if on_branch.get(name := self._nodes[node].message.results[0].handle or "") == node:
                 found[name] = value
@@ -200,7 +201,7 @@ class Tree:
             handles = [result.handle for result in results if result.handle]
             branch.memo["loaded"] = len(self._loaded), handles, list(tools)
         _, handles, worked = branch.memo["loaded"]
-        return handles, worked
+        return [*handles, *(name for name, file in branch.attached.items() if not file.tables)], worked
 
     @_locked
     def outcomes_of(self, call: ToolCall) -> set[Outcome | None]:

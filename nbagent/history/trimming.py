@@ -61,8 +61,8 @@ def select(
     """The messages to send.
 
     The system message, the first user message, the current question and the two latest messages
-    always stay. The rest goes oldest first, calls together with their results. With `reserve`, room
-    is left for that message in place of the summary and the notice.
+    always stay. The rest goes oldest first, from the first message's documents on, and calls go together with
+    their results. With `reserve`, room is left for that message in place of the summary and the notice.
     """
     nodes, size = branch.nodes, len(branch.nodes)
     lead = [system] if system else []
@@ -78,10 +78,17 @@ def select(
         kept = [node.message for span in spans for node in nodes[span.start : span.stop]]
         # A summary or a notice comes after the first user message.
         opening = 1 if nodes and nodes[0].message.role == "user" else 0
+        if lighter:
+            kept[0] = lighter
         kept[opening:opening] = bridge
         return lead + kept
 
     bridge = [summary] if summary else []
+    lighter = None
+    has_old_files = nodes and nodes[0].message.files and branch.last_prompt
+    if has_old_files and bounds.chars and bounds.excess(branch, everything, lead + bridge)[1]:
+        lighter = _without_documents(nodes[0].message)
+        bounds = Bounds(bounds.messages, bounds.chars + nodes[0].message.chars - lighter.chars)
     if any(bounds.excess(branch, everything, lead + bridge)):
         longer = [reserve] if reserve else [*bridge, NOTICE]
         staying = list(dict.fromkeys(_unit(branch, index, start) for index in fixed if index >= start))
@@ -94,6 +101,16 @@ def latest_summary(branch: Branch, summaries: Mapping[int, str]) -> tuple[int, s
     """The summary that covers most of the branch, and the index at which it ends."""
     index = branch.last_summarised
     return (0, None) if index is None else (index + 1, summaries[branch.nodes[index].id])
+
+
+def _without_documents(message: Message) -> Message:
+    """A table stays, since its preview is short and names its handle."""
+    if "lighter" not in message.memo:
+        message.memo["lighter"] = message.with_files(
+            lambda file: file if file.loads else f"\n\n[{file.name} was dropped to save space.]"
+        )
+    lighter: Message = message.memo["lighter"]
+    return lighter
 
 
 def _in_steps(size: int, limit: int) -> int:

@@ -60,6 +60,7 @@ def compare(
     repeat: int = 1,
     conversation: str | Conversation | None = None,
     images: Iterable[object] = (),
+    files: Iterable[object] = (),
     concurrency: int = variants.CONCURRENCY,
     budget: Budget | None = None,
     **overrides: Any,
@@ -73,7 +74,7 @@ def compare(
     named = variants.named(agents)
     base = _conversation(conversation, named.values())
     settled = {name: Settings.of(agent, base, **overrides) for name, agent in named.items()}
-    runs = start_all(settled, prompt_message(prompt, images), base, repeat, budget)
+    runs = start_all(settled, prompt_message(prompt, images, files), base, repeat, budget)
     comparison = Comparison({name: run.result for name, run in runs.items()})
     try:
         drive_all(runs, concurrency)

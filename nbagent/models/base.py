@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, runtime_checkable
 
 from nbagent.events import Event
-from nbagent.messages import Json, Message
+from nbagent.messages import Attachment, Json, Message
 from nbagent.models.deadline import Deadline
 from nbagent.models.keys import Mask, map_text
 
@@ -100,6 +100,12 @@ class Request:
         messages = [_masked_message(each, mask) for each in self.messages]
         return replace(self, messages=messages, tools=tuple(_masked_tool(each, mask) for each in self.tools))
 
+    def with_files_as_text(self) -> Request:
+        """The request for a model that knows nothing of attachments."""
+        if not any(message.files for message in self.messages):
+            return self
+        return replace(self, messages=list(map(_files_as_text, self.messages)))
+
     @property
     def system(self) -> str:
         """The system message's text, or an empty string."""
@@ -109,6 +115,18 @@ class Request:
     def chars(self) -> int:
         """The size of the messages and the tools together."""
         return sum(message.chars for message in self.messages) + sum(tool.chars for tool in self.tools)
+
+
+def _files_as_text(message: Message) -> Message:
+    if message.files and "files as text" not in message.memo:
+        message.memo["files as text"] = message.with_files(Attachment.as_text)
+    return message.memo.get("files as text") or message
+
+
+def why_not_whole(model: Model, pdf: Attachment) -> str:
+    """Why this model gets only the PDF's text, as a clause; empty if it gets the PDF itself."""
+    ask = getattr(model, "why_not_pdf", None)
+    return ask(pdf) if ask else f"{model.name} takes no PDFs"
 
 
 def _masked_message(message: Message, mask: Mask) -> Message:
@@ -134,7 +152,8 @@ class Model(Protocol):
     `Reply`, and raises a `ProviderError` for anything that is not an answer.
 
     A model may also have `window` (tokens, or `None` if unknown), `price` (a `Price`) and
-    `wire(request)`, which gives what would be sent, without credentials, as a JSON object.
+    `wire(request)`, which gives what would be sent, without credentials, as a JSON object. Attached files
+    reach it as text, unless it has `why_not_pdf(attachment)`, as our HTTP models do.
     """
 
     @property

@@ -43,6 +43,8 @@ class Retrying(Wrapper):
         self._payer = weakref.ref(payer) if payer else lambda: None
 
     def stream(self, request: Request) -> Iterator[Event]:
+        if not hasattr(self.model, "why_not_pdf"):
+            request = request.with_files_as_text()
         attempt = 0
         while True:
             try:

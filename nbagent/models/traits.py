@@ -16,7 +16,11 @@ class Traits(NamedTuple):
     vision: bool = True
     # The largest picture that the provider takes.
     image_bytes: int = MAX_IMAGE_BYTES
-    # Whether a tool's result may hold pictures, in a protocol that has room for them.
+    # The type of the block that takes a PDF in Chat Completions, if there is one.
+    pdf_block: str = ""
+    # False once a server has refused a PDF.
+    pdfs: bool = True
+    # Whether a tool's result may hold pictures and PDFs, in a protocol that has room for them.
     result_images: bool = True
     # How a call is forced: "native", "required" (with the other tools left out) or "ask" (in words).
     forcing: str = "native"
@@ -65,6 +69,9 @@ _ROWS: list[tuple[tuple[str, ...], str, dict[str, Any]]] = [
     (_OPENAI, r"gpt-5\.[4-9](?!-mini|-nano)|gpt-6", {"window": 1_000_000}),
     (_OPENAI, r"gpt-5\.[46]|gpt-6", {"tools_need_responses": True}),
     (_OPENAI, r"gpt-6.*-astra|gpt-6\.\d-sol", {"must_reason": True}),
+    (("openai",), r"gpt-|o\d|chatgpt|ft:", {"pdf_block": "file"}),
+    (("openrouter",), "", {"pdf_block": "file"}),
+    (("mistral",), "", {"pdf_block": "document_url"}),
     (("azure",), "", {"max_tokens_field": "max_completion_tokens"}),
     (
         ("anthropic",),

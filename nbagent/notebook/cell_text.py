@@ -6,12 +6,9 @@ import contextlib
 import re
 
 from nbagent.errors import ConfigError
-from nbagent.notebook.options import ASK, parse
-
-HIDDEN_TAG = "nbagent-hide"
+from nbagent.notebook.options import ASK, Parsed, parse
 
 _LEADING = re.compile(r"(?:[ \t]*(?:#.*)?\r?\n)*")
-_HIDING_COMMENT = re.compile(rf"^[ \t]*(?:#+|<!--)[ \t]*{HIDDEN_TAG}\b", re.M)
 _ASKING_LINE = re.compile(r"^[ \t]*%agent[ \t]+(?:ask|fix)\b(.*)\n?", re.M)
 _OURS = re.compile(
     r"\s*(?:#.*\n\s*)*(?:%%?agent(?!_tools)|%(?:re)?load_ext nbagent|get_ipython\(\)\.run_\w+\('agent')"
@@ -26,16 +23,23 @@ def is_users_code(source: str) -> bool:
     return bool(source.strip()) and not _OURS.match(source)
 
 
-def has_hiding_comment(source: str) -> bool:
-    """The comment does what the tag does, also where a client shows the kernel no tags."""
-    return HIDDEN_TAG in source and bool(_HIDING_COMMENT.search(source))
-
-
 def typed_prompts(source: str) -> list[str]:
     """The prompts of a code cell as they are typed, with nothing filled in."""
     if whole := _as_cell_magic(source):
-        return [tidied(f"{_prose(whole[0])}\n{whole[1]}")]
-    return [tidied(_prose(line)) for line in _ASKING_LINE.findall(source)]
+        return [tidied(f"{_parsed(whole[0]).text}\n{whole[1]}")]
+    return [tidied(_parsed(line).text) for line in _ASKING_LINE.findall(source)]
+
+
+def result_variables(source: str) -> list[str]:
+    """For each prompt of a code cell, the variable that `-o` names; empty where there is none."""
+    whole = _as_cell_magic(source)
+    return [
+        _parsed(line).get("output") or "" for line in ([whole[0]] if whole else _ASKING_LINE.findall(source))
+    ]
+
+
+def is_only_prompt(source: str) -> bool:
+    return _as_cell_magic(source) is not None
 
 
 def without_prompts(source: str) -> str:
@@ -52,7 +56,7 @@ def _as_cell_magic(source: str) -> tuple[str, str] | None:
     return (head.strip().removeprefix("%%agent"), body) if head.split()[:1] == ["%%agent"] else None
 
 
-def _prose(line: str) -> str:
+def _parsed(line: str) -> Parsed:
     with contextlib.suppress(ConfigError):
-        return parse(line, ASK, prose=True).text
-    return ""
+        return parse(line, ASK, prose=True)
+    return parse("", ASK, prose=True)

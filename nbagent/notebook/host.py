@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -23,7 +23,7 @@ from nbagent.notebook.kernel import KernelState
 from nbagent.progress import Progress
 from nbagent.render.elements import remark
 from nbagent.render.outputs import plain
-from nbagent.results import Pending, RunResult, ToolRecord, Turn
+from nbagent.results import Change, Pending, RunResult, ToolRecord, Turn
 from nbagent.run.run import Resumption, Run, Watcher
 from nbagent.tools.signature import innermost
 
@@ -50,6 +50,13 @@ class KernelHost(Host, Watcher):
     def variables(self, own: dict[str, Any]) -> Mapping[str, Any]:
         return self.namespace
 
+    def variables_changed(self, changes: Sequence[Change], before: Mapping[str, object]) -> None:
+        self._state.displaced.add(changes, before)
+
+    @property
+    def latest(self) -> RunResult | None:
+        return self._state.latest
+
     def restriction(self, call: ToolCall) -> str | None:
         ruling = policy.ruling(self._state.config.approve, call)
         return None if ruling == "allow" else ruling
@@ -72,7 +79,7 @@ class KernelHost(Host, Watcher):
     def ask(self, pending: Pending) -> policy.Answer | None:
         if not self._state.cells.running.can_ask:
             return None
-        question = plain(pending.question)
+        question = plain(f"{pending.question} {pending.caution}".rstrip())
         with capture.uncaptured(), self._way_on_after_reload():
             if pending.kind != "approval":
                 return _input(f"{question} (Enter to answer later) ")
@@ -120,9 +127,17 @@ class KernelHost(Host, Watcher):
         if (pending := run.conversation.pending) and run.opening and self._conversation_of(run) is not None:
             by = run.opening.answer if isinstance(run.opening, Resumption) else run.opening
             self._state.settled_by[pending.id] = by
+        if run.lineage[-1].tree.is_listed and self._conversation_of(run) is not None:
+            self._state.chronicle.watch(run)
         # Only a conversation that lasts can be exported, so one-shot runs pay nothing for this.
         if run.tree.is_listed and not run.settings.private:
             origins.watch(run, standing(self._state, run.conversation))
+
+    def run_ended(self, run: Run) -> None:
+        if run.opening and not run.parent:
+            self._state.latest = run.result
+            if run.tree.is_listed and self._conversation_of(run) is not None:
+                self._state.chronicle.run_ended(run)
 
     def request_sent(self, run: Run, request: Request) -> None:
         if not request.private and (id := self._conversation_of(run)) is not None:
@@ -149,6 +164,7 @@ class KernelHost(Host, Watcher):
         formatters.mimebundle_formatter.for_type(RunResult, self._bundle)
 
     def _bundle(self, result: RunResult) -> tuple[Json, Json]:
+        static.show_charts(self._shell, result)  # One value makes only one output.
         ours = [each.pending for each in self._state.conversations.values()]
         if result.pending and result.pending not in ours:
             return static.bundle_for_python(self._shell, result)

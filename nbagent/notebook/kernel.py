@@ -21,8 +21,10 @@ from nbagent.models.base import is_model
 from nbagent.models.catalog import default_model, provider_names
 from nbagent.models.providers import vendor_of
 from nbagent.notebook.cells import Cells
+from nbagent.notebook.chronicle import Chronicle
 from nbagent.notebook.clicks import Clicks
 from nbagent.notebook.config import PLAIN, NBAgent
+from nbagent.notebook.displaced import Displaced
 from nbagent.notebook.document.access import Access
 from nbagent.notebook.frontend.link import Link
 from nbagent.notebook.frontend.outline import Outlines
@@ -33,6 +35,7 @@ from nbagent.notebook.registry import Offered, Registry
 from nbagent.policy import Answer
 from nbagent.results import Note, RunResult
 from nbagent.settings import WEB_SEARCH, HasSettings, Settings
+from nbagent.tools.effects import changed_in_place, parsed
 
 if TYPE_CHECKING:
     from nbagent.recording.recording import Recording
@@ -57,6 +60,9 @@ class KernelState:
         self.access = Access(shell, self.cells, self.link, self.outlines, self.config)
         self.has_hinted_at_notebook = False
         self.ledger = Ledger()
+        self.displaced = Displaced(shell.user_ns)
+        self.chronicle = Chronicle(shell)
+        self.latest: RunResult | None = None
         self.recording: Recording | None = None
         # Running `%agent recording` again must keep what was recorded and used since, so each is kept.
         self.opened_recordings: dict[object, Recording] = {}
@@ -150,9 +156,13 @@ class KernelState:
         return did_you_mean(id, others, likeness=0.75)
 
     def reset(self, conversation: Conversation) -> None:
+        self.chronicle.before_reset(conversation)
         conversation.reset()
         self.remarks.pop(conversation.id, None)
         self.ledger.forget_requests(conversation.id)
+        self.displaced.forget(conversation.id)
+        if self.latest and self.latest.conversation == conversation.id:
+            self.latest = None
         self.changed()
 
     def take_back_always(self, patterns: list[str]) -> None:
@@ -182,6 +192,7 @@ class KernelState:
     def before_cell(self, info: ExecutionInfo) -> None:
         self.clicks.before_cell()
         self.cells.started(info)
+        self.chronicle.cell_started()
         if deleted := self.cells.running.deleted:
             for conversation in self.conversations.values():
                 if gone := conversation.tree.drop_cells(deleted):
@@ -193,6 +204,10 @@ class KernelState:
         self.placing.log.cell_ended(failed=failed)
         self.link.cell_ended(failed=failed)
         self.cells.finished(result)
+        if result and result.info and (source := result.info.raw_cell):
+            self.chronicle.cell_ended(result.info.cell_id, source, failed=failed)
+            if self.displaced.holds_values:
+                self.displaced.note_edits(changed_in_place(parsed(self.shell.transform_cell(source))))
         self.tools.follow()
         self.changed()
         self.clicks.after_cell()

@@ -96,6 +96,7 @@ ASK = (
     OUTPUT,
     Option("type", "", "NAME", "The type that the answer must have."),
     Option("vars", "", "A,B", "Describe these variables in the system message.", _names, many=True),
+    Option("file", "f", "FILE", "Attach a PDF, picture, text, CSV, workbook or notebook.", many=True),
     Option("raw", "", "", "Fill in no {variable}."),
     Option("error", "", "", "Attach the last traceback and its cell."),
     Option("cells", "", "N", "Attach the last cells that were run.", _count),

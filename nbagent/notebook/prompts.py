@@ -23,8 +23,9 @@ from nbagent.notebook.options import SETTINGS, Parsed
 from nbagent.notebook.registry import Offered
 from nbagent.results import Note
 from nbagent.settings import WEB_SEARCH, Settings
-from nbagent.tools.filling import Filled, fill
+from nbagent.tools.filling import Filled, fill, value_of
 from nbagent.tools.previews import describe_variables, user_variables
+from nbagent.tools.prompting import prompt_message, several, with_values
 from nbagent.wording import plural
 
 _CODE = "Put the code in one fenced Python block."
@@ -140,7 +141,10 @@ def _prompt(state: KernelState, options: Parsed, text: str, schemas_only: bool) 
         notes.append(Note("Attached the last traceback and its cell.", "filled"))
     if options.get("code"):
         sections.append(_CODE)
-    return Message.user("\n\n".join(sections), filled.images), notes
+    files = [
+        each for word in options.get("file") or () for each in several(value_of(word, state.shell.user_ns))
+    ]
+    return prompt_message(with_values("\n\n".join(sections), filled.shown), files=files), notes
 
 
 def _overrides(state: KernelState, options: Parsed) -> dict[str, Any]:

@@ -58,7 +58,8 @@ def carry_out(
     for observer in (*views, *state.observers):
         run.add_observer(observer)
     try:
-        return blocking.drive(run, body)
+        with state.displaced.following(run.tree):
+            return blocking.drive(run, body)
     finally:
         if output:
             state.shell.user_ns[output] = run.result

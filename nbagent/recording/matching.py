@@ -95,7 +95,7 @@ class Matcher:
 
     def _piece(self, after: str, content: Json) -> RequestPiece:
         clean = {
-            name: value if name in ("role", "images") else map_text(value, self.scrubbed)
+            name: value if name in ("role", "images", "files") else map_text(value, self.scrubbed)
             for name, value in content.items()
         }
         return RequestPiece(digest([after, clean]), after, clean)
@@ -116,6 +116,7 @@ def _message(message: Message) -> Json:
             part,
             text=lambda text: texts.append(text.text),
             image=lambda image: images.append(digest(image.data)),
+            attachment=skip,  # Listed below, with those of a result.
             call=lambda call: calls.append(_call(call)),
             result=results.append,
             # These come only from a reply, which the request before it already stands for.
@@ -128,6 +129,8 @@ def _message(message: Message) -> Json:
         # A plot's bytes differ between machines, so a tool's pictures are only counted.
         content |= {"name": result.name, "is_error": result.is_error}
         content |= {"text": result.text, "images": len(result.images)}
+    # What a library makes of a file may change, so the content counts, and its text does not.
+    content["files"] = [f"{file.name} {file.digest}" for file in message.files]
     return {name: value for name, value in content.items() if value}
 
 

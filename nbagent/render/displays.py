@@ -16,6 +16,8 @@ MAX_HTML_CHARS = 100_000
 MAX_TEXT_CHARS = 10_000
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 SVG = "image/svg+xml"
+# A bundle with this key is only what was left of a "chart" or a "widget".
+STANDS_FOR = "nbagent"
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\r\n]+")
 _EMBEDDED_IMAGE = re.compile(rf"data:image/(png|jpeg|gif|webp);base64,{_BASE64.pattern}")
@@ -58,6 +60,14 @@ def display(bundle: Json) -> str:
     if "text/plain" in forms:
         return pre(clip(forms["text/plain"], MAX_TEXT_CHARS))
     return remark("An output that cannot be shown in a trace.")
+
+
+def inert(bundle: Json) -> Json:
+    """A bundle for an output of its own, which a front end would trust: with nothing that runs or fetches."""
+    kept = {kind: bundle[kind] for kind in (*IMAGE_TYPES, "text/plain") if kind in bundle}
+    if not kept.keys() & IMAGE_TYPES and bundle.keys() & {SVG, "text/html", "text/markdown", "text/latex"}:
+        kept["text/html"] = display(bundle)
+    return kept
 
 
 def has_image(bundle: Json) -> bool:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from nbagent.history.records import Node
-from nbagent.messages import Image, Message, Opaque, Reasoning, ToolCall, ToolResult
+from nbagent.messages import Attachment, Image, Message, Opaque, Reasoning, ToolCall, ToolResult
 from nbagent.render import displays, elements, formats
 from nbagent.render.elements import escape, label, pre
 from nbagent.render.formats import one_line, visible
@@ -32,7 +32,7 @@ def as_html(title: str, system: str, nodes: Sequence[Node], stamp: str) -> str:
                 body.append(f'<div style="margin-top:18px">{label(speaker)}</div>')
             case Message():
                 text = f'<div style="white-space:pre-wrap">{escape(item.text)}</div>'
-                body.append(elements.banner(text + _pictures(item.images), "blue"))
+                body.append(elements.banner(text + _pictures(item.images) + _files(item.files), "blue"))
             case (call, result):
                 body.append(_card(call, result))
             case Opaque(name=name, detail=detail):
@@ -54,7 +54,7 @@ def as_markdown(title: str, system: str, nodes: Sequence[Node], stamp: str) -> s
             case str(speaker):
                 blocks.append(f"## {_line(speaker)}")
             case Message():
-                blocks += [_prose(item.text), _omitted(item.images)]
+                blocks += [inert_markdown(item.text), _omitted(item.images), *map(_attached, item.files)]
             case (call, result):
                 blocks += [f"**Call:** {_line(call.name)}", _fenced(call.arguments, "json")]
                 blocks.append(f"**{_heading(result)}**")
@@ -65,7 +65,7 @@ def as_markdown(title: str, system: str, nodes: Sequence[Node], stamp: str) -> s
             case Reasoning(text):
                 blocks += ["**Reasoning**", _fenced(text)]
             case Prose(text):
-                blocks.append(_prose(text))
+                blocks.append(inert_markdown(text))
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -111,11 +111,19 @@ def _pictures(images: Sequence[Image]) -> str:
     return "".join(displays.display({each.media_type: each.data}) for each in shown)
 
 
+def _files(files: Sequence[Attachment]) -> str:
+    return "".join(elements.remark(f"Attached {file.label}.") for file in files)
+
+
+def _attached(file: Attachment) -> str:
+    return f"*Attached {_line(file.label)}.*"
+
+
 def _omitted(images: Sequence[Image]) -> str:
     return f"*({plural(len(images), 'image')} left out)*" if images else ""
 
 
-def _prose(text: str) -> str:
+def inert_markdown(text: str) -> str:
     """Code blocks are fenced anew and the rest is escaped, so no renderer can take one for the other."""
     from markdown_it import MarkdownIt
 

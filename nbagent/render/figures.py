@@ -1,14 +1,16 @@
-"""A run's pictures as outputs of their own, for the exporters that cannot read HTML."""
+"""A run's charts as outputs of their own, and its pictures too, for the exporters that cannot read HTML."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from nbagent.messages import Json
+from nbagent.models.keys import map_text, masked
 from nbagent.privacy import DISPLAY
 from nbagent.render.displays import is_base64
 from nbagent.render.outputs import output
 from nbagent.results import RunResult
+from nbagent.tools.previews.charts import is_drawn
 
 MAX_FIGURES = 20
 MAX_CHARS = 4_000_000
@@ -30,6 +32,19 @@ def for_print(result: RunResult) -> list[tuple[Json, Json]]:
             data, metadata = output(html="", figure=True)
             outputs.append(({**data, kind: picture}, metadata))
     return outputs[::-1]
+
+
+def charts(result: RunResult) -> list[tuple[Json, Json]]:
+    """Each Plotly or Altair chart's data and metadata, as an output; the latest if there are too many."""
+    found = list(_charts(DISPLAY.result(result)))[-MAX_FIGURES:]
+    return [(map_text(chart, masked), output(figure=True)[1]) for chart in found]
+
+
+def _charts(result: RunResult) -> Iterator[Json]:
+    for record in result.tool_calls:
+        if record.nested:
+            yield from _charts(record.nested)
+        yield from filter(is_drawn, record.charts)
 
 
 def _pictures(result: RunResult) -> Iterator[tuple[str, str]]:

@@ -33,7 +33,7 @@ def trace(result: RunResult, *, raises: bool = False, in_python: bool = False) -
         end = unfinished()
     else:
         end = "" if raises and result.status == "failed" else ending(result, in_python=in_python)
-    return Steps().run(result) + end + usage.summary(result)
+    return Steps(result).run(result) + end + usage.summary(result)
 
 
 def unfinished(text: str = "") -> str:
@@ -73,6 +73,10 @@ def pending_request(pending: Pending, private: bool) -> str:
     if len(call.arguments) > MAX_PENDING_CHARS:
         shown = pre(clip(call.arguments, MAX_PENDING_CHARS))
         shown += "<div><b>This call is too long to show whole. Read the result's pending first.</b></div>"
+    elif pending.code:
+        question, shown = "Run this code?", rows.argument_list(call.args, sys.maxsize, pending.code)
+        if pending.caution:
+            shown += f'<div style="margin:0 0 8px"><b>{escape(pending.caution)}</b></div>'
     elif all(f"{name}={value(item)}" in question or item == question for name, item in call.args.items()):
         shown = ""
     else:
@@ -83,7 +87,9 @@ def pending_request(pending: Pending, private: bool) -> str:
 class Steps:
     """Draws steps, nested runs included, until the room that one output has is used up."""
 
-    def __init__(self) -> None:
+    def __init__(self, latest: RunResult | None = None) -> None:
+        """The rows of the `latest` result say how to reach their values."""
+        self._indexes = {id(record): at for at, record in enumerate(latest.tool_calls)} if latest else {}
         self._markup = MAX_MARKUP_CHARS
         self._total = MAX_TOTAL_CHARS
 
@@ -134,7 +140,9 @@ class Steps:
         if (inner := record.nested) and room > 0:
             # The nested answer is the call's result, which the row shows, or hides, by itself.
             nested = self.run(inner, answer=False)
-        body = rows.tool_row(record, nested=nested, room=min(room, rows.MAX_DISPLAY_CHARS))
+        body = rows.tool_row(
+            record, nested=nested, room=min(room, rows.MAX_DISPLAY_CHARS), index=self._indexes.get(id(record))
+        )
         own = len(body) - len(nested)
         self._total -= own
         self._markup -= own - (_picture_chars(body) - _picture_chars(nested))

@@ -5,12 +5,12 @@ from __future__ import annotations
 from nbagent import events
 from nbagent.messages import Opaque
 from nbagent.render import rows, segments
-from nbagent.render.elements import escape, remark
+from nbagent.render.elements import banner, escape, remark
 from nbagent.render.formats import duration, one_line
-from nbagent.render.html import Steps
+from nbagent.render.html import Steps, pending_request
 from nbagent.render.markdown import markdown
 from nbagent.render.outline import Item, Summary, turn_items
-from nbagent.results import Note, ToolRecord
+from nbagent.results import Note, Pending, ToolRecord
 from nbagent.wording import plural
 
 # More finished blocks than this between two redraws go by too fast to read.
@@ -73,6 +73,17 @@ class Call(Block):
         return rows.running_row(self.record, progress=self.progress, nested=nested)
 
 
+class CodeQuestion(Block):
+    """The code that a person is being asked about. The box that they answer in takes only plain text."""
+
+    def __init__(self, pending: Pending) -> None:
+        self.pending = pending
+        self.done = False
+
+    def html(self) -> str:
+        return banner(pending_request(self.pending, private=False))
+
+
 class Timeline:
     """Turns a run's events into blocks. `take` gives those that may need drawing, and drops finished ones."""
 
@@ -81,6 +92,7 @@ class Timeline:
         self._blocks: list[Block] = []
         self._streamed: list[Words] = []
         self._calls: dict[str, Call] = {}
+        self._question: CodeQuestion | None = None
 
     @property
     def busy(self) -> bool:
@@ -106,7 +118,12 @@ class Timeline:
                 self.status = retry_line(event)
             case events.Notice(note):
                 self._blocks.append(Fixed(note))
+            case events.Asking(pending) if pending.code:
+                self._question = CodeQuestion(pending)
+                self._blocks.append(self._question)
             case events.ToolStarted(record):
+                if self._question:
+                    self._question.done = self._question.void = True
                 self._call(record)
             case events.ToolProgress(record, text) if record.id in self._calls:
                 self._call(record).progress = text

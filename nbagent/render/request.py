@@ -131,12 +131,14 @@ def _content(message: Message) -> Iterator[str]:
             part,
             text=lambda text: text.text,
             image=lambda _: "",  # Listed below, with those of a result.
+            attachment=lambda _: "",
             call=lambda call: f"→ {call.name}({call.arguments})",
             result=lambda result: result.text,
             reasoning=lambda _: "[reasoning]",
             opaque=lambda opaque: f"[{opaque.name or 'provider data'}]",
         )
     yield from (f"[{image.media_type}]" for image in message.images)
+    yield from (f"[{file.label}]\n{file.text}" for file in message.files)
 
 
 def _section(heading: str, pieces: list[str]) -> list[str]:

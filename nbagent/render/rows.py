@@ -10,6 +10,7 @@ from nbagent.render.elements import (
     MONO,
     badge,
     card,
+    code,
     code_box,
     coloured,
     details,
@@ -24,6 +25,9 @@ from nbagent.render.highlight import highlight
 from nbagent.render.markdown import markdown
 from nbagent.render.text import APPROVALS
 from nbagent.results import Note, ToolRecord
+from nbagent.tools.changes import listed, shape_of
+from nbagent.tools.previews.charts import is_drawn
+from nbagent.wording import plural
 
 MAX_SECTION_CHARS = 10_000
 MAX_DISPLAY_CHARS = 6_000_000
@@ -40,12 +44,15 @@ _LANGUAGES = {"code": "python", "sql": "sql", "command": "bash"}
 _PRIVATE = "This run is private, so the details are not shown."
 
 
-def tool_row(record: ToolRecord, *, nested: str = "", room: int = MAX_DISPLAY_CHARS) -> str:
+def tool_row(
+    record: ToolRecord, *, nested: str = "", room: int = MAX_DISPLAY_CHARS, index: int | None = None
+) -> str:
     """A call that opens into its details. `nested` is the HTML of the run that it made.
 
-    `room` is how many characters its displays may take. With none, the row is only its heading.
+    `room` is how many characters its displays may take. With none, the row is only its heading. `index`
+    is its place among the calls of the kernel's latest result.
     """
-    heading = _heading(record)
+    heading = _heading(record) + _changes(record)
     if record.withheld:
         return card(heading, nested + remark(_PRIVATE))
     if room <= 0:
@@ -66,10 +73,21 @@ def tool_row(record: ToolRecord, *, nested: str = "", room: int = MAX_DISPLAY_CH
             piece = remark("An output is too large to show here.")
         room -= len(piece)
         body.append(piece)
+    if widgets := sum(bundle.get(displays.STANDS_FOR) == "widget" for bundle in record.displays):
+        body.append(remark(f"It showed {plural(widgets, 'widget')}, which a trace does not keep."))
+    if charts := sum(map(is_drawn, record.charts)):
+        body.append(remark(f"It drew {plural(charts, 'chart')}, shown outside the trace."))
     if record.state not in ("running", "pending"):
         title = "Error" if record.state == "error" else "Result"
         title += f", kept as {one_line(record.handle)}" if record.handle else ""
         body.append(label(title) + pre(clip(record.output, MAX_SECTION_CHARS) or "(empty)"))
+    body += [label(f"File {file.name}") + pre(clip(file.text, MAX_SECTION_CHARS)) for file in record.files]
+    if index is not None and (field := _field_with_more(record)):
+        where = code(f"nbagent.last().tool_calls[{index}].{field}")
+        body.append(
+            '<div style="margin:0 0 8px;font-size:12px">'
+            f"Until the next prompt, the whole value is {where}.</div>"
+        )
     if record.addition:
         body.append(label("Also told to the model") + pre(clip(record.addition, MAX_SECTION_CHARS)))
     if record.traceback:
@@ -122,12 +140,12 @@ def indented(body: str) -> str:
     return f'<div style="margin:4px 0 10px;padding-left:12px;border-left:{LINE}">{body}</div>'
 
 
-def argument_list(args: Json, limit: int) -> str:
-    """Arguments by name. Code and other long text read as they were written, and not as JSON."""
+def argument_list(args: Json, limit: int, python: str = "") -> str:
+    """Arguments by name. Long text reads as it was written, not as JSON, as does the one that is `python`."""
     short, long = [], []
     for name, item in args.items():
-        if isinstance(item, str) and ("\n" in item or len(item) > 80):
-            body = highlight(clip(item, limit), _LANGUAGES.get(name, ""))
+        if isinstance(item, str) and ("\n" in item or len(item) > 80 or name == python):
+            body = highlight(clip(item, limit), "python" if name == python else _LANGUAGES.get(name, ""))
             long.append(label(f"Argument {name}") + code_box(body, scroll=True))
             continue
         text = formats.value(item)
@@ -145,6 +163,29 @@ def argument_limit(args: Json) -> int | None:
     return None
 
 
+def _changes(record: ToolRecord) -> str:
+    """They are in the heading, since a table that lost its rows must not be left behind a click."""
+    if not record.changes:
+        return ""
+    made = [each.name for each in record.changes if each.kind == "created"]
+    lines = [
+        coloured("▲ ", "amber") + escape(line)
+        for line in listed([each for each in record.changes if each.kind != "created"])
+    ]
+    if made:
+        lines.append(f'<span style="opacity:0.75">created {escape(one_line(", ".join(made), 200))}</span>')
+    style = f"display:block;clear:both;margin:3px 0 0 16px;{MONO};font-size:12px"
+    return f'<span style="{style}">{"<br>".join(lines)}</span>'
+
+
+def _field_with_more(record: ToolRecord) -> str:
+    """Where the record has more of a value than its row shows."""
+    if record.handle:
+        return "value"
+    is_cut = record.expression is not record.value and shape_of(record.expression)
+    return "expression" if is_cut else ""
+
+
 def _arguments(record: ToolRecord) -> str:
     if limit := argument_limit(record.args):
         return argument_list(record.args, limit)
@@ -153,7 +194,7 @@ def _arguments(record: ToolRecord) -> str:
 
 def _displayed(record: ToolRecord) -> list[Json]:
     """The displays, and the images that the model got which are not among them."""
-    bundles = list(record.displays)
+    bundles = [bundle for bundle in record.displays if displays.STANDS_FOR not in bundle]
     forms = (bundle.get(kind) for bundle in bundles for kind in displays.IMAGE_TYPES)
     seen = {form.strip() for form in forms if isinstance(form, str)}
     return bundles + [

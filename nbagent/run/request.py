@@ -13,8 +13,8 @@ from nbagent.history import trimming
 from nbagent.history.conversation import Conversation
 from nbagent.messages import Message
 from nbagent.models.base import SETTING_FIELDS, TOOL_CHOICES, Request, ToolSpec
-from nbagent.run import approvals
-from nbagent.run.run import Run
+from nbagent.run import approvals, attached
+from nbagent.run.run import Run, in_effect
 from nbagent.settings import DECLARED, Settings, declared
 from nbagent.tools.definition import Tool
 from nbagent.usage import Usage
@@ -96,7 +96,7 @@ def build(run: Run, *, first_turn: bool | None = None, most_chars: int | None = 
 def preview(settings: Settings, conversation: Conversation, prompt: Message) -> Draft:
     """The first request that this prompt would lead to. The conversation stays as it is."""
     fork = conversation.fork(conversation.id)
-    fork.add(prompt)
+    fork.add(attached.fitted(prompt, in_effect(settings, conversation)) if prompt.files else prompt)
     return build(Run(settings, fork))
 
 

@@ -26,11 +26,13 @@ from nbagent.models.retry import Retrying
 from nbagent.policy import Answer, Deny
 from nbagent.recording import blocks
 from nbagent.results import Note, RunResult, Turn
+from nbagent.run import attached
 from nbagent.run.observers import Reporter
 from nbagent.run.private_work import is_private_work, privately, working
 from nbagent.settings import Settings, declared
 from nbagent.tools.objects import Scope
 from nbagent.tools.output_type import OutputType
+from nbagent.tools.previews.kinds import Told, addition_of
 from nbagent.usage import Usage
 
 if TYPE_CHECKING:
@@ -67,6 +69,9 @@ class Watcher(ABC):
 
     @abstractmethod
     def run_started(self, run: Run) -> None: ...
+
+    @abstractmethod
+    def run_ended(self, run: Run) -> None: ...
 
     @abstractmethod
     def request_sent(self, run: Run, request: Request) -> None: ...
@@ -106,6 +111,9 @@ class Run:
         if isinstance(opening, Resumption) and opening.suspension.schemas_only:
             settings = settings.with_defaults({"schemas_only": True})
         self.settings = settings = in_effect(settings, conversation, parent)
+        if isinstance(opening, Message) and opening.files:
+            opening = attached.fitted(opening, settings)
+            notes = [*notes, *attached.prompt_notes(opening, settings)]
         self.conversation = conversation
         self.tree = conversation.tree
         self.opening = opening
@@ -265,6 +273,8 @@ class Run:
         for failure in filter(None, {each.path: each.failure for each in tree.listeners}.values()):
             self.note(Note(f"Autosave failed, so the latest steps are only in memory. {failure}", "warning"))
         result.seconds = time.perf_counter() - self._started
+        if self._watcher:
+            self._watcher.run_ended(self)
         self.emit(events.RunFinished(result))
         # Observers may lead back here, and a cycle would keep every tool's value until a full collection.
         self._observers = []
@@ -282,11 +292,13 @@ class Run:
         """These sections and the current state. If unchanged it is the same object, encoded once."""
         if self.settings.state and self._state is None:
             with working(private=self.settings.private):
-                self._state = str(self.settings.state() or "")
+                state = self.settings.state() or ""
+            self._state = Told.of(str(state), [addition_of(state)])
         if self._state:
             sections = [*sections, f"## Current state\n\n{self._state}"]
         text = "\n\n".join(each for each in sections if isinstance(each, str) and each.strip())
-        addition = self.settings.surroundings.instruction if self.settings.surroundings else ""
+        around = self.settings.surroundings
+        addition = "\n\n".join(filter(None, [addition_of(self._state), around.instruction if around else ""]))
         if (text, addition) != ((self._system.text, self._system.addition) if self._system else ("", "")):
             self._system = Message("system", (Text(text),), addition=addition) if text or addition else None
         return self._system

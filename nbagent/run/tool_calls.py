@@ -47,7 +47,7 @@ class ToolCalls:
             if self._needs_approval(invocation, resumption):
                 yield from self._finish(group)
                 approvals.warn_of_repeat(run, invocation.call)
-                yield from self._get_answer(invocation, policy.pending(invocation.call))
+                yield from self._get_answer(invocation, _request(invocation))
             if invocation.outcome is None and invocation.tool and invocation.tool.inner_agent:
                 tool_results.show(run, invocation)
                 yield from nested.delegate(run, invocation, self._loop, resumption)
@@ -220,3 +220,14 @@ class ToolCalls:
             steps.send(step.function())
         except StopIteration as stop:
             return stop.value
+
+
+def _request(invocation: Invocation) -> Pending:
+    """The request to approve a call."""
+    pending, tool = policy.pending(invocation.call), invocation.tool
+    if not (tool and tool.runs):
+        return pending
+    from nbagent.tools.builtins.execution import overwritten
+
+    names = overwritten(invocation.values[tool.runs], invocation.context)
+    return dataclasses.replace(pending, code=tool.runs, overwrites=names)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import copy
 
 from nbagent import events
-from nbagent.errors import ToolError
+from nbagent.errors import FileError, ToolError
 from nbagent.messages import Image, Message, Outcome, ToolResult
 from nbagent.models.keys import masked
 from nbagent.results import ToolRecord
+from nbagent.run import attached
 from nbagent.run.invocation import Invocation
 from nbagent.run.run import Run
 from nbagent.tools import previews
+from nbagent.tools.previews import charts
 
 RESULT_CHARS = 20_000
 _MOST_IMAGES = 8
@@ -60,7 +62,7 @@ def keep(run: Run, invocation: Invocation) -> None:
     whole = _settle(run, invocation)
     ran = invocation.started and record.state in ("ok", "error")
     if ran and run.recorder and tool and tool.replay:
-        for note in run.recorder.keep_result(invocation.call, record, whole=whole):
+        for note in run.recorder.keep_result(invocation.call, record, whole=whole and not record.files):
             run.note(note)
     if not whole:
         record.handle = run.tree.branch().next_handle()
@@ -72,6 +74,8 @@ def keep(run: Run, invocation: Invocation) -> None:
         run.tree.hold(node, record.value, previews.size_of(record.value))
     run.state_may_have_changed()
     run.emit(events.ToolFinished(record))
+    for note in attached.notes(record.files, run.settings):
+        run.note(note)
 
 
 def _settle(run: Run, invocation: Invocation) -> bool:
@@ -81,6 +85,7 @@ def _settle(run: Run, invocation: Invocation) -> bool:
         record.seconds, record.traceback = invocation.seconds, invocation.traceback
         record.answers = tuple(invocation.answers)
         whole = _fill(run, invocation)
+        _add_charts(record, schemas_only=run.settings.schemas_only)
         if run.hooks["after_tool"] and record.state != "interrupted":
             whole = _apply_hooks(run, invocation, whole)
         invocation.is_whole = whole
@@ -99,8 +104,10 @@ def _message(run: Run, invocation: Invocation) -> Message:
         record.handle,
         outcome=invocation.outcome,
         edited=record.arguments if record.approval == "edited" else None,
+        took_effect=record.took_effect,
+        files=record.files,
     )
-    return Message("tool", (result,), addition=record.addition)
+    return Message("tool", (result,), addition=record.addition, added_images=record.added_images)
 
 
 def _fill(run: Run, invocation: Invocation) -> bool:
@@ -113,7 +120,13 @@ def _fill(run: Run, invocation: Invocation) -> bool:
         return not value.partial
     room = settings.max_result_chars or min(RESULT_CHARS, settings.model_window or RESULT_CHARS)
     shown = previews.present(value, max_chars=room, schemas_only=settings.schemas_only)
-    record.output = masked(shown.text)
+    try:
+        attached.check_readable(shown.files, settings)
+    except FileError as error:
+        invocation.fail(str(error))
+        return _fill(run, invocation)
+    record.output, record.files = masked(shown.text), shown.files
+    record.add_for_model(shown.addition)
     if record.is_error:
         record.value, record.images = None, ()
         return True
@@ -124,11 +137,25 @@ def _fill(run: Run, invocation: Invocation) -> bool:
     return shown.whole
 
 
+def _add_charts(record: ToolRecord, *, schemas_only: bool) -> None:
+    """Put the charts that the tool returned beside those that it showed, and tell the model of them all."""
+    value = record.expression if record.ran_code else record.value
+    for each in value[:_MOST_IMAGES] if type(value) in (list, tuple) else [value]:
+        if (chart := charts.of_value(each)) and chart not in record.charts:
+            record.charts += (chart,)
+    for chart in record.charts[:_MOST_IMAGES]:
+        summary, pictures = charts.told(chart, schemas_only=schemas_only)
+        record.add_for_model(summary)
+        record.added_images += pictures
+        if pictures:  # For the viewers that cannot draw it.
+            chart[pictures[0].media_type] = pictures[0].data
+
+
 def _apply_hooks(run: Run, invocation: Invocation, whole: bool) -> bool:
     """A hook may be there to keep something from the model, so what it replaces goes, with its addition."""
     record = invocation.record
     if invocation.hooked:
-        invocation.recalled, record.addition = False, ""
+        invocation.recalled, record.addition, record.added_images = False, "", ()
         invocation.fail("The tool ran, but its result was withheld because a hook did not finish.")
         return _fill(run, invocation)
     invocation.hooked = True
@@ -141,7 +168,7 @@ def _apply_hooks(run: Run, invocation: Invocation, whole: bool) -> bool:
             invocation.value = given
         except ToolError as error:
             invocation.fail(str(error))
-        invocation.recalled, record.addition = False, ""
+        invocation.recalled, record.addition, record.added_images = False, "", ()
         whole = _fill(run, invocation)
     return whole
 

@@ -58,7 +58,7 @@ class ToolContext:
 
     def add_for_model(self, text: str) -> None:
         """Tell the model something beside the result, as a marked addition (see `Message.addition`)."""
-        self.record.addition = f"{self.record.addition}\n{text}".strip()
+        self.record.add_for_model(text)
 
     def ask(self, question: str) -> str:
         """Get an answer from the person.

@@ -36,7 +36,8 @@ class Tool:
     `inner_agent` is the `Agent` that this tool stands for, if any. Only a built-in has a `stock_description`:
     the one that nbagent gave it. A replayed tool that can do its work only in some places has `at_hand`,
     which is told whether the recording is in replay mode, and says whether to run the tool after all.
-    `marks` are what `follow` compares the function with.
+    `marks` are what `follow` compares the function with. A built-in that changes things has `as_code`, which
+    gives a call's arguments as code that does the same. If it runs Python, `runs` names that parameter.
     """
 
     name: str
@@ -50,6 +51,8 @@ class Tool:
     stock_description: str | None = field(default=None, repr=False)
     at_hand: Callable[[bool], bool] | None = field(default=None, repr=False, kw_only=True)
     marks: Marks | None = field(default=None, repr=False, kw_only=True)
+    as_code: Callable[[Json], str] | None = field(default=None, repr=False, kw_only=True)
+    runs: str = field(default="", repr=False, kw_only=True)
     _spec: ToolSpec | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:

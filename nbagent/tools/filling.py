@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import builtins
+import dataclasses
+import os
 import re
 import types
 import warnings
@@ -12,10 +14,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from nbagent.errors import ConfigError, did_you_mean
+from nbagent.limits import MAX_FILE_CHARS
 from nbagent.messages import Image
 from nbagent.results import Note
 from nbagent.tools.objects import IPYTHON_NAMES
-from nbagent.tools.previews import Presented, kind_of, present, user_variables
+from nbagent.tools.previews import Presented, charts, kind_of, present, user_variables
+from nbagent.tools.previews.kinds import Presentable
 
 _PREVIEW_CHARS = 8000
 _NOT_COMPUTED = "nothing in braces is called, computed or formatted. Put the result in a variable first."
@@ -69,6 +73,7 @@ class Filled:
     text: str
     images: tuple[Image, ...] = ()
     notes: tuple[Note, ...] = ()
+    shown: tuple[Presented, ...] = ()
 
 
 class _Unfilled(Exception):
@@ -86,6 +91,7 @@ def fill(prompt: str, namespace: Mapping[str, Any], *, schemas_only: bool = Fals
     shown: dict[str, Presented] = {}
     kinds: dict[str, str] = {}
     unfilled: dict[str, str] = {}
+    hints: list[Note] = []
 
     def replace(match: re.Match[str]) -> str:
         typed = match[0]
@@ -103,12 +109,22 @@ def fill(prompt: str, namespace: Mapping[str, Any], *, schemas_only: bool = Fals
                     unfilled[typed] = str(reason)
                 return typed
             shown[typed], kinds[typed] = _shown(value, typed, schemas_only), kind_of(value)
+            if _names_a_file(value):
+                hints.append(
+                    Note(f"{typed} sends only a file's name. To send the file, add -f {typed}.", "hint")
+                )
         return shown[typed].text
 
     text = _TOKEN.sub(replace, prompt)
     images = tuple(image for presented in shown.values() for image in presented.images)
     partial = [typed for typed, presented in shown.items() if presented.partial]
-    return Filled(text, images, _notes(kinds, partial, unfilled))
+    return Filled(text, images, (*_notes(kinds, partial, unfilled), *hints), tuple(shown.values()))
+
+
+def _names_a_file(value: object) -> bool:
+    return (
+        isinstance(value, os.PathLike) or (isinstance(value, str) and "." in value[-7:])
+    ) and os.path.isfile(value)
 
 
 def value_of(placeholder: str, namespace: Mapping[str, Any]) -> Any:
@@ -146,7 +162,11 @@ def _shown(value: object, typed: str, schemas_only: bool) -> Presented:
         return present(value, max_chars=len(value))
     if value is None or isinstance(value, bool):
         return Presented(str(value))
-    shown = present(value, max_chars=_PREVIEW_CHARS, schemas_only=schemas_only)
+    room = MAX_FILE_CHARS if isinstance(value, Presentable) else _PREVIEW_CHARS
+    shown = present(value, max_chars=room, schemas_only=schemas_only)
+    if chart := charts.of_value(value):
+        summary, pictures = charts.told(chart, schemas_only=schemas_only)
+        return dataclasses.replace(shown, addition=summary, added_images=pictures)
     if shown.only_names_image:
         return Presented(f"[image: {typed[1:-1]}]", shown.images)
     return shown

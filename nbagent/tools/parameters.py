@@ -93,7 +93,7 @@ class Parameter:
             except ToolError:
                 if self.validator is None:
                     raise
-        is_handle = isinstance(given, str) and HANDLE.fullmatch(given)
+        is_handle = isinstance(given, str) and (HANDLE.fullmatch(given) or given in scope.handles)
         if self.validator is None:
             return scope.held(given) if is_handle else given
         try:

@@ -25,8 +25,8 @@ class FunctionSignature:
         target, bound = innermost(function)
         self.description, described = _read_docstring(inspect.getdoc(target) or "")
         self.parameters: dict[str, Parameter] = {}
-        self._contexts: list[str] = []
-        self._positional: list[str] = []
+        self.contexts: list[str] = []
+        self.positional: list[str] = []
         try:
             declared = inspect.signature(function).parameters
         except (TypeError, ValueError):
@@ -49,11 +49,11 @@ class FunctionSignature:
                 f"{refusal} takes any number of arguments. Name each one, or take a list or a dict."
             )
         if declared.kind is declared.POSITIONAL_ONLY:
-            self._positional.append(name)
+            self.positional.append(name)
         try:
             hint = _resolve(declared.annotation, target)
             if ToolContext in alternatives(hint):
-                self._contexts.append(name)
+                self.contexts.append(name)
                 return
             parameter = Parameter.of(portable_hint(hint), declared.default, description)
         except Exception as error:
@@ -95,8 +95,8 @@ class FunctionSignature:
         return values
 
     def call(self, function: Callable[..., Any], values: Json, context: ToolContext) -> Any:
-        keywords = {**values, **dict.fromkeys(self._contexts, context)}
-        return function(*[keywords.pop(name) for name in self._positional], **keywords)
+        keywords = {**values, **dict.fromkeys(self.contexts, context)}
+        return function(*[keywords.pop(name) for name in self.positional], **keywords)
 
 
 class SchemaSignature:
@@ -108,7 +108,7 @@ class SchemaSignature:
         if not isinstance(schema, dict) or schema.get("type", "object") != "object":
             raise ToolDefinitionError(f'The schema of {name} must be a dict with "type": "object".')
         self._schema: Json = {"type": "object", "properties": {}, **schema}
-        self._contexts = _context_parameters(function)
+        self.contexts = _context_parameters(function)
         self._validator: Any = None
 
     def __getstate__(self) -> Json:
@@ -129,7 +129,7 @@ class SchemaSignature:
         return args
 
     def call(self, function: Callable[..., Any], values: Json, context: ToolContext) -> Any:
-        return function(**{**values, **dict.fromkeys(self._contexts, context)})
+        return function(**{**values, **dict.fromkeys(self.contexts, context)})
 
 
 def innermost(function: Any) -> tuple[Any, set[str]]:

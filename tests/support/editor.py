@@ -106,6 +106,8 @@ class Editor:
                 return [by_id[id].histories for id in request["ids"]]
             case "read":
                 return [_as_saved(by_id[id]) for id in request["ids"]]
+            case "whole":
+                return [_as_saved(by_id[id]) for id in request["ids"]]
             case "figures":
                 return [by_id[id].outputs[place]["data"] for id, place in request["places"]]
         return None

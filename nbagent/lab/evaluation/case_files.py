@@ -9,15 +9,12 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from nbagent import decoding
+from nbagent import decoding, delimited
 from nbagent.errors import FileError
 from nbagent.jsonl import PathLike, as_path, damaged
 
-_DELIMITERS = ",;\t|"
-_DECLARED = re.compile(r'"?sep=(.)"?[ ,;\t]*(?=\n)', re.IGNORECASE)
 _BETWEEN = re.compile(r"(?:[\s,\ufeff\x1e]|(?:#|//).*)*+")
 _FENCED = re.compile(r"```\w*(\n.*\n)```\s*", re.DOTALL)
-_SNIFFED_CHARS = 50_000
 
 Line = tuple[int, list[str]]
 
@@ -71,15 +68,13 @@ def _json_values(path: Path, text: str) -> list[object]:
 
 
 def _table(path: Path, text: str) -> list[object]:
-    declared = _DECLARED.match(text)
-    text = text[declared.end() :] if declared else text
     previous = csv.field_size_limit(2**31 - 1)
     try:
-        delimiter = declared[1] if declared and declared[1] in _DELIMITERS else _delimiter(text)
-        lines = _lines(path, text, delimiter)
+        delimiter = delimited.layout_of(text).delimiter
+        lines = _lines(path, delimited.without_declaration(text), delimiter)
     finally:
         csv.field_size_limit(previous)
-    lines = _from_header(lines)
+    lines = lines[delimited.header_of([cells for _, cells in lines]) :]
     if not lines:
         return []
     (first, header), *body = lines
@@ -99,18 +94,6 @@ def _table(path: Path, text: str) -> list[object]:
     return cases
 
 
-def _delimiter(text: str) -> str:
-    """The one that gives most rows as many cells as the header has."""
-
-    def fit(delimiter: str) -> tuple[int, int]:
-        rows = csv.reader(io.StringIO(text[:_SNIFFED_CHARS]), delimiter=delimiter, skipinitialspace=True)
-        lines = _from_header([(0, row) for row in rows if any(map(str.strip, row))])
-        width = len(lines[0][1]) if lines else 0
-        return (sum(1 for _, row in lines if len(row) == width), width) if width > 1 else (0, 0)
-
-    return max(_DELIMITERS, key=fit)
-
-
 def _lines(path: Path, text: str, delimiter: str) -> list[Line]:
     """The rows that are not blank, with their line numbers."""
     # A marker is added as the last line. If it ends up inside a cell, a quote was never closed.
@@ -124,11 +107,3 @@ def _lines(path: Path, text: str, delimiter: str) -> list[Line]:
     if last != ["\x1a"]:
         raise damaged(path, number, "a quote is not closed")
     return lines
-
-
-def _from_header(lines: list[Line]) -> list[Line]:
-    """Without the titles and comments above a table of several columns."""
-    wide = [at for at, (_, cells) in enumerate(lines) if len(cells) - cells.count("") > 1]
-    if not lines or lines[0][1][0].casefold() == "prompt" or 2 * len(wide) < len(lines):
-        return lines
-    return lines[wide[0] :]

@@ -6,12 +6,16 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from nbagent.errors import ConfigError, did_you_mean
-from nbagent.messages import Image, Message
-from nbagent.tools.previews import present
-from nbagent.tools.prompting import prompt_message
+from nbagent.limits import MAX_FILE_CHARS
+from nbagent.messages import Message
+from nbagent.tools.attachments.file import File
+from nbagent.tools.previews import Presented, present
+from nbagent.tools.previews.kinds import Presentable
+from nbagent.tools.prompting import prompt_message, several, with_values
 
 _PLACEHOLDER = re.compile(r"\{\{([^\W\d][\w -]*)\}\}|\{([^{}\n]+)\}")
 _NAME = re.compile(r"[^\W\d]\w*(?:[ -]\w+)*")
@@ -67,19 +71,19 @@ def prompt_for(
     case: Case, prompt: str | Callable[[Case], str | Message] | None, *, schemas_only: bool
 ) -> Message:
     """Without a template or a function, it is the column `prompt`, or the only column."""
-    images: list[Image] = []
+    shown: list[Presented] = []
     if callable(prompt):
         return prompt_message(prompt(case), ())
     if prompt is None and len(case) == 1:
-        text = as_text(next(iter(case.values())), images, schemas_only)
+        text = as_text(next(iter(case.values())), shown, schemas_only)
     elif prompt is None and case.get("prompt", case) is case:
         raise ConfigError(f"It has no column 'prompt'. {_columns(case)} Name one with prompt='{{column}}'.")
     else:
-        text = fill("{prompt}" if prompt is None else prompt, case, images, schemas_only)
-    return prompt_message(text, images)
+        text = fill("{prompt}" if prompt is None else prompt, case, shown, schemas_only)
+    return prompt_message(with_values(text, shown))
 
 
-def fill(template: str, case: Case, images: list[Image] | None = None, schemas_only: bool = False) -> str:
+def fill(template: str, case: Case, shown: list[Presented] | None = None, schemas_only: bool = False) -> str:
     """Put in each `{column}`, in code blocks too. `{{word}}` gives `{word}`; other braces stay as typed."""
 
     def replace(match: re.Match[str]) -> str:
@@ -87,7 +91,7 @@ def fill(template: str, case: Case, images: list[Image] | None = None, schemas_o
         if escaped:
             return f"{{{escaped}}}"
         if (value := case.get(name, case)) is not case:
-            return as_text(value, images, schemas_only)
+            return as_text(value, shown, schemas_only)
         if not _NAME.fullmatch(name):
             return match[0]
         raise ConfigError(
@@ -102,18 +106,54 @@ def names_a_column(template: str, case: Case) -> bool:
     return any(name and case.get(name, case) is not case for _, name in _PLACEHOLDER.findall(template))
 
 
-def as_text(value: Any, images: list[Image] | None = None, schemas_only: bool = False) -> str:
-    """A cell as text; an empty one as nothing. Pictures are added to `images`."""
+def as_text(value: Any, shown: list[Presented] | None = None, schemas_only: bool = False) -> str:
+    """A cell as text; an empty one as nothing. What may bring pictures or files is added to `shown`."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))  # pandas makes floats of a column of integers that has a gap.
     if isinstance(value, str | int | float):
         return str(value)
-    shown = present(value, max_chars=_PREVIEW_CHARS, schemas_only=schemas_only)
-    if images is not None:
-        images += shown.images
-    return shown.text
+    room = MAX_FILE_CHARS if isinstance(value, Presentable) else _PREVIEW_CHARS
+    presented = present(value, max_chars=room, schemas_only=schemas_only)
+    if shown is not None:
+        shown.append(presented)
+    return presented.text
+
+
+class Files:
+    """The files of each case, from `files=`: a column's name, or the files for all. Each is read once."""
+
+    def __init__(self, given: object, folder: Path | None) -> None:
+        self._given = given
+        self._folder = folder
+        self._read: dict[object, File] = {}
+
+    def of(self, case: Case) -> list[File]:
+        given = self._given
+        if given is None:  # Nothing that a case has always held begins to be sent.
+            return [each for each in several(case.get("files")) if isinstance(each, File)]
+        if isinstance(given, str) and (case.get(given, case) is not case or not Path(given).suffix):
+            given = case.get(given)
+            given = given.split(";") if isinstance(given, str) else given
+        named = (each.strip() if isinstance(each, str) else each for each in several(given))
+        return [self._file(each) for each in named if each]
+
+    def _file(self, given: Any) -> File:
+        if isinstance(given, File):
+            return given
+        if self._folder and isinstance(given, str) and (self._folder / given).exists():
+            given = os.path.relpath(self._folder / given)
+        if given not in self._read:
+            self._read[given] = File(given)
+        return self._read[given]
+
+
+def check_column(option: str, name: object, cases: list[Case]) -> None:
+    if isinstance(name, str) and all(case.get(name, case) is case for case in cases):
+        raise ConfigError(
+            f"{option}= names no column: {name!r:.60}.{did_you_mean(name, cases[0])} {_columns(cases[0])}"
+        )
 
 
 def _columns(case: Case) -> str:

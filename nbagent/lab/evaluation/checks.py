@@ -14,7 +14,7 @@ from nbagent.agent import Agent
 from nbagent.errors import ConfigError
 from nbagent.lab.evaluation.cases import Case, as_text, fill
 from nbagent.lab.variants import unused, with_names
-from nbagent.messages import Message
+from nbagent.messages import Message, Text
 from nbagent.results import RunResult, ToolRecord
 from nbagent.settings import Settings
 from nbagent.tools.definition import Tool, is_async
@@ -82,7 +82,8 @@ class Judge:
     def question(self, prompt: Message, result: RunResult, case: Case) -> Message:
         asked, answer = (json.dumps(text, ensure_ascii=False) for text in (prompt.text, result.text))
         sections = [_JUDGING, f"Criteria: {fill(self.criteria, case)}", f"Question: {asked}"]
-        return Message.user("\n\n".join([*sections, f"Answer: {answer}"]), prompt.images)
+        text = Text("\n\n".join([*sections, f"Answer: {answer}"]))
+        return Message("user", (text, *prompt.images, *prompt.files))
 
     def verdict(self, judging: RunResult) -> Verdict:
         if judging.status != "done":

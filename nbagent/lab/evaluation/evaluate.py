@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
+from pathlib import Path
 from typing import Any
 
 from nbagent import decoding, host, jsonl
@@ -16,14 +18,16 @@ from nbagent.errors import AgentError, ConfigError
 from nbagent.lab import variants
 from nbagent.lab.evaluation import cases as case_lists
 from nbagent.lab.evaluation.cases import Case
-from nbagent.lab.evaluation.checks import Check, Judge, collect
+from nbagent.lab.evaluation.checks import Judge, collect
 from nbagent.lab.evaluation.report import Report
 from nbagent.lab.evaluation.rows import Row
 from nbagent.lab.evaluation.stored import Entry, ResultsFile
 from nbagent.lab.evaluation.trial import Plan, Trial, attempt, recheck
 from nbagent.messages import Message
+from nbagent.run import attached
 from nbagent.run.run import in_effect
 from nbagent.settings import Settings
+from nbagent.tools.prompting import prompt_message
 
 Prompt = str | Callable[[Any], str | Message] | None
 
@@ -43,6 +47,7 @@ def evaluate(
     executor: Executor | None = None,
     budget: Budget | None = None,
     encoding: str | None = None,
+    files: object = None,
     **overrides: Any,
 ) -> Report:
     """Run each of `{name: agent}` on each case, `repeat` times, and check the answers.
@@ -52,7 +57,7 @@ def evaluate(
     and those of `nbagent.checks`. Rows go to the file `results` as they finish, and a later call takes
     them up. `overrides`, such as `limiter`, go to every agent. An interrupt or an error carries the
     report so far as `.result`. `encoding` is for a file of cases that is not in UTF-8, UTF-16 or
-    Windows-1252.
+    Windows-1252. `files` names a column of files to attach, or lists those for every case.
     """
     decoding.check_name(encoding)
     variants.check_shared(budget, repeat=repeat, concurrency=concurrency)
@@ -64,7 +69,11 @@ def evaluate(
             collected[index] = dataclasses.replace(check, settings=check.settings.replace(**shared))
     # What the kernel adds to the settings belongs in their keys, and must follow them to a worker.
     plan = Plan(given, collected, [""] * len(collected), budget).changed(in_effect)
-    trials = _trials(plan, case_lists.load(cases, encoding), prompt, repeat)
+    loaded = case_lists.load(cases, encoding)
+    if isinstance(files, str) and not Path(files).suffix:
+        case_lists.check_column("files", files, loaded)
+    folder = Path(cases).expanduser().parent if isinstance(cases, str | os.PathLike) else None
+    trials = _trials(plan, loaded, prompt, repeat, case_lists.Files(files, folder))
     evaluation = _Evaluation(plan, trials)
     try:
         with contextlib.ExitStack() as stack:
@@ -151,14 +160,16 @@ def _verdicts(entry: Entry) -> list[tuple[str, bool | None]]:
     return [(each.key, each.passed) for each in entry.verdicts]
 
 
-def _trials(plan: Plan, cases: list[Case], prompt: Prompt, repeat: int) -> list[Trial]:
+def _trials(
+    plan: Plan, cases: list[Case], prompt: Prompt, repeat: int, files: case_lists.Files
+) -> list[Trial]:
     """The trials, case by case, so that an early stop treats the variants alike. A bad case raises here."""
     if not (prompt is None or isinstance(prompt, str) or callable(prompt)):
         raise ConfigError(f"prompt= takes a template or a function of the case, not {prompt!r:.60}.")
     schemas_only = any(agent.schemas_only for agent in plan.agents.values())
     trials = []
     for number, case in enumerate(cases, 1):
-        message = _prepared(number, case, prompt, plan.checks, schemas_only)
+        message = _prepared(number, case, prompt, plan, files, schemas_only)
         trials += [
             Trial(name, number, sample, case, message) for sample in range(repeat) for name in plan.agents
         ]
@@ -171,13 +182,19 @@ def _trials(plan: Plan, cases: list[Case], prompt: Prompt, repeat: int) -> list[
 
 
 def _prepared(
-    number: int, case: Case, prompt: Prompt, checks: list[Check | Judge], schemas_only: bool
+    number: int, case: Case, prompt: Prompt, plan: Plan, files: case_lists.Files, schemas_only: bool
 ) -> Message:
     try:
-        for check in checks:
+        for check in plan.checks:
             for template in check.templates:
                 case_lists.fill(template, case)
-        return case_lists.prompt_for(case, prompt, schemas_only=schemas_only)
+        message = case_lists.prompt_for(case, prompt, schemas_only=schemas_only)
+        message = prompt_message(
+            message, files=[each for each in files.of(case) if each.part() not in message.parts]
+        )
+        for settings in plan.agents.values():
+            attached.fitted(message, settings)
+        return message
     except AgentError as error:
         raise ConfigError(f"Case {number}: {error}") from None
     except Exception as error:

@@ -19,7 +19,7 @@ from nbagent.results import Note, Pending, RunResult, Step, ToolRecord, Turn
 from nbagent.storable import plain, revive
 from nbagent.usage import COUNTERS, Usage
 
-FORMAT = jsonl.Format("evaluation", 1)
+FORMAT = jsonl.Format("evaluation", 2)
 
 _SHOWN_CHARS = 4000
 

@@ -111,7 +111,7 @@ def _record(
             _record_reply(recorder, run, Reply(message, stop=stop), first_turn=first_turn)
             first_turn = False
         elif message.results and message.results[0].name in not_run:
-            message = Message.tool(replace(message.results[0], images=(), handle=None))
+            message = Message.tool(replace(message.results[0], images=(), files=(), handle=None))
         added = conversation.tree.append(message, prompt=node.is_prompt)
         if message.results and message.results[0].handle:
             conversation.tree.hold(added, held[node.id], 0)

@@ -49,7 +49,9 @@ def evaluation(settings: Settings, examples: list[Example], file: Path, force: b
     for example in examples:
         talk = Conversation()
         talk.tree.extend(message for message in example.messages if message.role != "system")
-        prompt = (talk.messages[0].text, talk.messages[0].images) if talk.count else None
+        prompt = (
+            (talk.messages[0].text, talk.messages[0].images, talk.messages[0].files) if talk.count else None
+        )
         if not example.passed:
             why = "failed"
         elif prompt in seen:

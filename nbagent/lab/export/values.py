@@ -16,7 +16,7 @@ import re
 import types
 import typing
 import uuid
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from nbagent.lab.export import layout
 from nbagent.optional import is_a
@@ -34,6 +34,12 @@ _FROM_TEXT = (decimal.Decimal, fractions.Fraction, uuid.UUID)
 
 class NotCarried(Exception):
     """A value cannot be written as code. The message says why, such as "a DataFrame"."""
+
+
+class Writer(Protocol):
+    def expression(self, value: Any, /) -> str: ...
+
+    def imported(self, module: str, /) -> str: ...
 
 
 def simple(collector: Collector, value: Any) -> str | None:
@@ -61,7 +67,7 @@ def homes(value: object) -> list[tuple[str, str]]:
     return [(each, name) for each in [*public, *(".".join(parts[:end]) for end in range(1, len(parts) + 1))]]
 
 
-def rebuilt(collector: Collector, value: Any) -> str:
+def rebuilt(collector: Writer, value: Any) -> str:
     """Code that makes an equal value. Raises `NotCarried`."""
     kind, write = type(value), collector.expression
     if isinstance(value, (*_CONTAINERS, collections.deque)) and len(value) > MAX_ITEMS:
@@ -127,7 +133,7 @@ def described(value: object) -> str:
     return f"{'an' if name[0] in 'AEIOaeio' else 'a'} {name}"
 
 
-def _container(collector: Collector, value: Any) -> str:
+def _container(collector: Writer, value: Any) -> str:
     write = collector.expression
     if isinstance(value, dict):
         return layout.dict_of((write(key), write(item)) for key, item in value.items())
@@ -140,7 +146,7 @@ def _container(collector: Collector, value: Any) -> str:
     return code if isinstance(value, set) else f"frozenset({code})"
 
 
-def _hint(collector: Collector, hint: object) -> str:
+def _hint(collector: Writer, hint: object) -> str:
     origin, write = typing.get_origin(hint), collector.expression
     arguments = ["None" if each is type(None) else write(each) for each in typing.get_args(hint)]
     if origin in (typing.Union, types.UnionType):
@@ -150,7 +156,7 @@ def _hint(collector: Collector, hint: object) -> str:
     return f"{write(origin)}[{', '.join(arguments)}]" if arguments else write(origin)
 
 
-def keywords(collector: Collector, given: dict[str, object]) -> dict[str, str]:
+def keywords(collector: Writer, given: dict[str, object]) -> dict[str, str]:
     if not all(name.isidentifier() for name in given):
         raise NotCarried("it takes keywords that are not names")
     return {name: collector.expression(value) for name, value in given.items()}

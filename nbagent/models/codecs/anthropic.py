@@ -7,7 +7,20 @@ from itertools import pairwise
 from typing import ClassVar
 
 from nbagent.errors import BadReplyError, ConfigError
-from nbagent.messages import Image, Json, Message, Opaque, Part, Reasoning, Role, Text, ToolCall, ToolResult
+from nbagent.messages import (
+    PDF,
+    Attachment,
+    Image,
+    Json,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Role,
+    Text,
+    ToolCall,
+    ToolResult,
+)
 from nbagent.models.base import Request, ToolSpec
 from nbagent.models.codecs.codec import Codec, arguments_object, declaration, present, text_of
 from nbagent.models.codecs.history import Piece, by_role
@@ -223,12 +236,15 @@ def _block(part: Part, ids: Iterator[str]) -> Json | None:
     if isinstance(part, Image):
         source = {"type": "base64", "media_type": part.media_type, "data": part.data}
         return {"type": "image", "source": source}
+    if isinstance(part, Attachment):
+        source = {"type": "base64", "media_type": PDF, "data": part.data}
+        return {"type": "document", "source": source, "title": part.name}
     if isinstance(part, ToolCall):
         return {"type": "tool_use", "id": next(ids), "name": part.name, "input": arguments_object(part)}
     if isinstance(part, ToolResult):
         content: str | list[Json] = part.text if part.text.strip() else "(no output)"
-        if part.images:
-            inside: list[Part] = [Text(part.text), *part.images]
+        if part.images or part.files:
+            inside: list[Part] = [Text(part.text), *part.media]
             content = [block for inner in inside if (block := _block(inner, ids))]
         result = {"type": "tool_result", "tool_use_id": next(ids), "content": content}
         return result | {"is_error": True} if part.is_error else result

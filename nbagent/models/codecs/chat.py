@@ -7,7 +7,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from nbagent.errors import BadReplyError, ProviderError
-from nbagent.messages import Json, Opaque, Part, Reasoning, Role, Text, ToolCall, ToolResult
+from nbagent.messages import (
+    Attachment,
+    Image,
+    Json,
+    Opaque,
+    Part,
+    Reasoning,
+    Role,
+    Text,
+    ToolCall,
+    ToolResult,
+)
 from nbagent.models.base import TOOL_CHOICES, Request, ToolSpec
 from nbagent.models.codecs.codec import Codec, arguments_text, declaration, openai_content, text_of
 from nbagent.models.codecs.framing import DONE
@@ -217,10 +228,17 @@ class ChatCodec(Codec):
             return dumps({"role": "tool", "tool_call_id": ids[0], "content": parts[0].text})
         if role == "assistant":
             return dumps(self._assistant(parts, ids))
-        content = openai_content(
-            parts, "text", lambda image: {"type": "image_url", "image_url": {"url": image.url}}
-        )
-        return dumps({"role": role, "content": content})
+        return dumps({"role": role, "content": openai_content(parts, "text", self._block)})
+
+    def takes_pdfs(self) -> bool:
+        return super().takes_pdfs() and bool(self.traits.pdf_block)
+
+    def _block(self, part: Image | Attachment) -> Json:
+        if isinstance(part, Image):
+            return {"type": "image_url", "image_url": {"url": part.url}}
+        if self.traits.pdf_block == "document_url":
+            return {"type": "document_url", "document_url": part.url, "document_name": part.name}
+        return {"type": "file", "file": {"filename": part.name, "file_data": part.url}}
 
     def _assistant(self, parts: tuple[Part, ...], ids: tuple[str, ...]) -> Json:
         text = text_of(parts)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from nbagent.errors import ConfigError, did_you_mean
-from nbagent.messages import Image, Json, Message, Part, Role, Text, ToolCall
+from nbagent.messages import Attachment, Image, Json, Message, Part, Role, Text, ToolCall
 from nbagent.models.base import TOOL_CHOICES, Request, ToolSpec
 from nbagent.models.codecs.history import Piece, Prefix, encode_history
 from nbagent.models.codecs.reader import Reader
@@ -44,7 +44,7 @@ class Codec(ABC):
         self.model = model
         self.provider = provider
         self.traits = traits
-        self.memo_key = f"{type(self).__name__} {provider} {model} {traits.vision}"
+        self.memo_key = f"{type(self).__name__} {provider} {model} {traits.vision} {traits.pdfs}"
         # Kept from the latest request, for the next to start from: its messages up to and including the
         # last reply, its tools, and the encoding of everything before that reply.
         self.latest: tuple[list[Message], bytes | None, Prefix | None] = [], None, None
@@ -81,6 +81,15 @@ class Codec(ABC):
     def messages(self, request: Request) -> list[Message]:
         """The messages to encode."""
         return request.messages
+
+    def takes_pdfs(self) -> bool:
+        return self.traits.vision and self.traits.pdfs
+
+    def why_not_pdf(self, pdf: Attachment) -> str:
+        """Why only its text can go, as a clause; empty if the PDF itself can."""
+        if not self.takes_pdfs():
+            return f"{self.model} takes no PDFs"
+        return "" if pdf.data else "it is too large to send whole, or holds a key"
 
     def tools(self, functions: list[bytes], builtin: list[bytes]) -> bytes | None:
         """The request's `tools` field."""
@@ -170,15 +179,15 @@ def text_of(parts: Iterable[Part]) -> str:
 
 
 def openai_content(
-    parts: tuple[Part, ...], text_type: str, image_block: Callable[[Image], Json]
+    parts: tuple[Part, ...], text_type: str, block: Callable[[Image | Attachment], Json]
 ) -> str | list[Json]:
-    """A prompt in either of OpenAI's protocols: plain text, or a list of blocks if it has pictures."""
-    if not any(isinstance(part, Image) for part in parts):
+    """A prompt in either of OpenAI's protocols: plain text, or blocks if it has pictures or PDFs."""
+    if not any(isinstance(part, Image | Attachment) for part in parts):
         return text_of(parts)
     content = []
     for part in parts:
-        if isinstance(part, Image):
-            content.append(image_block(part))
+        if isinstance(part, Image | Attachment):
+            content.append(block(part))
         elif isinstance(part, Text) and part.text.strip():
             content.append({"type": text_type, "text": part.text})
     return content

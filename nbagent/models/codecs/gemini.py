@@ -7,7 +7,20 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from nbagent.errors import BadReplyError, ConfigError, ProviderError
-from nbagent.messages import Image, Json, Message, Opaque, Part, Reasoning, Role, Text, ToolCall, ToolResult
+from nbagent.messages import (
+    PDF,
+    Attachment,
+    Image,
+    Json,
+    Message,
+    Opaque,
+    Part,
+    Reasoning,
+    Role,
+    Text,
+    ToolCall,
+    ToolResult,
+)
 from nbagent.models.base import Request, ToolSpec
 from nbagent.models.codecs.codec import Codec, arguments_object, declaration, present
 from nbagent.models.codecs.history import Piece, by_role
@@ -201,14 +214,16 @@ def _part(part: Part, ids: Iterator[str]) -> Json | None:
         return {"text": part.text, **(part.extra or {})} if part.text.strip() or part.extra else None
     if isinstance(part, Image):
         return {"inlineData": {"mimeType": part.media_type, "data": part.data}}
+    if isinstance(part, Attachment):
+        return {"inlineData": {"mimeType": PDF, "data": part.data}}
     if isinstance(part, ToolCall):
         call = {"id": next(ids), "name": part.name, "args": arguments_object(part)}
         return {"functionCall": call, **(part.extra or {})}
     if isinstance(part, ToolResult):
         outcome = {"error" if part.is_error else "output": part.text}
         response: Json = {"id": next(ids), "name": part.name, "response": outcome}
-        if part.images:
-            response["parts"] = [_part(image, ids) for image in part.images]
+        if part.media:
+            response["parts"] = [_part(each, ids) for each in part.media]
         return {"functionResponse": response}
     if isinstance(part, Opaque):
         return part.data

@@ -27,6 +27,7 @@ from nbagent.messages import (
     ToolResult,
     dispatch,
     skip,
+    unchanged,
 )
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class _Entry:
     """A message as one codec will send it. It is `own` if this provider wrote it.
 
     Its calls are sent with `ids`, unless those are taken. `pictures` is a message for a result's
-    pictures, where they cannot go inside it. The last three fields are caches.
+    pictures and PDFs, where they cannot go inside it. The last three fields are caches.
     """
 
     role: Role
@@ -178,7 +179,8 @@ def _entry(codec: Codec, message: Message) -> _Entry:
     entry: _Entry | None = message.memo.get(codec.memo_key)
     if entry is None:
         prepare = {"assistant": _assistant, "tool": _result}.get(message.role, _prompt)
-        entry = message.memo[codec.memo_key] = prepare(codec, message.as_sent())
+        sent = message.with_files(lambda file: file.as_text() if codec.why_not_pdf(file) else file).as_sent()
+        entry = message.memo[codec.memo_key] = prepare(codec, sent)
     return entry
 
 
@@ -196,6 +198,7 @@ def _prompt(codec: Codec, message: Message) -> _Entry:
             part,
             text=lambda text: text if text.text.strip() else None,
             image=picture,
+            attachment=unchanged,
             call=skip,
             result=skip,
             reasoning=skip,
@@ -215,10 +218,10 @@ def _result(codec: Codec, message: Message) -> _Entry:
     warnings = [f"A picture was left out: {reason}." for reason in reasons if reason]
     text = "\n".join([result.text, *(f"[{warning}]" for warning in warnings)])
     inside = codec.result_images and codec.traits.result_images
-    result = replace(result, name=_name(result.name), text=text, images=images if inside else ())
-    entry = _Entry("tool", (result,), warnings=warnings)
-    if images and not inside:
-        entry.pictures = _Entry("user", (Text(f"Returned by {result.name}:"), *images))
+    result = replace(result, name=_name(result.name), text=text, images=images)
+    entry = _Entry("tool", (result if inside else replace(result, images=(), files=()),), warnings=warnings)
+    if (images or result.files) and not inside:
+        entry.pictures = _Entry("user", (Text(f"Returned by {result.name}:"), *images, *result.files))
     return entry
 
 
@@ -231,6 +234,7 @@ def _assistant(codec: Codec, message: Message) -> _Entry:
             part,
             text=lambda text: text if own else Text(text.text),
             image=skip,
+            attachment=skip,
             call=lambda call: ToolCall(
                 call.id, _name(call.name), call.arguments, call.extra if own else None
             ),

@@ -68,6 +68,9 @@ class OllamaCodec(Codec):
     image_types = ("image/png", "image/jpeg", "image/webp")
     merges_messages = True
 
+    def takes_pdfs(self) -> bool:
+        return False
+
     def tool(self, tool: ToolSpec) -> Json:
         function = declaration(tool)
         function["parameters"] = inlined(function["parameters"])

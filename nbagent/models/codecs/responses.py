@@ -5,7 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from nbagent.errors import BadReplyError
-from nbagent.messages import Json, Opaque, Part, Reasoning, Role, Text, ToolCall, ToolResult
+from nbagent.messages import (
+    Attachment,
+    Image,
+    Json,
+    Opaque,
+    Part,
+    Reasoning,
+    Role,
+    Text,
+    ToolCall,
+    ToolResult,
+)
 from nbagent.models.base import TOOL_CHOICES, Request, ToolSpec
 from nbagent.models.codecs.codec import Codec, arguments_text, declaration, openai_content, present, text_of
 from nbagent.models.codecs.history import Piece
@@ -153,7 +164,7 @@ class ResponsesCodec(Codec):
         if role == "assistant":
             return elements(_output_items(parts, ids))
         if isinstance(result := parts[0], ToolResult):
-            output = _input((Text(result.text), *result.images))
+            output = _input((Text(result.text), *result.media))
             return dumps({"type": "function_call_output", "call_id": ids[0], "output": output})
         # The system prompt goes as a message too: some models place `instructions` beyond the cached prefix.
         return dumps({"role": role, "content": _input(parts)})
@@ -180,9 +191,13 @@ class ResponsesCodec(Codec):
 
 
 def _input(parts: tuple[Part, ...]) -> str | list[Json]:
-    return openai_content(
-        parts, "input_text", lambda image: {"type": "input_image", "image_url": image.url, "detail": "auto"}
-    )
+    return openai_content(parts, "input_text", _block)
+
+
+def _block(part: Image | Attachment) -> Json:
+    if isinstance(part, Image):
+        return {"type": "input_image", "image_url": part.url, "detail": "auto"}
+    return {"type": "input_file", "filename": part.name, "file_data": part.url}
 
 
 def _output_items(parts: tuple[Part, ...], ids: tuple[str, ...]) -> list[Json]:

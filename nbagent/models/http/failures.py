@@ -59,6 +59,9 @@ _BLIND = (
     "|no endpoints found that support image|not a multimodal model|image_url is only supported"
     "|unknown variant .image_url"
 )
+_NO_PDF = (
+    r"\bpdf|input_file|file_data|document_url|unknown variant .file|(type|value|tag):? .(file|document)\b"
+)
 _ADVICE = {
     "does not support tools|enable-auto-tool-choice|requires --jinja|endpoints found that support tool": (
         "Choose a model with tool calling, or pass text_tools=True to describe the tools in the prompt."
@@ -77,6 +80,10 @@ class Advice(NamedTuple):
 
 class CannotSeeError(ProviderError):
     """The server refused the request because the model takes no pictures."""
+
+
+class CannotReadPdfError(ProviderError):
+    """The server refused the request because of a PDF in it."""
 
 
 def classify(
@@ -127,6 +134,8 @@ def _diagnose(
         return ContextOverflowError, False, way_out
     if re.search(_BLIND, clues):
         return CannotSeeError, False, "Pictures are left out for this model from now on."
+    if status in (400, 415, 422) and re.search(_NO_PDF, clues):
+        return CannotReadPdfError, False, "PDFs go as text to this model from now on."
     for pattern, way_out in _ADVICE.items():
         if re.search(pattern, clues):
             return ProviderError, False, way_out

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from nbagent.errors import AuthError, BadReplyError, ConfigError, ProviderError
 from nbagent.events import Event, Notice
-from nbagent.messages import Json
+from nbagent.messages import Attachment, Json
 from nbagent.models import keys
 from nbagent.models.base import Described, Description, Request
 from nbagent.models.codecs import codec_class
@@ -118,6 +118,10 @@ class HttpModel(Described):
             settings={name: value for name, value in settings.items() if value is not None},
         )
 
+    def why_not_pdf(self, pdf: Attachment) -> str:
+        """Why only its text can go, as a clause; empty if the PDF itself can."""
+        return self._route()[1].why_not_pdf(pdf)
+
     def wire(self, request: Request) -> Json:
         """The URL and body that would be sent, without credentials."""
         endpoint, codec = self._route()
@@ -179,15 +183,16 @@ class HttpModel(Described):
     def _refused(
         self, payload: object, status: int | None = None, headers: Mapping[str, str] | None = None
     ) -> ProviderError:
-        from nbagent.models.http.failures import Advice, CannotSeeError, classify
+        from nbagent.models.http.failures import Advice, CannotReadPdfError, CannotSeeError, classify
 
         missing = "Check the model's name and base_url."
         if self._vendor == "ollama":
             missing = f"Check the model's name, or run: ollama pull {self._model}"
         error = classify(payload, Advice(self._key_advice(), missing), status, headers)
-        if isinstance(error, CannotSeeError) and self._traits.vision:
-            # No table knows every model, and one picture must not make a conversation unsendable.
-            self._traits = self._traits._replace(vision=False)
+        trait = {CannotSeeError: "vision", CannotReadPdfError: "pdfs"}.get(type(error))
+        if trait and getattr(self._traits, trait):
+            # No table knows every model, and one picture or PDF must not make a conversation unsendable.
+            self._traits = self._traits._replace(**dict.fromkeys([trait], False))  # type: ignore[arg-type]
             self._routes = {}
             error.retryable, error.retry_after = True, 0.0
         return error

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 from nbagent.events import Event, Notice
-from nbagent.messages import Json, Message, Text
+from nbagent.messages import Attachment, Json, Message, Text
 from nbagent.models.base import Request
 from nbagent.results import Note
 
@@ -43,7 +43,7 @@ def unconstrained() -> Notice:
 def as_plain_text(message: Message) -> Message:
     """The message without pictures, control markers and broken characters."""
     if "local" not in message.memo:
-        plain = message.as_sent()
+        plain = message.with_files(Attachment.as_text).as_sent()
         notes = "\n[An image was left out: this model reads only text.]" * len(plain.images)
         if notes and plain.results:
             plain = Message.tool(replace(plain.results[0], text=plain.text + notes, images=()))

@@ -112,7 +112,8 @@ def _additions(messages: Iterable[Message]) -> str:
 def _write(message: Message, key: str) -> Message:
     if message.role == "tool":
         text = Text("\n\n".join(map(_result, message.results)))
-        return Message("user", (text, *message.images), addition=message.addition)
+        parts: tuple[Part, ...] = (text, *message.images, *message.files)
+        return Message("user", parts, addition=message.addition, added_images=message.added_images)
     kept: list[Part] = [part for part in message.parts if not isinstance(part, Text | ToolCall)]
     lines = [message.text.strip(), *(_call(call, key) for call in message.calls)]
     return Message(message.role, (*kept, Text("\n".join(filter(None, lines)))), message.provider)

@@ -30,6 +30,9 @@ _ANSWER = (CONVERSATION, OUTPUT, NO_WAIT)
 _ALWAYS = Option("always", "", "", "Approve every later call of this tool too.")
 _AUTO = Option("auto", "", "", "Resume the file, and append to it after each step.")
 _FORCE = Option("force", "", "", "Overwrite files that are not unedited exports.")
+_VARIABLES = Option("variables", "", "", "Also put back the variables that it rebound or deleted.")
+_LAST = Option("last", "", "", "Only that of the last turn.")
+_CHECK = Option("check", "", "", "Then run the exported notebook in a fresh kernel.")
 _ALL = Option("all", "", "", "Every conversation.")
 _APPROVE = Option("approve", "", "", "Ask before each of the server's tools runs.")
 
@@ -63,7 +66,8 @@ COMMANDS = {
     "answer": Command("conversing.answer", "TEXT", "Answer a tool's question.", options=_ANSWER, prose=True),
     "usage": Command("setup.usage", "", "Total the kernel's tokens and cost."),
     "history": Command("history.history", "", "Show branches and the context.", options=(CONVERSATION,)),
-    "undo": Command("history.undo", "", "Take back the last turn.", options=(CONVERSATION,)),
+    "undo": Command("history.undo", "", "Take back the last turn.", options=(CONVERSATION, _VARIABLES)),
+    "cells": Command("cells.cells", "", "Insert the code that ran, as cells.", options=(CONVERSATION, _LAST)),
     "fork": Command("history.fork", "NAME", "Copy a conversation.", (1, 1), (CONVERSATION,)),
     "compact": Command("history.compact", "", "Summarise now.", options=(CONVERSATION, MODEL)),
     "reset": Command("history.reset", "", "Forget a conversation.", options=(CONVERSATION, _ALL)),
@@ -73,9 +77,9 @@ COMMANDS = {
     "export": Command(
         "export.export",
         "FILE",
-        "Write a .py module with its test, or a .html or .md transcript.",
+        "Write a plain .ipynb, a .py module with its test, or a .html or .md transcript.",
         (1, 1),
-        (CONVERSATION, _FORCE),
+        (CONVERSATION, _FORCE, _CHECK),
     ),
     "rerun": Command(
         "rerun.rerun",

@@ -43,5 +43,6 @@ def compare(state: KernelState, prompt: Prompt, *, whole_cell: bool) -> None:
         if whole_cell and static.has_front_end(state.shell):
             state.shell.display_pub.clear_output(wait=True)
         static.show(state.shell, repr(comparison), view.html(comparison, notes), str(comparison))
+        static.show_charts(state.shell, *comparison.values())
     if all(result.status == "failed" for result in comparison.values()):
         raise AgentError("Every run failed, so there is nothing to compare.")

@@ -110,7 +110,7 @@ def _entry(state: KernelState, prompt: Prompt) -> Entry:
         clears=afresh,
         follows=None if afresh else log.chain_above(id),
         asked=checksum(prompt.typed),
-        extended=prompt.message.text != prompt.typed,
+        extended=prompt.message.text != prompt.typed or bool(prompt.options.get("file")),
         schemas_only=prompt.settings.schemas_only or state.config.schemas_only,
     )
 

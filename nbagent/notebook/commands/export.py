@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
+from nbagent.errors import ConfigError
 from nbagent.history.conversation import Conversation
+from nbagent.jsonl import as_path
 from nbagent.lab import export as exporting
 from nbagent.lab.export import origins
 from nbagent.notebook.config import KERNEL_WIDE
-from nbagent.notebook.display.static import show
+from nbagent.notebook.display.static import show, show_more
+from nbagent.notebook.document import sources
 from nbagent.notebook.host import standing
 from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.options import Parsed
@@ -16,6 +21,10 @@ from nbagent.settings import Settings
 
 
 def export(state: KernelState, line: Parsed) -> None:
+    if line.words[0].lower().endswith(".ipynb"):
+        return _notebook(state, line)
+    if line.get("check"):
+        raise ConfigError("--check runs an exported notebook. Name a .ipynb file, or run a module's test.")
     conversation = state.conversation_here(line.get("conversation"))
     settings, others = _settings(state, conversation), state.conversations.values()
     done = exporting.export_conversation(
@@ -26,6 +35,32 @@ def export(state: KernelState, line: Parsed) -> None:
         rows = [(elements.Html(elements.code(name)), why) for name, why in done.missing.items()]
         html += elements.banner(elements.table(("Not carried", "Why"), rows))
     show(state.shell, repr(done), html + "".join(map(elements.remark, done.notes)))
+
+
+def _notebook(state: KernelState, line: Parsed) -> None:
+    from nbagent.lab.analysis import checking, plain_notebook
+    from nbagent.notebook import analysis
+
+    path, only = as_path(state.filled(line.words[0])), line.get("conversation")
+    if only and state.conversation_here(only).private:
+        raise ConfigError(f"Conversation {only!r} is private, so it is not exported. Choose another.")
+    own = sources.saved(state.shell, state.cells)
+    if own and own.path and own.path.resolve() == path.resolve():
+        raise ConfigError(f"{path.name} is the notebook that is running. Name another file.")
+    found = analysis.Analysis(state, only)
+    done = plain_notebook.write(
+        path, found.entries, analysis.writer(state), state.shell.transform_cell, force=bool(line.get("force"))
+    )
+    text = f"Wrote {path.name}."
+    notes = [f"It has the cells {found.origin}.", *found.notes, *done.notes]
+    start = Path(state.shell.starting_dir)
+    if path.resolve().parent != start.resolve():
+        notes.append("Its relative paths are those of this notebook's folder.")
+    # Which cells can be seen depends on the client, so nbval compares none of the notes.
+    show_more(state.shell, text, "\n".join([text, *notes]))
+    if line.get("check"):
+        checking.check(path, start)
+        show(state.shell, f"{path.name} runs to its end in a fresh kernel, without nbagent.")
 
 
 def _settings(state: KernelState, conversation: Conversation) -> Settings:

@@ -44,7 +44,11 @@ def history(state: KernelState, line: Parsed) -> None:
 
 
 def undo(state: KernelState, line: Parsed) -> None:
-    id = line.get("conversation") or DEFAULT
+    id, displaced = line.get("conversation") or DEFAULT, state.displaced
+    left = displaced.of(displaced.just_undone)
+    if line.get("variables") and left and left.conversation == id:
+        outcome = displaced.restore(str(displaced.just_undone))
+        return show(state.shell, _restored(state.conversation(id), "For the turn just set aside:", outcome))
     # It takes back the latest turn, wherever this cell stands. After a restart, that is the last on screen.
     if not (id in state.conversations and state.conversations[id].count):
         state.placing.follow_cells(id, whole=True)
@@ -55,7 +59,27 @@ def undo(state: KernelState, line: Parsed) -> None:
     if not conversation.undo():
         return show(state.shell, "There is nothing to undo.")
     metadata = state.placing.note_undo(conversation, last[0].cell)
-    show(state.shell, f"Set aside {places.names(conversation, last)}.", **metadata)
+    text, key = f"Set aside {places.names(conversation, last)}.", str(last[0].key)
+    displaced.just_undone = None
+    displaced.undone.add(key)
+    if line.get("variables"):
+        show(state.shell, _restored(conversation, text, displaced.restore(key)), **metadata)
+    elif (effects := displaced.of(key)) and effects.harmed:
+        displaced.just_undone = key
+        names = "variables" if conversation.private else ", ".join(effects.harmed)
+        hint = f"Its changes to {names} stay. To take those back too, run %agent undo --variables now."
+        show_more(state.shell, text, f"{text}\n{hint}", **metadata)
+    else:
+        show(state.shell, text, **metadata)
+
+
+def _restored(conversation: Conversation, heading: str, outcome: dict[str, list[str]]) -> str:
+    """A private conversation's variables are only counted."""
+    lines = [
+        f"{title}: {plural(len(names), 'variable') if conversation.private else ', '.join(names)}."
+        for title, names in outcome.items()
+    ]
+    return "\n".join([heading, *(lines or ["In this kernel, no code of that turn has changed a variable."])])
 
 
 def fork(state: KernelState, line: Parsed) -> None:

@@ -6,7 +6,7 @@ from nbagent.errors import ConfigError, did_you_mean
 from nbagent.history.branch import PastCall, past_calls
 from nbagent.notebook import manual_calls
 from nbagent.notebook.display import call_report
-from nbagent.notebook.display.static import show
+from nbagent.notebook.display.static import show, show_charts
 from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.options import Parsed
 from nbagent.render import elements
@@ -35,6 +35,7 @@ def rerun(state: KernelState, line: Parsed) -> None:
         ]
         html += elements.details("Calls by number", elements.table(("N", "Call"), rows))
     show(state.shell, text, html)
+    show_charts(state.shell, result)
 
 
 def _chosen(calls: list[PastCall], word: str) -> PastCall:

@@ -101,10 +101,12 @@ def _difference(before: str, now: str) -> str:
 def _extras(record: ToolRecord) -> str:
     """What only the person sees."""
     printed = displays.printed(clip(record.printed, rows.MAX_SECTION_CHARS))
-    shown = [each for each in record.displays if not (record.images and displays.has_image(each))]
+    own = (each for each in record.displays if displays.STANDS_FOR not in each)
+    shown = [each for each in own if not (record.images and displays.has_image(each))]
     parts = {
         "Printed": printed and pre(printed),
         "Displayed": "".join(map(displays.display, shown)),
+        "Also told to the model": record.addition and pre(clip(record.addition, rows.MAX_SECTION_CHARS)),
         "Traceback": record.traceback and pre(record.traceback.rstrip()),
     }
     return "".join(label(title) + body for title, body in parts.items() if body)

@@ -21,14 +21,19 @@ from IPython.core.interactiveshell import InteractiveShell
 from nbagent.messages import Json
 from nbagent.notebook.display import figures
 from nbagent.notebook.display.static import has_front_end
+from nbagent.render.displays import STANDS_FOR
 from nbagent.render.formats import clip
 from nbagent.results import ToolRecord
-from nbagent.wording import Ends, cut_mark, plural
+from nbagent.tools.previews import charts
+from nbagent.tools.printed import Printed
+from nbagent.wording import cut_mark, plural
 
 PRINTED_AT_EACH_END = 10_000
 MAX_DISPLAYS = 20
 MAX_TEXT_CHARS = 100_000
 MAX_IMAGE_CHARS = 5_000_000
+
+_WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 class _Sink:
@@ -38,9 +43,10 @@ class _Sink:
         self.record = record
         self.open = True
         self._lock = threading.RLock()
-        self._printed = Ends(PRINTED_AT_EACH_END, cut_mark)
+        self._printed = Printed(PRINTED_AT_EACH_END, cut_mark)
         self._dropped = 0
         self._displays: list[tuple[str | None, Json]] = [(None, bundle) for bundle in record.displays]
+        self._charts: list[tuple[str | None, Json]] = [(None, chart) for chart in record.charts]
         self._clear_next = False
         self.write(record.printed)
 
@@ -49,7 +55,8 @@ class _Sink:
             raise TypeError(f"write() argument must be str, not {type(text).__name__}")
         with self._lock:
             self._printed.add(text)
-            self.record.printed = str(self._printed)
+            printed, bar = str(self._printed), self._printed.bar
+            self.record.printed = f"{printed.rstrip()}\n{bar}\n".lstrip("\n") if bar else printed
         return len(text)
 
     def display(self, data: Mapping[str, object], display_id: str | None = None) -> None:
@@ -57,6 +64,8 @@ class _Sink:
             if self._clear_next:
                 self.clear()
             self._displays.append((display_id, _bounded(data)))
+            if chart := charts.in_bundle(data):
+                self._charts = [*self._charts[1 - MAX_DISPLAYS :], (display_id, chart)]
             if len(self._displays) > MAX_DISPLAYS:
                 del self._displays[MAX_DISPLAYS // 2]
                 self._dropped += 1
@@ -68,6 +77,11 @@ class _Sink:
             places = [index for index, (name, _) in enumerate(self._displays) if name == display_id]
             for index in places:
                 self._displays[index] = (display_id, _bounded(data))
+            if places and (chart := charts.in_bundle(data)):
+                self._charts = [
+                    *(each for each in self._charts if each[0] != display_id),
+                    (display_id, chart),
+                ]
             self._store()
         return bool(places)
 
@@ -75,7 +89,7 @@ class _Sink:
         with self._lock:
             self._clear_next = wait
             if not wait:
-                self._displays, self._dropped = [], 0
+                self._displays, self._charts, self._dropped = [], [], 0
                 self._store()
 
     def _store(self) -> None:
@@ -83,6 +97,7 @@ class _Sink:
         if self._dropped:
             bundles.insert(MAX_DISPLAYS // 2, {"text/plain": f"… {plural(self._dropped, 'output')} cut …"})
         self.record.displays[:] = bundles
+        self.record.charts = tuple(chart for _, chart in self._charts)
 
 
 _current: ContextVar[_Sink | None] = ContextVar("nbagent_capture", default=None)
@@ -177,6 +192,8 @@ def _wrap(shell: InteractiveShell) -> None:
     publisher = shell.display_pub
     _replace(publisher, "publish", functools.partial(_publish, publisher.publish))
     _replace(publisher, "clear_output", functools.partial(_clear, publisher.clear_output))
+    if formatter := shell.display_formatter:
+        _replace(formatter, "format", functools.partial(_format, formatter.format))
     if not has_front_end(shell):
         # A kernel sends its prompts on a channel of their own; a terminal's may go to stdout.
         _replace(builtins, "input", uncaptured()(builtins.input))
@@ -216,6 +233,14 @@ def _publish(original: Callable[..., None], data: Json, *args: Any, **options: A
         return original(data, *args, **options)
 
 
+def _format(original: Callable[..., tuple[Json, Json]], value: object, *args: Any, **options: Any) -> Any:
+    """Altair displays a chart as HTML that loads scripts, so its data is taken from the object."""
+    data, metadata = original(value, *args, **options)
+    if _sink() and charts.is_altair(value):
+        data = {**(charts.of_value(value) or {}), **data}
+    return data, metadata
+
+
 def _clear(original: Callable[[bool], None], wait: bool = False) -> None:
     sink = _sink()
     return sink.clear(wait) if sink else original(wait)
@@ -237,7 +262,9 @@ def _bounded(data: Mapping[str, object]) -> Json:
         else:
             kept["text/plain"] = f"[{kind} output is too large to keep]"
     if data and not kept:
-        return {"text/plain": f"[{', '.join(data)} output]"}
+        kept = {"text/plain": f"[{', '.join(data)} output]"}
+    if _WIDGET in data or any(map(charts.is_chart_type, data)):
+        kept[STANDS_FOR] = "widget" if _WIDGET in data else "chart"
     return kept
 
 

@@ -116,7 +116,7 @@ class NotebookView:
                 self._shell.display_pub.publish(*output, transient={"display_id": self.name})
             elif output:
                 self._shell.display_pub.publish(*output)
-            for figure in figures.for_print(result) if result else ():
+            for figure in (*figures.charts(result), *figures.for_print(result)) if result else ():
                 self._shell.display_pub.publish(*figure)
 
     def _paint(self) -> None:

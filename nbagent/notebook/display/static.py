@@ -8,7 +8,7 @@ import uuid
 from IPython.core.interactiveshell import InteractiveShell
 
 from nbagent.messages import Json
-from nbagent.render import elements
+from nbagent.render import elements, figures
 from nbagent.render.html import trace
 from nbagent.render.outputs import output, plain
 from nbagent.render.text import transcript
@@ -62,6 +62,12 @@ def show(
         shell.display_pub.publish(*output(text, html, **metadata))
     else:
         print(plain(text if terminal is None else terminal))
+
+
+def show_charts(shell: InteractiveShell, *results: RunResult) -> None:
+    for result in results if has_front_end(shell) else ():
+        for chart in figures.charts(result):
+            shell.display_pub.publish(*chart)
 
 
 def show_more(shell: InteractiveShell, text: str, fuller: str, **metadata: object) -> None:

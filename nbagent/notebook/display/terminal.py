@@ -16,6 +16,7 @@ from nbagent.render.live import retry_line
 from nbagent.render.outputs import plain
 from nbagent.render.usage import usage_line
 from nbagent.results import RunResult, ToolRecord
+from nbagent.tools.changes import listed
 
 MAX_PRINTED_CHARS = 2000
 
@@ -53,6 +54,8 @@ class TerminalView:
             # A hook may have replaced the answer, and a model need not stream.
             if "".join(result.text.split()) not in "".join("".join(self._said).split()):
                 self._line(result.text)
+            if result.pending:
+                self._line(result.pending.caution)
             if result.status != "failed":  # The error that is raised next says why.
                 self._line(text.ending(result))
             self._line(f"[{usage_line(result)}]")
@@ -84,6 +87,7 @@ class TerminalView:
         if (depth, record.id) != self._last_call:
             line = line.replace("← ", f"← {one_line(record.name)}: ", 1)
         shown = [record.printed, *(str(bundle.get("text/plain", "")) for bundle in record.displays)]
+        shown += listed(record.changes)
         output = "\n".join(filter(None, (displays.printed(clip(part, MAX_PRINTED_CHARS)) for part in shown)))
         return f"{textwrap.indent(visible(output), '  | ')}\n{line}" if output else line
 

@@ -10,7 +10,6 @@ from nbagent.errors import ConfigError
 from nbagent.history.records import Node
 from nbagent.history.surroundings import PLACE
 from nbagent.messages import Message
-from nbagent.notebook.cell_text import HIDDEN_TAG, has_hiding_comment
 from nbagent.notebook.cells import Cells, RanCell
 from nbagent.notebook.config import NBAgent
 from nbagent.notebook.document import sources
@@ -22,6 +21,7 @@ from nbagent.notebook.frontend.link import Link, PluginError
 from nbagent.notebook.frontend.outline import Outlines
 from nbagent.run.run import in_effect
 from nbagent.settings import Settings
+from nbagent.tools.saved_cells import HIDDEN_TAG, has_hiding_comment
 from nbagent.tools.toolkit import Toolkit
 from nbagent.wording import fenced
 

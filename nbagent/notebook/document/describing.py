@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass
 
 from nbagent.messages import Image, Json
-from nbagent.notebook.cell_text import has_hiding_comment, without_prompts
-from nbagent.notebook.document.sources import is_tagged, joined
+from nbagent.notebook.cell_text import without_prompts
 from nbagent.render.displays import printed
 from nbagent.render.formats import clip, visible
+from nbagent.tools.saved_cells import has_hiding_comment, is_tagged, joined
 from nbagent.wording import fenced
 
 _FIGURE_TYPES = ("image/png", "image/jpeg")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -14,8 +15,11 @@ from nbagent.models.keys import map_text, masked
 from nbagent.notebook.cells import Cells
 from nbagent.notebook.document.reading import Reading
 from nbagent.notebook.frontend.link import Link, PluginError, Refusal
+from nbagent.render.displays import STANDS_FOR
 from nbagent.render.formats import visible
+from nbagent.tools.previews import charts
 
+_MOST_OUTPUT_CHARS = 8_000_000
 _NOT_READING = "The user has not let you read the notebook. They can, with %agent notebook on."
 
 
@@ -44,13 +48,23 @@ class CellEditor:
             self._id_of(after)
 
     def insert(self, kind: str, source: str, after: int | None, ran: Ran | None = None) -> str:
+        outputs = list(self._outputs(ran)) if ran else []
+        return self._insert(kind, source, after, outputs, self._shell.execution_count if ran else None)
+
+    def insert_done(self, source: str, outputs: Sequence[Json]) -> None:
+        """Code that ran earlier, with what it showed. Outputs too large for one message are left out."""
+        fits = len(json.dumps(outputs)) <= _MOST_OUTPUT_CHARS
+        self._insert("code", source, None, outputs if fits else (), None)
+
+    def _insert(
+        self, kind: str, source: str, after: int | None, outputs: Sequence[Json], count: int | None
+    ) -> str:
         # What reorders or hides text could make the code differ from what the user reads.
         source = visible(masked(source)).strip("\n")
         if not self._link.is_there:
             return self._offer(kind, source)
-        outputs = map_text(list(self._outputs(ran)), masked) if ran else []
+        outputs = map_text(outputs, masked)
         place = {"after": None if after is None else self._id_of(after), **self._origin}
-        count = self._shell.execution_count if ran else None
         self._ask("insert", kind=kind, source=source, outputs=outputs, count=count, **place)
         # A run that goes on after an answer has no end of its own cell left to wait for.
         in_own_cell = self._cells.running.execution == self._execution
@@ -111,7 +125,7 @@ class CellEditor:
     def _outputs(self, ran: Ran) -> Iterator[Json]:
         if ran.record.printed:
             yield {"output_type": "stream", "name": "stdout", "text": ran.record.printed}
-        if ran.value is not None:
+        if ran.value is not None and not charts.of_value(ran.value):
             formatter = self._shell.display_formatter
             data, metadata = formatter.format(ran.value) if formatter else ({}, {})
             count = self._shell.execution_count
@@ -121,5 +135,9 @@ class CellEditor:
                 "metadata": metadata,
                 "execution_count": count,
             }
-        for bundle in ran.record.displays:
+        shown = [each for each in ran.record.displays if STANDS_FOR not in each]
+        for bundle in (
+            *shown,
+            *filter(charts.is_drawn, [*ran.record.charts, charts.of_value(ran.value) or {}]),
+        ):
             yield {"output_type": "display_data", "data": bundle, "metadata": {}}

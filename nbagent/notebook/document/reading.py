@@ -10,12 +10,13 @@ from nbagent.history.surroundings import Piece, Surroundings
 from nbagent.messages import Image
 from nbagent.notebook.cell_text import is_users_code, typed_prompts
 from nbagent.notebook.document.describing import Described, described, image
-from nbagent.notebook.document.sources import Document, joined
+from nbagent.notebook.document.sources import Document
 from nbagent.notebook.document.variables import Variables
 from nbagent.notebook.frontend.link import PluginError
 from nbagent.recording.entries import digest
 from nbagent.render.formats import one_line
 from nbagent.tools.definition import built_in
+from nbagent.tools.saved_cells import joined
 from nbagent.tools.toolkit import Toolkit
 
 _INSTRUCTION = (

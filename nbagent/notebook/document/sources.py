@@ -8,16 +8,15 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
 from nbagent.messages import Json
-from nbagent.notebook.cell_text import HIDDEN_TAG
 from nbagent.notebook.cells import Cells, RanCell
 from nbagent.notebook.frontend.link import Link
 from nbagent.notebook.frontend.outline import Outline, Slot
 from nbagent.recording.journal import NOTEBOOK_VARIABLE
+from nbagent.tools.saved_cells import is_tagged, joined
 
 _NBVAL_TEST = re.compile(r"(?P<path>.*\.ipynb)::Cell (?P<number>\d+)")
 
@@ -43,6 +42,10 @@ class Document(ABC):
     @abstractmethod
     def figures(self, places: Sequence[tuple[int, int]]) -> list[Json | None]:
         """The data of these outputs, each given by its cell's index and its own."""
+
+    @abstractmethod
+    def whole(self) -> list[Json]:
+        """Every cell with its outputs, as far as those can be had. May raise `PluginError`."""
 
     def hides(self, cell: RanCell) -> bool:
         if Slot(cell.id, "code", cell.source).is_hidden:
@@ -73,13 +76,23 @@ class InEditor(Document):
             for found in self._link.ask("figures", places=wanted[start : start + 4])
         ]
 
+    def whole(self) -> list[Json]:
+        ids, cells = [slot.id for slot in self.slots], list[Json | None]()
+        while len(cells) < len(ids):
+            cells += self._link.ask("whole", ids=ids[len(cells) :])
+        return list(filter(None, cells))
+
 
 class Held(Document):
-    """Cells that are in memory whole."""
+    """Cells that are in memory whole. `path` is the file that they are from."""
 
-    def __init__(self, cells: list[Json], position: int, origin: str) -> None:
+    def __init__(self, cells: list[Json], position: int, origin: str, path: Path | None = None) -> None:
         super().__init__(list(map(_slot, cells)), position, origin)
+        self.path = path
         self._cells = cells
+
+    def whole(self) -> list[Json]:
+        return self._cells
 
     def read(self, places: Sequence[int], *, each: int, total: int) -> dict[int, Json]:
         return {place: self._cells[place] for place in places}
@@ -107,7 +120,7 @@ def _error(cell: RanCell) -> list[Json]:
     return [{"output_type": "error", "ename": cell.error_name, "evalue": message.strip()}]
 
 
-def saved(shell: InteractiveShell, cells: Cells, *, containing: str = "") -> Document | None:
+def saved(shell: InteractiveShell, cells: Cells, *, containing: str = "") -> Held | None:
     """The file that the client names, if it can be read, has this text, and is this notebook."""
     test = _NBVAL_TEST.match(os.environ.get("PYTEST_CURRENT_TEST", ""))
     names = (
@@ -126,7 +139,7 @@ def saved(shell: InteractiveShell, cells: Cells, *, containing: str = "") -> Doc
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
             continue
         if position is not None:
-            return Held(found, position, f"of {path.name} as it was last saved")
+            return Held(found, position, f"of {path.name} as it was last saved", path)
     return None
 
 
@@ -152,12 +165,3 @@ def _is(slot: Slot, ran: RanCell) -> bool:
 
 def _slot(cell: Json) -> Slot:
     return Slot(cell.get("id"), cell["cell_type"], joined(cell["source"]), is_tagged(cell))
-
-
-def is_tagged(cell: Json) -> bool:
-    return HIDDEN_TAG in (cell.get("metadata", {}).get("tags") or ())
-
-
-def joined(text: Any) -> str:
-    """A notebook file may hold a text as a list of lines."""
-    return "".join(text) if isinstance(text, list) else str(text or "")

@@ -10,6 +10,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 from nbagent.notebook.document.sources import Document
 from nbagent.tools.previews import describe_variables, kind_of, user_variables
+from nbagent.tools.previews.kinds import addition_of
 
 _WORD = re.compile(r"(?<![\w.'’])[^\W\d]\w*")
 
@@ -36,7 +37,8 @@ class Variables:
         # Nobody chose to send this value, so under schemas_only even a single one stays behind.
         if self._schemas_only and name in offered and not _has_schema(offered[name]):
             return f"{name}: {kind_of(offered[name])}"
-        return describe_variables(offered, [name], schemas_only=self._schemas_only)
+        text = describe_variables(offered, [name], schemas_only=self._schemas_only)
+        return addition_of(text) or text
 
     def _offered(self) -> dict[str, object]:
         return {

@@ -6,9 +6,9 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nbagent.notebook.cell_text import has_hiding_comment
 from nbagent.notebook.cells import Cells
 from nbagent.notebook.frontend.link import Link, PluginError, Refusal
+from nbagent.tools.saved_cells import has_hiding_comment
 
 
 @dataclass(slots=True)

@@ -10,13 +10,14 @@ from nbagent.history.conversation import Conversation
 from nbagent.history.lineup import Found
 from nbagent.history.records import Node
 from nbagent.messages import Message
-from nbagent.notebook.cell_text import HIDDEN_TAG, typed_prompts
+from nbagent.notebook.cell_text import typed_prompts
 from nbagent.notebook.frontend.link import Link, PluginError
 from nbagent.notebook.frontend.outline import Outline
 from nbagent.notebook.history import entries, steps
 from nbagent.notebook.history.entries import Entry, Unreadable, checksum
 from nbagent.notebook.history.log import CellLog
 from nbagent.results import Note
+from nbagent.tools.saved_cells import HIDDEN_TAG
 from nbagent.wording import first, plural
 
 FIX = "Explain this error briefly, and give the corrected cell."
@@ -25,7 +26,7 @@ FIX = "Explain this error briefly, and give the corrected cell."
 _AT_ONCE = 8
 _UNTRUSTED = "Jupyter does not trust the output. Run the cell again, or use the command Trust Notebook"
 _RESTARTED = "The kernel has restarted since this exchange, so variables that its calls made may be gone."
-_EXTENDED = "Values or cells went with this prompt, and were not kept when the kernel restarted."
+_EXTENDED = "Values, files or cells went with this prompt, and were not kept when the kernel restarted."
 _EDITED = "The user has edited this prompt since it was answered."
 
 

@@ -20,7 +20,7 @@ from nbagent.results import RunResult, ToolRecord, Turn
 _MOST_CHARS = 200_000
 _OUTCOMES = {"ok": Outcome.OK, "error": Outcome.FAILED, "denied": Outcome.DENIED}
 _WITHHELD = "[The result is withheld, because only schemas may be sent.]"
-_NO_PICTURE = "The picture in this result was not kept when the kernel restarted."
+_NO_PICTURE = "The picture or file in this result was not kept when the kernel restarted."
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +31,7 @@ class Call:
     outcome: Outcome = Outcome.OK
     handle: str | None = None
     had_pictures: bool = False
+    took_effect: str | None = None
 
     def __post_init__(self) -> None:
         if self.handle is not None and not (HANDLE.fullmatch(self.handle) and len(self.handle) < 20):
@@ -75,8 +76,18 @@ def _call(record: ToolRecord) -> Call:
         lost = unanswered(ToolCall("", name), Outcome.INTERRUPTED)
         return Call(name, _arguments(record), lost.text, Outcome.INTERRUPTED)
     shown = plain(clip(record.output, rows.MAX_SECTION_CHARS))
+    is_shown = record.took_effect and len(record.arguments) <= (rows.argument_limit(record.args) or 0)
+    took_effect = plain(str(record.took_effect)) if is_shown else None
     outcome = _OUTCOMES.get(record.state, Outcome.INTERRUPTED)
-    return Call(name, _arguments(record), shown, outcome, record.handle, bool(record.images))
+    return Call(
+        name,
+        _arguments(record),
+        shown,
+        outcome,
+        record.handle,
+        bool(record.images or record.files),
+        took_effect,
+    )
 
 
 def _arguments(record: ToolRecord) -> str:
@@ -103,6 +114,14 @@ def as_messages(steps: Sequence[Step], *, withhold: bool) -> list[Message]:
             messages.append(Message.assistant(step.text, calls))
         for made, call in zip(calls, step.calls, strict=True):
             text, is_error = _WITHHELD if withhold else call.result, call.outcome is not Outcome.OK
-            result = ToolResult(made.id, call.name, text, is_error, handle=call.handle, outcome=call.outcome)
+            result = ToolResult(
+                made.id,
+                call.name,
+                text,
+                is_error,
+                handle=call.handle,
+                outcome=call.outcome,
+                took_effect=call.took_effect,
+            )
             messages.append(Message("tool", (result,), addition=_NO_PICTURE if call.had_pictures else ""))
     return messages

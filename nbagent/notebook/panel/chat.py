@@ -20,6 +20,7 @@ from nbagent.notebook.panel.context import PanelContext, empty
 from nbagent.notebook.panel.settings import LIMITS
 from nbagent.notebook.widgets import buttons, controls
 from nbagent.policy import Answer
+from nbagent.render import figures
 from nbagent.render.elements import remark
 from nbagent.results import Pending, RunResult
 from nbagent.run.run import Run
@@ -81,7 +82,11 @@ class Chat:
         if id(last) in self._drawn:
             return self._drawn[id(last)]
         result = next((result for message, result in self._results if message is last), None)
-        return last, controls.html(transcript.exchange(messages, result), maths=True)
+        said = controls.html(transcript.exchange(messages, result), maths=True)
+        if not (result and (charts := figures.charts(result))):
+            return last, said
+        outputs = [{"output_type": "display_data", "data": data, "metadata": {}} for data, _ in charts]
+        return last, controls.column(said, ipywidgets.Output(outputs=outputs))
 
     def _ask(self) -> None:
         panel, state = self._panel, self._panel.state

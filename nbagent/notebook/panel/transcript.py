@@ -8,7 +8,7 @@ from nbagent.messages import Message, ToolCall, ToolResult
 from nbagent.notebook.display.call_report import pictures, signature
 from nbagent.notebook.widgets.buttons import so_far
 from nbagent.render import html, rows, usage
-from nbagent.render.elements import MONO, card, escape, label, pre, tick
+from nbagent.render.elements import MONO, card, escape, label, pre, remark, tick
 from nbagent.render.formats import clip, one_line
 from nbagent.render.markdown import markdown
 from nbagent.results import Note, RunResult, Step, ToolRecord
@@ -17,6 +17,7 @@ from nbagent.results import Note, RunResult, Step, ToolRecord
 def bubble(prompt: Message, *, waiting: bool = False) -> str:
     text = escape(clip(prompt.text, rows.MAX_SECTION_CHARS))
     classes = "nba-prompt nba-waiting" if waiting else "nba-prompt"
+    text += "".join(remark(f"Attached {file.label}.") for file in prompt.files)
     return f'<div class="{classes}">{text}{pictures(prompt.images)}</div>'
 
 
@@ -26,7 +27,7 @@ def for_trace(result: RunResult) -> RunResult:
     for step in result.steps:
         if isinstance(step, ToolRecord):
             nested = step.nested and for_trace(step.nested)
-            steps.append(dataclasses.replace(step, value=None, metadata={}, nested=nested))
+            steps.append(dataclasses.replace(step, value=None, expression=None, metadata={}, nested=nested))
         # What a cell follows or replaces is plain to see in a chat.
         elif not (isinstance(step, Note) and step.kind == "history"):
             steps.append(step)

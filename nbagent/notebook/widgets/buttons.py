@@ -17,6 +17,7 @@ from nbagent.notebook.widgets import controls
 from nbagent.notebook.widgets.choices import Choices
 from nbagent.notebook.widgets.pending_output import PendingOutput
 from nbagent.policy import Answer, Approve, Deny
+from nbagent.render import figures
 from nbagent.render.elements import root
 from nbagent.render.html import pending_request, settled
 from nbagent.results import Pending, RunResult
@@ -64,7 +65,10 @@ class Buttons:
         result: RunResult,
         output: PendingOutput,
         conclude: Callable[[RunResult], Json],
+        first: RunResult | None = None,
     ) -> None:
+        """`first` is the result that the cell ended with, whose charts it has."""
+        self._first = first or result
         assert result.pending and result.conversation
         self.pending = result.pending
         self._state = state
@@ -105,10 +109,10 @@ class Buttons:
                 running.carry_out(state, run, [live, *observers])
         finally:
             if run.result.pending:
-                Buttons(state, run.result, output, self._conclude)
+                Buttons(state, run.result, output, self._conclude, self._first)
             else:
                 output.show(*bundle(run.result, **self._conclude(run.result)))
-                output.close()
+                output.close(figures.charts(run.result)[len(figures.charts(self._first)) :])
 
 
 def _how_it_ended(by: Answer | Message | None) -> str:

@@ -8,6 +8,7 @@ the trace, which shows wherever the trace is out of date.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import ipywidgets
@@ -28,6 +29,7 @@ class PendingOutput:
 
     def __init__(self, state: KernelState, display_id: str) -> None:
         self._shell = state.shell
+        self._link, self._cell = state.link, state.cells.running.id
         self._id = display_id
         self._is_lab = state.cells.running.is_lab
         self._has_plugin = state.link.is_there
@@ -62,9 +64,16 @@ class PendingOutput:
         """False if a change would land in the running cell."""
         return not appends_updates(self._shell)
 
-    def close(self) -> None:
-        """Leave only the trace."""
-        self._below.update({}, self._named({}, self._below.id))
+    def close(self, charts: Sequence[tuple[Json, Json]] = ()) -> None:
+        """Leave only the trace, and these charts. Without the plugin there is a place for only the last."""
+        if charts and self._link.is_there:
+            outputs = [
+                {"output_type": "display_data", "data": data, "metadata": meta} for data, meta in charts
+            ]
+            self._link.tell("append", id=self._cell, outputs=outputs)
+            charts = ()
+        data, metadata = charts[-1] if charts else ({}, {})
+        self._below.update(data, self._named(metadata, self._below.id))
         if self._needs_copy:
             controls.replace_children(self.slot, [])
             self._copy.remove_class("nba-copy")  # Wherever the widget is still on show, the trace is stale.

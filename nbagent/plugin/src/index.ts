@@ -15,10 +15,10 @@ import {
 } from "@jupyterlab/notebook";
 
 import { answerKernel } from "./connection";
-import { insert, tidy } from "./inserting";
+import { append, insert, tidy } from "./inserting";
 import { Proposals } from "./proposals";
 import { prose } from "./prose";
-import { figures, outline, read, stored } from "./reading";
+import { figures, outline, read, stored, whole } from "./reading";
 import { followNamedDisplays, LostQuestion } from "./reloads";
 import { keepRowsAsLeft } from "./rows";
 import { staleStrips } from "./stale";
@@ -39,6 +39,8 @@ function connect({ context }: NotebookPanel): [Proposals, LostQuestion] {
     read: (request) => read(model, request),
     figures: (request) => figures(model, request),
     insert: (request) => insert(model, request),
+    append: (request) => append(model, request),
+    whole: (request) => whole(model, request),
     tidy: (request) => tidy(model, request),
     propose: (request) => proposals.add(request),
     // This is for the other windows. The one that ran the cell has the question's box.

@@ -1,9 +1,9 @@
 /** Cells that a prompt adds. Each remembers its prompt, so that the next run can take its place. */
 
-import type { ICellModel } from "@jupyterlab/cells";
+import type { ICellModel, ICodeCellModel } from "@jupyterlab/cells";
 import type { INotebookModel } from "@jupyterlab/notebook";
 
-import { indexOfCell } from "./cells";
+import { findCell, indexOfCell } from "./cells";
 
 interface Origin {
   /** The id of the prompt's cell. The panel has none. */
@@ -52,6 +52,13 @@ export function insert(model: INotebookModel, request: Insertion): null {
     model.sharedModel.insertCell(index, { cell_type: kind, source, metadata: { nbagent: stamp } });
   }
   return null;
+}
+
+/** Add outputs to a cell that has ended, as a run that went on from its buttons made them. */
+export function append(model: INotebookModel, request: { id: string; outputs: never[] }): void {
+  const cell = findCell(model, request.id);
+  if (cell?.type !== "code") return;
+  for (const output of request.outputs) (cell as ICodeCellModel).outputs.add(output);
 }
 
 /** Remove the cells that earlier runs of this prompt inserted, unless they were edited since. */

@@ -11,6 +11,7 @@ const FIGURE_TYPES = ["image/png", "image/jpeg"];
 const OUTPUTS_AT_EACH_END = 10;
 const MOST_SOURCE_CHARS = 200_000;
 const MOST_FIGURE_CHARS = 1_500_000;
+const MOST_WHOLE_BYTES = 7_000_000;
 
 // The ids of the cells that have nothing to do with nbagent. They are most of a notebook, and seldom change.
 const plainIds = new WeakMap<ICellModel, string | null>();
@@ -68,6 +69,29 @@ export function read(
     if (size > request.total) break;
   }
   return found;
+}
+
+/** As many of these cells as one message holds, uncut but for our own outputs and any that are too large. */
+export function whole(model: INotebookModel, request: { ids: string[] }): (object | null)[] {
+  const cells = new Map([...model.cells].map((cell) => [cell.id, cell]));
+  const found = [];
+  let room = MOST_WHOLE_BYTES;
+  for (const id of request.ids) {
+    const cell = cells.get(id);
+    const data = cell ? { ...cell.toJSON(), id } : null;
+    if (cell && data && "outputs" in data) {
+      const outputs = outputsOf(cell).flatMap((output) => (isOurs(output) ? [] : [output.toJSON()]));
+      data.outputs = bytesOf(outputs) > MOST_WHOLE_BYTES ? [] : outputs;
+    }
+    room -= bytesOf(data);
+    if (room < 0 && found.length) break;
+    found.push(data);
+  }
+  return found;
+}
+
+function bytesOf(data: unknown): number {
+  return new Blob([JSON.stringify(data)]).size;
 }
 
 function cutOutputs(cell: ICellModel, limit: number): object[] {

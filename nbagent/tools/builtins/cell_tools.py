@@ -12,6 +12,7 @@ from typing import Any, Literal
 from nbagent import host
 from nbagent.errors import ToolError
 from nbagent.host import Editor, Ran
+from nbagent.messages import Json
 from nbagent.tools.builtins.execution import run_code
 from nbagent.tools.context import ToolContext
 from nbagent.tools.definition import built_in
@@ -74,10 +75,21 @@ def notebook() -> Toolkit:
         return host.current().has_editor
 
     tools = [
-        built_in(insert_cell, approve=runs_code, replay=True, at_hand=at_hand),
+        built_in(
+            insert_cell,
+            approve=runs_code,
+            replay=True,
+            at_hand=at_hand,
+            runs="source",
+            as_code=_code_that_ran,
+        ),
         built_in(edit_cell, replay=True, at_hand=at_hand),
     ]
     return Toolkit(tools, name="notebook")
+
+
+def _code_that_ran(args: Json) -> str:
+    return args["source"] if args.get("run") and args.get("kind", "code") == "code" else ""
 
 
 def _editor(context: ToolContext) -> Editor:

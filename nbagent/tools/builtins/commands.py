@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import functools
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -15,6 +17,7 @@ from collections.abc import Mapping
 from typing import IO
 
 from nbagent.errors import ToolError
+from nbagent.messages import Json
 from nbagent.tools.builtins.folder import existing_folder
 from nbagent.tools.builtins.limits import PAGE_CHARS, TimeLimit, require_positive
 from nbagent.tools.context import ToolContext
@@ -62,7 +65,14 @@ def shell(
         f"Run a {'cmd.exe' if os.name == 'nt' else 'shell'} command and return its output. Each call is a "
         f"new shell with no input. It is stopped after {timeout:g} s, and background jobs end with it."
     )
-    return built_in(shell, description=description, approve=approve)
+    return built_in(
+        shell, description=description, approve=approve, as_code=functools.partial(_as_code, folder)
+    )
+
+
+def _as_code(folder: str | os.PathLike[str] | None, args: Json) -> str:
+    start = "" if folder is None else f"cd {shlex.quote(os.path.expanduser(folder))}\n"
+    return f"%%bash --no-raise-error\n{start}{args['command']}"
 
 
 def _run(

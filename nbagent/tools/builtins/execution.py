@@ -7,28 +7,29 @@ import builtins
 import contextlib
 import contextvars
 import inspect
-import io
-import keyword
 import linecache
+import operator
+import re
 import sys
-import tokenize
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from nbagent.errors import ToolError
-from nbagent.history.handles import HANDLE
-from nbagent.tools import background
+from nbagent.tools import background, changes, effects
 from nbagent.tools.bare_errors import bare, says_only
 from nbagent.tools.builtins.limits import PAGE_CHARS, require_positive
 from nbagent.tools.context import ToolContext
 from nbagent.tools.definition import Guard, Tool, built_in
+from nbagent.tools.handles_in_code import with_names
 from nbagent.tools.objects import Scope
-from nbagent.tools.previews import cap, describe_variables, present
+from nbagent.tools.previews import cap, databases, describe_variables, present, user_variables
 from nbagent.tools.previews.kinds import cut_mark
+from nbagent.tools.printed import Printed
 from nbagent.wording import Ends
 
 _WITHHELD = "[Output is withheld, because only schemas may be sent. End with an expression instead.]"
+_BOUND = re.compile(r"\b_nbagent_(\w+)")
 _collecting: contextvars.ContextVar[Ends] = contextvars.ContextVar("nbagent_python_output")
 
 
@@ -37,9 +38,17 @@ def variables() -> Tool:
 
     def variables(context: ToolContext, names: list[str] | None = None) -> str:
         """List the user's Python variables with their types and sizes, or preview those in `names`."""
+        if not names:
+            context.add_for_model(_hint_at_databases(context.namespace))
         return describe_variables(context.namespace, names or None, schemas_only=context.schemas_only)
 
     return built_in(variables)
+
+
+def _hint_at_databases(namespace: Mapping[str, object]) -> str:
+    """Asking a database takes a connection, so a listing only says which variables can be asked."""
+    names = [name for name, value in user_variables(namespace).items() if databases.is_connection(value)]
+    return f"Preview {', '.join(names)} to see the tables and columns." if names else ""
 
 
 def python(*, max_chars: int = PAGE_CHARS, approve: Guard = True) -> Tool:
@@ -54,7 +63,7 @@ def python(*, max_chars: int = PAGE_CHARS, approve: Guard = True) -> Tool:
         """
         return run_code(code, context, max_chars).for_model
 
-    return built_in(python, approve=approve)
+    return built_in(python, approve=approve, runs="code", as_code=operator.itemgetter("code"))
 
 
 class Executed(NamedTuple):
@@ -69,10 +78,10 @@ def run_code(code: str, context: ToolContext, max_chars: int = PAGE_CHARS) -> Ex
     namespace = context.namespace
     if not isinstance(namespace, dict):
         raise ToolError("Code cannot run, because the agent's namespace is not a dict.")
-    output = Ends(max_chars // 4, cut_mark)
+    output = Printed(max_chars // 4, cut_mark)
     try:
-        with _collect(output), _handles_bound(code, context.scope, namespace) as code:
-            value = _execute(*context.host.compile(code), namespace)
+        with _collect(output):
+            value = _run_noting_changes(code, context, namespace)
     except (Exception, SystemExit) as error:
         report = _traceback(error, code, context.schemas_only)
         raise ToolError(_joined(_shown(output, context), cap(report, max_chars // 2))) from None
@@ -82,39 +91,84 @@ def run_code(code: str, context: ToolContext, max_chars: int = PAGE_CHARS) -> Ex
     if not printed:
         return Executed(value, value)  # The object itself, so that a table gets its preview and its handle.
     last = present(value, max_chars=max_chars // 2, schemas_only=context.schemas_only)
+    if last.files:
+        context.add_for_model(printed)
+        return Executed(value, value)
+    context.add_for_model(last.addition)
     text = _joined(printed, last.text)
     return Executed(value, [text, *last.images] if last.images else text)
+
+
+def _run_noting_changes(code: str, context: ToolContext, namespace: dict[str, Any]) -> object:
+    """However the code ends, the record, the model and the host are told what it did to the variables."""
+    record, before = context.record, changes.Snapshot(namespace)
+    ran = record.took_effect = ""
+    record.ran_code = True
+    try:
+        with _handles_bound(code, context.scope, namespace) as named:
+            python, filename = context.host.compile(named)
+            try:
+                record.expression = _execute(python, filename, namespace)
+            except BaseException as error:
+                line, raised = _where_it_stopped(error, filename)
+                ran = effects.up_to(python, python, line, raised=raised)
+                record.took_effect = _BOUND.sub(r"@\1", effects.up_to(named, python, line, raised=raised))
+                raise
+            ran, record.took_effect = python, None
+            return record.expression
+    finally:
+        record.changes = before.changes(effects.parsed(ran))
+        if record.changes:
+            context.add_for_model("\n".join(["Variables:", *changes.listed(record.changes)]))
+            if namespace is context.host.namespace:
+                context.host.variables_changed(record.changes, before.values)
+
+
+def _where_it_stopped(error: BaseException, filename: str) -> tuple[int, str]:
+    """The line at the code's top level, and the nearest built-in class of an error that would come again."""
+    frames = traceback.walk_tb(error.__traceback__)
+    line = next((line for frame, line in frames if frame.f_code.co_filename == filename), 0)
+    built_in = next(each for each in type(error).__mro__ if each.__module__ == "builtins")
+    return line, "" if isinstance(error, KeyboardInterrupt) else built_in.__name__
 
 
 @contextlib.contextmanager
 def _handles_bound(code: str, scope: Scope, namespace: dict[str, Any]) -> Iterator[str]:
     """The code with each `@result_1` that stands for a value renamed, and that name bound meanwhile."""
-    lines = io.StringIO(code).readlines()
-    bound = {}
-    for row, column, handle in reversed(_handles_in(code) if HANDLE.search(code) else []):
-        name = f"_nbagent_{handle[1:]}"
-        bound[name] = scope.held(handle)
-        lines[row - 1] = lines[row - 1][:column] + name + lines[row - 1][column + len(handle) :]
+    bound: dict[str, object] = {}
+
+    def bind(handle: str) -> str:
+        bound[name := f"_nbagent_{handle[1:]}"] = scope.held(handle)
+        return name
+
+    code = with_names(code, scope.handles, bind)
     try:
         namespace.update(bound)
-        yield "".join(lines)
+        yield code
     finally:
         for name in bound:
             namespace.pop(name, None)
 
 
-def _handles_in(code: str) -> list[tuple[int, int, str]]:
-    """Row, column and name of each handle. One in a string is text, and `a @result_1` is a product."""
-    found = []
-    follows_value = False
-    with contextlib.suppress(tokenize.TokenError, SyntaxError):
-        for token in tokenize.generate_tokens(io.StringIO(code).readline):
-            row, column = token.start
-            if token.string == "@" and not follows_value and (handle := HANDLE.match(token.line, column)):
-                found.append((row, column, handle[0]))
-            is_name = token.type == tokenize.NAME and not keyword.iskeyword(token.string)
-            follows_value = is_name or token.string in (")", "]")
-    return found
+def overwritten(code: str, context: ToolContext) -> tuple[str, ...]:
+    """The variables that the code may assign, delete or change. Importing a module again harms none."""
+    named = with_names(code, context.scope.handles, lambda handle: "_")
+    tree, namespace = effects.parsed(context.host.compile(named)[0]), context.namespace
+    imported = {
+        name for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) for name in effects.assigned(node)
+    }
+    return tuple(
+        name
+        for name in dict.fromkeys([*effects.assigned(tree), *effects.changed_in_place(tree)])
+        if name in namespace
+        and name != "_"
+        and not inspect.ismodule(namespace[name])
+        and not (
+            name in imported
+            and getattr(namespace[name], "__module__", "__main__") != "__main__"
+            and callable(namespace[name])
+        )
+    )
 
 
 def _execute(source: str, filename: str, namespace: dict[str, Any]) -> Any:

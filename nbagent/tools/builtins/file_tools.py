@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from nbagent import decoding, jsonl
 from nbagent.errors import ToolError
+from nbagent.messages import Json
 from nbagent.models.deadline import Deadline, Expired
 from nbagent.tools.builtins import bounded
 from nbagent.tools.builtins.folder import Folder, lines_of, plain_errors, text_encoding
@@ -57,7 +58,8 @@ def files(
         [built_in(tools.read_file), built_in(tools.list_files), built_in(tools.search_files)], name="files"
     )
     if not read_only:
-        kit.add(*(built_in(each, approve=approve) for each in (tools.write_file, tools.edit_file)))
+        writers = (tools.write_file, tools.edit_file)
+        kit.add(*(built_in(each, approve=approve, as_code=tools.as_code) for each in writers))
     return kit
 
 
@@ -68,7 +70,7 @@ class _FileTools:
         self.max_bytes = max_bytes
 
     def read_file(self, path: str, start_line: int = 1) -> Any:
-        """Read a text file, a page at a time, or look at a picture. Paths are relative to the folder."""
+        """Read text (a page at a time), a PDF, a workbook or a picture. Paths are relative to the folder."""
         return self.folder.read(path, start_line)
 
     def list_files(self, path: str = ".", pattern: str = "", context: ToolContext | None = None) -> str:
@@ -130,6 +132,17 @@ class _FileTools:
                 raise ToolError(f"`old` is in {path!r} {count} times. Give more of it, or set replace_all.")
             self._save(real, edited, encoding)
         return f"Made {plural(count, 'replacement')} in {self.folder.name(real)}."
+
+    def as_code(self, args: Json) -> str:
+        """A write or an edit as plain Python."""
+        path, encoding = os.path.relpath(self.folder.root / args["path"]), self.folder.encoding or "utf-8"
+        lines = ["import pathlib", "", f"_file = pathlib.Path({path!r})"]
+        if "content" in args:
+            lines.append("_file.parent.mkdir(parents=True, exist_ok=True)")
+            text = repr(args["content"])
+        else:
+            text = f"_file.read_text({encoding!r}).replace({args['old']!r}, {args['new']!r})"
+        return "\n".join([*lines, f"_file.write_text({text}, {encoding!r});"])
 
     def _matching(self, start: Path, pattern: str, deadline: Deadline) -> Iterator[Path]:
         pattern = pattern.replace("**/", "*") if "/**/" in pattern else pattern.removeprefix("**/")

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nbagent import decoding
-from nbagent.errors import ConfigError, ToolError
+from nbagent.errors import ConfigError, FileError, ToolError
 from nbagent.messages import Image
 from nbagent.models.deadline import Deadline
+from nbagent.tools.attachments.file import WORKBOOKS, File
 from nbagent.tools.builtins.limits import PAGE_CHARS
 from nbagent.tools.previews.images import image_from_bytes, media_type
 
@@ -107,11 +108,16 @@ class Folder:
                 with contextlib.suppress(PermissionError):
                     yield from self.walk(entry, deadline)
 
-    def read(self, path: str, start_line: int = 1) -> str | Image:
-        """A page of a text file that says where the next begins, or a picture."""
+    def read(self, path: str, start_line: int = 1) -> str | Image | File:
+        """A page of a text file that says where the next begins, or a picture, a PDF or a workbook."""
         with plain_errors(path):
             real = self.file(path)
             size = real.stat().st_size
+            if real.suffix.lower() in (".pdf", *WORKBOOKS):
+                try:
+                    return File(os.path.relpath(real))
+                except FileError as error:
+                    raise ToolError(str(error)) from None
             if encoding := text_encoding(real, self.encoding):
                 if self.encoding is None:
                     decoding.announce(real, encoding)

@@ -7,20 +7,39 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from nbagent.errors import did_you_mean
 from nbagent.messages import Image
 from nbagent.tools.objects import IPYTHON_NAMES
+from nbagent.tools.previews import databases
 from nbagent.tools.previews.data import as_json, outline
 from nbagent.tools.previews.images import as_image, is_picture
-from nbagent.tools.previews.kinds import NOT_DATA, Presented, cap, described, kind_of
+from nbagent.tools.previews.kinds import (
+    NOT_DATA,
+    Presentable,
+    Presented,
+    Told,
+    addition_of,
+    cap,
+    described,
+    kind_of,
+)
 from nbagent.tools.previews.sizes import size_of
 from nbagent.tools.previews.tables import preview
 
-__all__ = ["Presented", "cap", "describe_variables", "kind_of", "present", "size_of", "user_variables"]
+__all__ = [
+    "Presented",
+    "cap",
+    "describe_variables",
+    "kind_of",
+    "present",
+    "size_of",
+    "together",
+    "user_variables",
+]
 
 _MAX_LISTED = 200
 _DESCRIPTION_CHARS = 2000
@@ -43,6 +62,12 @@ def present(value: object, *, max_chars: int, schemas_only: bool = False) -> Pre
 
 
 def _present(value: Any, max_chars: int, schemas_only: bool) -> Presented:
+    if isinstance(value, Presentable):
+        return value.presented(max_chars, schemas_only)
+    if isinstance(value, Told):
+        return Presented(str(value), addition=value.addition)
+    if _are_all_presentable(value):
+        return together([each.presented(max_chars // len(value), schemas_only) for each in value])
     if isinstance(value, Image):
         return Presented(cap("[image]", max_chars), (value,), only_names_image=True)
     if _is_text_and_images(value):
@@ -54,9 +79,25 @@ def _present(value: Any, max_chars: int, schemas_only: bool) -> Presented:
         return Presented(label, (image,), whole=False, only_names_image=True)
     if shown := preview(value, max_chars, schemas_only):
         return shown
-    if schemas_only and (shape := outline(value)):
-        return described(shape)
-    return as_json(value, max_chars)
+    shape = outline(value) if schemas_only else None
+    shown = described(shape) if shape else as_json(value, max_chars)
+    return replace(shown, addition=tables) if (tables := databases.catalog(value)) else shown
+
+
+def together(parts: Sequence[Presented]) -> Presented:
+    """Several values as one, which needs no handle."""
+    return Presented(
+        "\n".join(part.text for part in parts if part.text),
+        tuple(image for part in parts for image in part.images),
+        files=tuple(file for part in parts for file in part.files),
+        addition="\n".join(part.addition for part in parts if part.addition),
+        added_images=tuple(image for part in parts for image in part.added_images),
+    )
+
+
+def _are_all_presentable(value: object) -> bool:
+    is_short_list = isinstance(value, list | tuple) and 0 < len(value) <= _MAX_LISTED
+    return is_short_list and all(isinstance(each, Presentable) for each in value)  # type: ignore[attr-defined]
 
 
 def _is_text_and_images(value: object) -> bool:
@@ -97,7 +138,8 @@ def describe_variables(
 ) -> str:
     """A preview of each named variable. Without names, a line for every variable, with no values."""
     if names is not None:
-        return "\n\n".join(_describe(namespace, name, schemas_only) for name in names)
+        texts = [_describe(namespace, name, schemas_only) for name in names]
+        return Told.of("\n\n".join(texts), map(addition_of, texts))
     variables = user_variables(namespace)
     lines = [f"{name}: {kind_of(value)}" for name, value in itertools.islice(variables.items(), _MAX_LISTED)]
     if len(variables) > _MAX_LISTED:
@@ -109,6 +151,6 @@ def _describe(namespace: Mapping[str, object], name: str, schemas_only: bool) ->
     if name not in namespace:
         return f"{name} is not defined.{did_you_mean(name, user_variables(namespace))}"
     value = namespace[name]
-    text = present(value, max_chars=_DESCRIPTION_CHARS, schemas_only=schemas_only).text
-    kind = kind_of(value)
-    return f"{name}: {text}" if text.startswith(kind) else f"{name}: {kind} = {text}"
+    shown, kind = present(value, max_chars=_DESCRIPTION_CHARS, schemas_only=schemas_only), kind_of(value)
+    text = f"{name}: {shown.text}" if shown.text.startswith(kind) else f"{name}: {kind} = {shown.text}"
+    return Told.of(text, [shown.addition and f"{name}: {shown.addition}"])

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 import types
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nbagent.messages import Image
+from nbagent.messages import Attachment, Image
 from nbagent.optional import is_a
 from nbagent.wording import plural, shorten
 
@@ -24,6 +25,8 @@ class Presented:
     `whole` means that the text can replace the value, so the value needs no handle. `partial` means
     that some content was left out. A small table is neither: every cell is shown, but a tool that wants
     the table needs the object. With `only_names_image`, the text is only a label for the picture.
+
+    `addition` and `added_images` become those of the message, which no recording matches on.
     """
 
     text: str
@@ -31,6 +34,34 @@ class Presented:
     whole: bool = True
     partial: bool = False
     only_names_image: bool = False
+    files: tuple[Attachment, ...] = ()
+    addition: str = ""
+    added_images: tuple[Image, ...] = ()
+
+
+class Presentable(ABC):
+    """One of our own objects, which knows how a model gets it."""
+
+    @abstractmethod
+    def presented(self, max_chars: int, schemas_only: bool) -> Presented: ...
+
+
+class Told(str):
+    """A text with an `addition`, for where only text can be passed."""
+
+    addition = ""
+
+    @classmethod
+    def of(cls, text: str, additions: Iterable[str]) -> str:
+        if not (addition := "\n".join(filter(None, additions))):
+            return text
+        told = cls(text)
+        told.addition = addition
+        return told
+
+
+def addition_of(text: object) -> str:
+    return text.addition if isinstance(text, Told) else ""
 
 
 def described(text: str, *, partial: bool = True) -> Presented:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
 
 from nbagent.optional import is_a
+from nbagent.tools.previews import databases
 from nbagent.tools.previews.kinds import Presented, defines, described, kind_of, safe_repr
 from nbagent.wording import plural, shorten
 
 _WHOLE_ROWS = 60
 _FIRST_ROWS = 5
 _MAX_COLUMNS = 100
-_MAX_TABLES = 50
 _CELL_CHARS = 200
 _WHOLE_ARRAY = 200
 _FIRST_BYTES = 200
@@ -34,8 +33,10 @@ def preview(value: Any, max_chars: int, schemas_only: bool) -> Presented | None:
     if is_a(value, "dask.dataframe", "DataFrame", "Series"):
         dtypes = value.dtypes.items() if value.ndim == 2 else [(value.name, value.dtype)]
         return _lazy(value, [(str(name), str(dtype)) for name, dtype in dtypes])
+    if is_a(value, "duckdb", "DuckDBPyRelation"):  # Its repr would run the query.
+        return _lazy(value, list(zip(value.columns, map(_duckdb_type, value.types), strict=True)))
     if is_a(value, "sqlite3", "Connection"):
-        return described(_database(value))
+        return described(databases.of_sqlite(value, kind_of(value)))
     if is_a(value, "sqlite3", "Cursor"):
         names = ", ".join(column[0] for column in value.description or ())
         return described(f"{kind_of(value)}, not fetched\ncolumns: {names or 'none'}")
@@ -74,6 +75,10 @@ def _polars(value: Any, max_chars: int, schemas_only: bool) -> Presented:
 def _polars_type(dtype: object) -> str:
     # An Enum's own text lists its categories, which are cell values.
     return type(dtype).__name__ if "Enum(" in str(dtype) else str(dtype)
+
+
+def _duckdb_type(dtype: object) -> str:
+    return databases.without_values(str(dtype))
 
 
 def _rows_to_show(count: int, schemas_only: bool) -> int:
@@ -142,35 +147,6 @@ def _array(value: Any) -> Presented:
 def _nested(array: Any) -> str:
     items = (_nested(row) for row in array) if array.ndim > 1 else map(_cell, array)
     return f"[{', '.join(items)}]"
-
-
-def _database(connection: Any) -> str:
-    """Tables and columns, read on a cursor of our own. Counting rows would scan each table."""
-    try:
-        with contextlib.closing(connection.cursor()) as cursor:
-            cursor.row_factory = None
-            query = "SELECT name, type FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY name"
-            found = [(_decoded(name), _decoded(kind)) for name, kind in cursor.execute(query).fetchall()]
-            tables = [(name, kind) for name, kind in found if not name.startswith("sqlite_")]
-            lines = [f"{kind} {name}({_sql_columns(cursor, name)})" for name, kind in tables[:_MAX_TABLES]]
-    except connection.Error as error:
-        reason = "it belongs to another thread" if "thread" in str(error) else error
-        return f"{kind_of(connection)} that cannot be read: {reason}"
-    if len(tables) > _MAX_TABLES:
-        lines.append(f"… and {len(tables) - _MAX_TABLES:,} more")
-    return "\n".join([f"{kind_of(connection)}, {plural(len(tables), 'table')}", *lines])
-
-
-def _sql_columns(cursor: Any, table: str) -> str:
-    try:
-        columns = cursor.execute("SELECT name, type FROM pragma_table_info(?)", (table,)).fetchall()
-    except cursor.connection.OperationalError:
-        return "unreadable"  # Such as a view of a table that was dropped.
-    return ", ".join(f"{_decoded(name)} {_decoded(kind)}".strip() for name, kind in columns[:_MAX_COLUMNS])
-
-
-def _decoded(text: object) -> str:
-    return text.decode(errors="replace") if isinstance(text, bytes | bytearray) else str(text)
 
 
 def _bytes(value: bytes | bytearray) -> Presented:

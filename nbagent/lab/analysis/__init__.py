@@ -1,0 +1,1 @@
+"""An analysis as a notebook that runs without the agent."""

@@ -1,0 +1,194 @@
+"""The agent's work as code: what each exchange did, with handles as variables."""
+
+from __future__ import annotations
+
+import ast
+import textwrap
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from nbagent.history.branch import PastCall, past_calls
+from nbagent.history.records import Node
+from nbagent.lab.analysis import nodes
+from nbagent.lab.analysis.calls import CallWriter
+from nbagent.lab.analysis.deeds import Deed, deed_of
+from nbagent.lab.export.values import NotCarried
+from nbagent.messages import Attachment, Json, Message, Outcome
+from nbagent.render.formats import visible
+from nbagent.tools.definition import Tool
+from nbagent.tools.effects import parsed
+from nbagent.tools.handles_in_code import with_names
+
+_NEVER_RAN = (Outcome.DENIED, Outcome.DECLINED, Outcome.UNKNOWN_TOOL)
+
+
+@dataclass(slots=True, eq=False)
+class Piece:
+    """The code of one call, or of reading one table. It `needs` the variables of other pieces.
+
+    Its value gets a `variable` only once other code wants it. `trouble` says why it could not be written.
+    """
+
+    code: str
+    outputs: Sequence[Json] = ()
+    needs: list[Piece] = field(default_factory=list)
+    variable: str = ""
+    trouble: str = ""
+    is_quiet: bool = False
+
+    @property
+    def source(self) -> str:
+        """What reorders or hides text is made visible, so that the code is what the user reads."""
+        return visible(self._assigned() if self.variable else self.code).strip("\n")
+
+    def cell(self) -> Json:
+        return nodes.code(self.source, self.outputs)
+
+    def _assigned(self) -> str:
+        lines, statements = self.code.rstrip().split("\n"), parsed(_without_magics(self.code)).body
+        if not statements or not isinstance(last := statements[-1], ast.Expr):
+            return self.code
+        line = lines[last.lineno - 1].encode()
+        lines[last.lineno - 1] = (
+            f"{line[: last.col_offset].decode()}{self.variable} = {line[last.col_offset :].decode()}"
+        )
+        return "\n".join(lines if self.is_quiet else [*lines, self.variable])
+
+
+@dataclass(slots=True)
+class Work:
+    """One exchange. `parts` are its code and the model's words, in order. `calls` has each call's piece."""
+
+    prompt: Message
+    parts: list[Piece | str] = field(default_factory=list)
+    calls: list[Piece | None] = field(default_factory=list)
+
+    @property
+    def pieces(self) -> list[Piece]:
+        return [part for part in self.parts if isinstance(part, Piece)]
+
+    @property
+    def answer(self) -> str:
+        return last if self.parts and isinstance(last := self.parts[-1], str) else ""
+
+
+class Writer:
+    """Give it the exchanges in the order in which their code is to run. No variable gets a `taken` name."""
+
+    def __init__(
+        self, namespace: Mapping[str, Any], taken: Container[str], tools: Callable[[], dict[str, Tool]]
+    ) -> None:
+        self.variables: set[str] = set()
+        self._namespace = namespace
+        self._taken = taken
+        self._tools = tools
+        self._by_handle: dict[tuple[str, str], Piece] = {}
+
+    def work(self, conversation: str, messages: Sequence[Message]) -> Work:
+        work = Work(messages[0])
+        chain = [Node(at, at - 1 if at else None, 0, each) for at, each in enumerate(messages)]
+        calls = {each.node.id: each for each in past_calls(chain)}
+        for at, message in enumerate(messages):
+            if message.role == "assistant" and message.text.strip():
+                work.parts.append(message.text)
+            elif past := calls.get(at):
+                pieces = list(self._pieces(conversation, past))
+                work.parts += pieces
+                work.calls.append(pieces[-1] if pieces else None)
+            work.parts += self._tables(conversation, message.files)
+        return work
+
+    def variable_for(self, piece: Piece, wish: str) -> str:
+        name, number = wish, 1
+        while not piece.variable and (name in self._taken or name in self.variables):
+            number += 1
+            name = f"{wish}_{number}"
+        piece.variable = piece.variable or name
+        self.variables.add(piece.variable)
+        return piece.variable
+
+    def _tables(self, conversation: str, files: Sequence[Attachment]) -> Iterator[Piece]:
+        for file in files:
+            for handle, code in file.loads:
+                piece = Piece(f"import pandas\n\n{code}", is_quiet=True)
+                if not code:
+                    piece = _left_out(f"Reading {file.name}", "it was attached as bytes, and is in no file")
+                self._by_handle[conversation, handle] = self._by_handle["", handle] = piece
+                self.variable_for(piece, handle[1:])
+                yield piece
+
+    def _pieces(self, conversation: str, past: PastCall) -> Iterator[Piece]:
+        deed, result = deed_of(past, self._tools), past.result
+        if deed.inner:
+            yield from self.work(f"{conversation}.{past.call.name}", deed.inner).pieces
+        elif deed.ran and result.outcome not in _NEVER_RAN:
+            needs: list[Piece] = []
+            try:
+                code = self._code(deed, past, lambda handle: self._variable_of(conversation, handle, needs))
+                piece = Piece(code, deed.outputs, needs)
+            except NotCarried as error:
+                piece = _left_out(f"The call of {past.call.name}", str(error))
+            if result.handle:
+                self._by_handle[conversation, result.handle] = self._by_handle["", result.handle] = piece
+                if deed.tool and not deed.tool.is_built_in and not piece.trouble:
+                    self.variable_for(piece, result.handle[1:])
+            if piece.code.strip():
+                yield piece
+
+    def _variable_of(self, conversation: str, handle: str, needs: list[Piece]) -> str | None:
+        """A fork, and an agent that is used as a tool, may name the handles of another conversation."""
+        piece = self._by_handle.get((conversation, handle)) or self._by_handle.get(("", handle))
+        if piece is None:
+            return None
+        if piece.trouble or not piece.code:
+            raise NotCarried(f"it needs {handle}, which no code here makes")
+        needs.append(piece)
+        return self.variable_for(piece, handle[1:])
+
+    def _code(self, deed: Deed, past: PastCall, variable_of: Callable[[str], str | None]) -> str:
+        tool, result = deed.tool, past.result
+        if tool is None:
+            raise NotCarried("that tool is gone; run the cell that adds it")
+        if tool.inner_agent:
+            raise NotCarried("the work of an agent is not kept over a restart")
+        if tool.is_built_in:
+            if result.is_error or tool.as_code is None:
+                code = (result.took_effect or "") if tool.as_code else ""
+            else:
+                code = tool.as_code(deed.args)
+            attached = {handle for _, handle in self._by_handle}
+            return with_names(code, attached, lambda handle: variable_of(handle) or handle[1:])
+        if result.outcome == Outcome.INTERRUPTED:
+            raise NotCarried("it was interrupted")
+        writer = CallWriter(self._namespace, variable_of)
+        code = writer.call(tool, deed.args)
+        if result.is_error:
+            handler = "except Exception as error:  # It failed, perhaps with part of its work done."
+            code = f"try:\n{textwrap.indent(code, '    ')}\n{handler}\n    print(error)"
+        return "\n\n".join([*writer.setup, code])
+
+
+def with_needs(pieces: Sequence[Piece], among: Sequence[Piece]) -> list[Piece]:
+    """These pieces and all that they need, in the order of `among`."""
+    wanted = set(pieces)
+    for piece in reversed(among):
+        if piece in wanted:
+            wanted.update(piece.needs)
+    return [piece for piece in among if piece in wanted]
+
+
+def _left_out(what: str, why: str) -> Piece:
+    trouble = f"{what} is left out: {why}."
+    return Piece(nodes.comment(trouble), trouble=trouble)
+
+
+def _without_magics(code: str) -> str:
+    """With the same lines and columns, as far as finding the last expression needs."""
+    if parsed(code).body:
+        return code
+    lines = code.split("\n")
+    return "\n".join(
+        line[: -len(line.lstrip())] + "pass" if line.lstrip().startswith(("%", "!")) else line
+        for line in lines
+    )

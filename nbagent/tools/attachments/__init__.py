@@ -1,0 +1,1 @@
+"""Files that go to a model: PDFs, pictures, text, tables and notebooks."""

@@ -1,0 +1,115 @@
+"""`File`: a file that has been read and checked, and is ready to go to a model."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Container
+from pathlib import Path
+
+from nbagent import decoding
+from nbagent.errors import ConfigError, FileError, did_you_mean
+from nbagent.limits import MAX_FILE_BYTES, MAX_FILE_CHARS
+from nbagent.messages import Attachment, Image
+from nbagent.tools.attachments import documents, tables
+from nbagent.tools.previews.images import image_from_bytes, media_type
+from nbagent.tools.previews.kinds import Presentable, Presented, cap
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+class File(Presentable):
+    """A PDF, picture, text, CSV, workbook or notebook, for a tool to return or a prompt to name.
+
+    `source` is a path, or bytes, whose `name` then tells a table from text. It is read now, and raises
+    `FileError` if it cannot be sent. `encoding` is for text that is not UTF-8, UTF-16 or Windows-1252.
+    """
+
+    def __init__(
+        self, source: str | os.PathLike[str] | bytes, name: str | None = None, *, encoding: str | None = None
+    ) -> None:
+        if not isinstance(source, str | os.PathLike | bytes):
+            raise ConfigError(f"A file is a path or bytes, not a {type(source).__name__}.")
+        decoding.check_name(encoding)
+        path = None if isinstance(source, bytes) else os.fspath(source)
+        self.name = name or ("file" if path is None else Path(path).name)
+        try:
+            data = source if isinstance(source, bytes) else _read(Path(source).expanduser())
+            self._content = _content(data, self.name, path, encoding)
+        except (OSError, ValueError, ImportError) as error:
+            reason = str(getattr(error, "strerror", None) or error)
+            stop = "" if reason.endswith((".", "?")) else "."
+            raise FileError(f"Cannot attach {path or self.name:.200}: {reason}{stop}") from None
+
+    def part(self, taken: Container[str] = ()) -> Attachment | Image:
+        """As a message holds it. Its tables get handles that are not `taken`."""
+        content = self._content
+        return content.attachment(self.name, taken) if isinstance(content, tables.Tables) else content
+
+    def presented(self, max_chars: int, schemas_only: bool) -> Presented:
+        part = self.part()
+        if isinstance(part, Image):
+            return Presented(f"[image: {self.name}]", (part,))
+        if schemas_only and not part.schema:
+            return Presented(f"[file: {part.label}, withheld, because only schemas may be sent]")
+        text = cap(part.schema if schemas_only else part.text, max_chars)
+        return Presented(f"[file: {part.label}]", files=(dataclasses.replace(part, text=text),))
+
+    def __repr__(self) -> str:
+        return f"File({self.name!r})"
+
+
+def _read(path: Path) -> bytes:
+    if not path.exists():
+        names = os.listdir(path.parent) if path.parent.is_dir() else []
+        hint = did_you_mean(path.name, names) or " Check the path."
+        raise ValueError(f"there is no such file in {path.absolute().parent}.{hint}")
+    if not path.is_file():  # Reading a pipe or a device could block for ever.
+        raise ValueError("it is not a file. Name each file in it")
+    _check_size(path.stat().st_size)
+    return path.read_bytes()
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise ValueError(
+            f"it is too large: {size / 2**20:,.0f} MB where the limit is {MAX_FILE_BYTES // 2**20}. Attach "
+            "a part of it, or load it into a variable and give the model a tool"
+        )
+
+
+def _content(
+    data: bytes, name: str, path: str | None, encoding: str | None
+) -> Attachment | Image | tables.Tables:
+    _check_size(len(data))
+    suffix = Path(name).suffix.lower()
+    if not data.strip():
+        raise ValueError("it is empty")
+    if data.lstrip().startswith(b"%PDF-") or suffix == ".pdf":
+        return _checked(documents.pdf(data, name))
+    if media_type(data):
+        if image := image_from_bytes(data):
+            return image
+        raise ValueError("the picture is too large. Scale it down, or import PIL.Image so that nbagent can")
+    if suffix in WORKBOOKS:
+        return tables.of_workbook(data, path)
+    try:
+        text, encoding = decoding.decode(data, name, encoding)
+    except decoding.NotText as error:
+        raise ValueError(
+            f"{error}. Attach a PDF, picture, text, CSV, workbook or notebook, or name the encoding with "
+            "File(path, encoding=...)"
+        ) from None
+    text = decoding.plain_line_ends(text)
+    if suffix in (".csv", ".tsv"):
+        return tables.of_csv(text, path, encoding)
+    return _checked((documents.notebook if suffix == ".ipynb" else documents.text)(text, name))
+
+
+def _checked(attachment: Attachment) -> Attachment:
+    if len(attachment.text) > MAX_FILE_CHARS:
+        raise ValueError(
+            f"it is too large: {len(attachment.text):,} characters where the limit is {MAX_FILE_CHARS:,}. "
+            "Attach a part of it, or let the model read it in pages with %agent tools add files"
+        )
+    return attachment
