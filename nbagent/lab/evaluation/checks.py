@@ -32,13 +32,18 @@ _JOINED_BEFORE = re.compile(r"(?<=[a-z0-9])[a-z0-9]|(?<=\d[.,])\d|(?<=[-−])(?<
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """What one check said of one run. `passed` is `None` if a judge gave no answer."""
+    """What one check said of one run. `passed` is `None` if a judge gave no answer.
+
+    `score` is the number that a scoring check gave, and `tools` are the calls that a check of calls expected.
+    """
 
     name: str
     passed: bool | None
     reason: str = ""
     model_labelled: bool = False
     key: str = dataclasses.field(default="", repr=False, compare=False)
+    score: float | None = dataclasses.field(default=None, repr=False, kw_only=True)
+    tools: tuple[str, ...] | None = dataclasses.field(default=None, repr=False, kw_only=True)
 
     def without_reason(self) -> Verdict:
         """For a private run, whose answer a reason may quote."""

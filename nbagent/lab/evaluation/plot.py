@@ -6,7 +6,7 @@ import base64
 import math
 from collections.abc import Mapping
 
-from nbagent.lab.evaluation.rows import Score
+from nbagent.lab.evaluation.scores import Score
 from nbagent.render import formats
 from nbagent.render.elements import COLOURS, literal, remark
 

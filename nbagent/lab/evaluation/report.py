@@ -13,7 +13,8 @@ from typing import Any
 from nbagent import jsonl
 from nbagent.errors import ConfigError, did_you_mean
 from nbagent.lab.evaluation import view
-from nbagent.lab.evaluation.rows import Row, Score, heading_of
+from nbagent.lab.evaluation.rows import Row
+from nbagent.lab.evaluation.scores import Score, heading_of
 from nbagent.lab.export import Example, Exported, export_evaluation
 from nbagent.lab.variants import unused
 from nbagent.messages import Json
@@ -29,15 +30,22 @@ _NUMBER = re.compile(r"[+-]?\d+(?:\.\d+)?")
 class Report:
     """`rows` has a `Row` for each run, case by case, and `scores` a `Score` for each variant, by name.
 
-    `not_run` counts the runs that a budget or an interrupt kept from finishing or starting.
+    `not_run` counts the runs that a budget or an interrupt kept from finishing or starting. `stopped`
+    has the last row, with its error, of each variant that was given up, because its provider kept failing.
     """
 
     def __init__(
-        self, rows: list[Row], agents: dict[str, Settings], checks: dict[str, bool], not_run: int
+        self,
+        rows: list[Row],
+        agents: dict[str, Settings],
+        checks: dict[str, bool],
+        not_run: int,
+        stopped: dict[str, Row] | None = None,
     ) -> None:
         self.rows = rows
         self.scores = {name: Score.of([row for row in rows if row.variant == name]) for name in agents}
         self.not_run = not_run
+        self.stopped = stopped or {}
         self._agents = agents
         self.model_labelled = checks  # For each check, whether a model gives its verdicts.
 

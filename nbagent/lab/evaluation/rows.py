@@ -1,12 +1,9 @@
-"""A report's rows, and the figures that sum them up."""
+"""A report's rows."""
 
 from __future__ import annotations
 
-import math
 import pickle
-import statistics
 import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,15 +13,14 @@ from nbagent.lab.evaluation.trial import Trial
 from nbagent.results import RunResult
 from nbagent.usage import Usage
 
-_Z = 1.959964  # For 95 percent.
-
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Row:
     """One run of one variant on one case. `number` counts cases from 1, and `sample` repeats from 0.
 
-    `passed` is `None` if a budget, an interrupt or a judge's failure left it open. `usage` is the
-    variant's own. `reused` rows came from the results file.
+    `passed` is `None` if a budget, an interrupt, or the failure of a provider or a judge left it open.
+    `called` names the tools that the model chose, in order. `usage` is the variant's own. `reused` rows came
+    from the results file.
     """
 
     variant: str
@@ -46,6 +42,7 @@ class Row:
     seconds: float = field(repr=False)
     private: bool = field(repr=False)
     reused: bool = field(repr=False)
+    called: tuple[str, ...] = field(repr=False)
     # Transcripts are most of an evaluation's size, and are seldom looked at.
     _packed: bytes = field(repr=False)
 
@@ -74,6 +71,7 @@ class Row:
             seconds=result.seconds,
             private=result.private,
             reused=reused,
+            called=tuple(each.name for each in result.tool_calls),
             _packed=_pack(entry),
         )
 
@@ -85,6 +83,11 @@ class Row:
         return replace(self, case={}, prompt="(private)", text="", verdicts=verdicts, error=self.error_type)
 
     @property
+    def expected_tools(self) -> tuple[str, ...] | None:
+        """The tools that a check asked for; `None` if none spoke of tools."""
+        return next((each.tools for each in self.verdicts if each.tools is not None), None)
+
+    @property
     def result(self) -> RunResult:
         """The run with its trace and messages, but without `output` and the objects that tools returned."""
         return self.entry.run.restore()
@@ -94,48 +97,6 @@ class Row:
         """The row as the results file would hold it."""
         entry: Entry = pickle.loads(zlib.decompress(self._packed))
         return entry
-
-
-@dataclass(frozen=True, slots=True)
-class Score:
-    """One variant's figures. What cannot be known is `None`.
-
-    `total` counts the runs that passed or failed, and `errors` those among them that gave no answer.
-    `interval` is Wilson's, at 95 percent. `cost` and `tokens` are means for a run, without the judge's.
-    `seconds` is the median time of a run that answered, and `slowest` the 95th percentile.
-    """
-
-    passed: int
-    total: int
-    errors: int
-    rate: float | None
-    interval: tuple[float, float] | None
-    cost: float | None
-    tokens: float | None
-    seconds: float | None
-    slowest: float | None
-
-    @classmethod
-    def of(cls, rows: Sequence[Row]) -> Score:
-        decided = [row for row in rows if row.passed is not None]
-        passed, total = sum(1 for row in decided if row.passed), len(decided)
-        # A run that never reached the model would make its variant look cheap.
-        billed = [row.usage for row in rows if row.turns and row.limit != "budget"]
-        usage = Usage.sum(billed)
-        cost = usage.cost
-        times = sorted(row.seconds for row in rows if row.status == "done")
-        return cls(
-            passed,
-            total,
-            sum(1 for row in decided if row.status != "done"),
-            passed / total if total else None,
-            # Repeats of a case tend to agree, so only cases count as evidence.
-            wilson(passed / total, len({row.number for row in decided})) if total else None,
-            cost / len(billed) if billed and cost is not None else None,
-            usage.total_tokens / len(billed) if usage.total_tokens else None,
-            statistics.median(times) if times else None,
-            times[math.ceil(0.95 * len(times)) - 1] if times else None,
-        )
 
 
 def _pack(entry: Entry) -> bytes:
@@ -151,15 +112,3 @@ def _passed(entry: Entry) -> bool | None:
     if False in verdicts:
         return False
     return None if None in verdicts else True
-
-
-def heading_of(check: str, model_labelled: bool) -> str:
-    """A check's name, marked if it is a model that judges."""
-    return f"{check} (model-labelled)" if model_labelled else check
-
-
-def wilson(rate: float, count: int) -> tuple[float, float]:
-    weight = _Z**2 / count
-    centre = (rate + weight / 2) / (1 + weight)
-    spread = math.sqrt(weight * rate * (1 - rate) + weight**2 / 4) / (1 + weight)
-    return max(0.0, min(rate, centre - spread)), min(1.0, max(rate, centre + spread))

@@ -6,7 +6,8 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from nbagent.lab.evaluation import plot
-from nbagent.lab.evaluation.rows import Row, Score, heading_of
+from nbagent.lab.evaluation.rows import Row
+from nbagent.lab.evaluation.scores import Score, heading_of
 from nbagent.render import comparison, formats
 from nbagent.render.elements import (
     Html,

@@ -272,7 +272,7 @@ def test_a_private_agent_leaves_no_content_in_the_file(path):
 def test_another_kind_of_file_and_a_newer_one_are_left_alone(path):
     for content, message in [
         ('{"prompt": "My only copy"}', "not an nbagent evaluation file"),
-        ('{"nbagent": "evaluation", "version": 2}\n', "Upgrade nbagent"),
+        ('{"nbagent": "evaluation", "version": 99}\n', "Upgrade nbagent"),
     ]:
         path.write_text(content)
         with pytest.raises(FileError, match=message):

@@ -1,0 +1,67 @@
+"""The figures that sum up a variant's rows."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nbagent.lab.evaluation.rows import Row
+from nbagent.usage import Usage
+
+_Z = 1.959964  # For 95 percent.
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """One variant's figures. What cannot be known is `None`.
+
+    `total` counts the runs that passed or failed, and `errors` those among them that gave no answer.
+    `interval` is Wilson's, at 95 percent. `cost` and `tokens` are means for a run, without the judge's.
+    `seconds` is the median time of a run that answered, and `slowest` the 95th percentile.
+    """
+
+    passed: int
+    total: int
+    errors: int
+    rate: float | None
+    interval: tuple[float, float] | None
+    cost: float | None
+    tokens: float | None
+    seconds: float | None
+    slowest: float | None
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> Score:
+        decided = [row for row in rows if row.passed is not None]
+        passed, total = sum(1 for row in decided if row.passed), len(decided)
+        # A run that never reached the model would make its variant look cheap.
+        billed = [row.usage for row in rows if row.turns and row.limit != "budget"]
+        usage = Usage.sum(billed)
+        cost = usage.cost
+        times = sorted(row.seconds for row in rows if row.status == "done")
+        return cls(
+            passed,
+            total,
+            sum(1 for row in decided if row.status != "done"),
+            passed / total if total else None,
+            # Repeats of a case tend to agree, so only cases count as evidence.
+            wilson(passed / total, len({row.number for row in decided})) if total else None,
+            cost / len(billed) if billed and cost is not None else None,
+            usage.total_tokens / len(billed) if usage.total_tokens else None,
+            statistics.median(times) if times else None,
+            times[math.ceil(0.95 * len(times)) - 1] if times else None,
+        )
+
+
+def heading_of(check: str, model_labelled: bool) -> str:
+    """A check's name, marked if it is a model that judges."""
+    return f"{check} (model-labelled)" if model_labelled else check
+
+
+def wilson(rate: float, count: int) -> tuple[float, float]:
+    weight = _Z**2 / count
+    centre = (rate + weight / 2) / (1 + weight)
+    spread = math.sqrt(weight * rate * (1 - rate) + weight**2 / 4) / (1 + weight)
+    return max(0.0, min(rate, centre - spread)), min(1.0, max(rate, centre + spread))
