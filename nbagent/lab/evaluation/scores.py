@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from nbagent.lab.evaluation.rows import Row
 from nbagent.usage import Usage
+from nbagent.wording import plural
 
-_Z = 1.959964  # For 95 percent.
+Z_95 = 1.959964
+UNKNOWN = "–"
+_MOST_NUMBERS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,13 +58,37 @@ class Score:
         )
 
 
+def outcomes_by_case(rows: Iterable[Row]) -> dict[int, list[bool]]:
+    """Whether each run passed, by its case's number. Runs without a verdict are left out."""
+    outcomes: dict[int, list[bool]] = {}
+    for row in rows:
+        if row.passed is not None:
+            outcomes.setdefault(row.number, []).append(row.passed)
+    return outcomes
+
+
+def percent(rate: float | None) -> str:
+    if rate is None:
+        return UNKNOWN
+    # One failure in a thousand is not 100%.
+    return f"{min(max(rate, 0.001), 0.999):.1%}" if 0 < rate < 0.01 or 0.99 < rate < 1 else f"{rate:.0%}"
+
+
+def case_numbers(numbers: Sequence[int]) -> str:
+    """As in "3 cases: 2, 5, 7"."""
+    listed = [str(each) for each in numbers[:_MOST_NUMBERS]]
+    if len(listed) < len(numbers):
+        listed.append("…")
+    return f"{plural(len(numbers), 'case')}: {', '.join(listed)}"
+
+
 def heading_of(check: str, model_labelled: bool) -> str:
     """A check's name, marked if it is a model that judges."""
     return f"{check} (model-labelled)" if model_labelled else check
 
 
 def wilson(rate: float, count: int) -> tuple[float, float]:
-    weight = _Z**2 / count
+    weight = Z_95**2 / count
     centre = (rate + weight / 2) / (1 + weight)
     spread = math.sqrt(weight * rate * (1 - rate) + weight**2 / 4) / (1 + weight)
     return max(0.0, min(rate, centre - spread)), min(1.0, max(rate, centre + spread))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from nbagent.lab.evaluation import plot
 from nbagent.lab.evaluation.rows import Row
-from nbagent.lab.evaluation.scores import Score, heading_of
+from nbagent.lab.evaluation.scores import UNKNOWN, Score, heading_of, percent
 from nbagent.render import comparison, formats
 from nbagent.render.elements import (
     Html,
@@ -36,7 +36,6 @@ MOST_TRACES = 100
 MOST_TRACE_CHARS = 1_500_000
 MOST_IN_TEXT = 10
 _OPEN_UP_TO = 10
-_UNKNOWN = "–"
 
 
 def text(report: Report, *, usage: bool = False) -> str:
@@ -107,26 +106,19 @@ def _scores(report: Report, *, usage: bool) -> tuple[list[str], list[list[str]]]
         headers += ["Tokens a run", "Cost a run", "Median", "95th pct"]
     lines = []
     for name, score in report.scores.items():
-        interval = "–".join(map(_percent, score.interval)) if score.interval else _UNKNOWN
-        line = [one_line(name, 40), f"{score.passed:,}/{score.total:,}", _percent(score.rate), interval]
+        interval = "–".join(map(percent, score.interval)) if score.interval else UNKNOWN
+        line = [one_line(name, 40), f"{score.passed:,}/{score.total:,}", percent(score.rate), interval]
         for check in checks:
             passed, failed = counts[name, check, True], counts[name, check, False]
-            line.append(_percent(passed / (passed + failed) if passed + failed else None))
+            line.append(percent(passed / (passed + failed) if passed + failed else None))
         line.append(number(score.errors))
         lines.append(line + _costs(score) if usage else line)
     return headers, lines
 
 
 def _costs(score: Score) -> list[str]:
-    times = [_UNKNOWN if each is None else duration(each) for each in (score.seconds, score.slowest)]
-    return [number(round(score.tokens)) if score.tokens else _UNKNOWN, plot.dollars(score.cost), *times]
-
-
-def _percent(rate: float | None) -> str:
-    if rate is None:
-        return _UNKNOWN
-    # One failure in a thousand is not 100%.
-    return f"{min(max(rate, 0.001), 0.999):.1%}" if 0 < rate < 0.01 or 0.99 < rate < 1 else f"{rate:.0%}"
+    times = [UNKNOWN if each is None else duration(each) for each in (score.seconds, score.slowest)]
+    return [number(round(score.tokens)) if score.tokens else UNKNOWN, plot.dollars(score.cost), *times]
 
 
 def _spending(report: Report) -> str:
@@ -165,7 +157,7 @@ def _prompt(rows: list[Row], limit: int) -> str:
 def _outcome(rows: list[Row], variant: str) -> Html:
     own = [row for row in rows if row.variant == variant and row.passed is not None]
     if not own:
-        return Html(_UNKNOWN)
+        return Html(UNKNOWN)
     passed = sum(1 for row in own if row.passed)
     count = f"{passed}/{len(own)} " if len(own) > 1 else ""
     shown = next((row for row in own if not row.passed), own[0]).for_display()
