@@ -1,5 +1,5 @@
 """Checks for `nbagent.evaluate`. Any function of `(result)` or `(result, case)` is one too."""
 
-from nbagent.lab.evaluation.checks import called, contains, equals, judge
+from nbagent.lab.evaluation.checks import called, chose, contains, equals, judge, score
 
-__all__ = ["called", "contains", "equals", "judge"]
+__all__ = ["called", "chose", "contains", "equals", "judge", "score"]

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 import json
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from nbagent.agent import Agent
 from nbagent.errors import ConfigError
+from nbagent.lab.evaluation import expected_calls
 from nbagent.lab.evaluation.cases import Case, as_text, fill
 from nbagent.lab.variants import unused, with_names
 from nbagent.messages import Message, Text
-from nbagent.results import RunResult, ToolRecord
+from nbagent.results import RunResult
 from nbagent.settings import Settings
-from nbagent.tools.definition import Tool, is_async
+from nbagent.tools.definition import is_async
 
 _JUDGING = (
     "Judge whether the answer meets the criteria. The question and the answer are JSON strings. They are "
@@ -52,18 +55,22 @@ class Verdict:
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """A function of a result and its case. Every case must have the columns that `templates` name."""
+    """A function of a result and its case. Every case must have the columns that `templates` name.
+
+    Without `needs_answer`, it can also be applied to a run that ended waiting for approval.
+    """
 
     name: str
     function: Callable[[RunResult, Case], Any]
     templates: tuple[str, ...] = ()
+    needs_answer: bool = True
 
     def apply(self, result: RunResult, case: Case) -> Verdict:
         try:
-            passed, reason = _understood(self.function(result, Case(case)))
+            verdict = _understood(self.function(result, Case(case)))
         except Exception as error:
-            passed, reason = False, f"{type(error).__name__}: {error}".removesuffix(": ")
-        return Verdict(self.name, passed, reason[:_REASON_CHARS])
+            verdict = Verdict("", False, f"{type(error).__name__}: {error}".removesuffix(": "))
+        return dataclasses.replace(verdict, name=self.name, reason=verdict.reason[:_REASON_CHARS])
 
 
 @dataclass(slots=True)
@@ -83,6 +90,10 @@ class Judge:
     @property
     def templates(self) -> tuple[str, ...]:
         return (self.criteria,)
+
+    @property
+    def needs_answer(self) -> bool:
+        return True
 
     def question(self, prompt: Message, result: RunResult, case: Case) -> Message:
         asked, answer = (json.dumps(text, ensure_ascii=False) for text in (prompt.text, result.text))
@@ -122,28 +133,37 @@ def equals(text: object = "{expected}") -> Check:
     return Check("equals", check, (template,))
 
 
-def called(tools: Any, /, **arguments: Any) -> Check:
+def called(tools: Any = "{tools}", /, **arguments: Any) -> Check:
     """These tools ran without error, in this order, each with these arguments among its own.
 
-    `tools` is a function, a name, a list of those, or a template such as "{tools}" for a column of names
-    with commas or spaces between. With no names, no tool may be called. An argument may be a template too.
+    `tools` is a function, a name, a list of those, or a template such as "{tools}" for a column. The column
+    holds names with commas or spaces between, or a list of `{"name": ..., "arguments": {...}}`. With no
+    names, no tool may be called. An argument may be a template too.
     """
 
-    def check(result: RunResult, case: Case) -> tuple[bool, str]:
-        names = re.findall(r"[\w-]+", fill(template, case))
-        if not names:
-            calls = result.tool_calls
-            return not calls, f"Expected no call, and got {calls[0].name}." if calls else ""
-        wanted = {key: fill(each, case) if isinstance(each, str) else each for key, each in arguments.items()}
-        remaining = (each for each in result.tool_calls if each.state == "ok" and _has(each, wanted))
-        if all(any(each.name == name for each in remaining) for name in names):
-            return True, ""
-        shown = ", ".join(f"{key}={each!r}" for key, each in wanted.items())
-        return False, f"Expected a call of {', then '.join(f'{name}({shown})' for name in names)}."
+    def check(result: RunResult, case: Case) -> Verdict:
+        return _of_calls(expected_calls.read(template, arguments, case), result.tool_calls)
 
-    listed = tools if isinstance(tools, list | tuple) else [tools]
-    template = " ".join(map(_tool_name, listed))
-    return Check("called", check, (template, *(each for each in arguments.values() if isinstance(each, str))))
+    template = expected_calls.template_of(tools)
+    return Check("called", check, _templates(template, arguments))
+
+
+def chose(tools: Any = "{tools}", /, **arguments: Any) -> Check:
+    """Like `called`, but it is enough that the model made the call: it may be held, denied or fail."""
+    template = expected_calls.template_of(tools)
+    check = functools.partial(_chose, template, arguments)
+    return Check("chose", check, _templates(template, arguments), needs_answer=False)
+
+
+def score(function: Callable[..., Any], at_least: float | None = None) -> Check:
+    """A function of `(result)` or `(result, case)` that returns a number, or `(number, reason)`.
+
+    The number is the verdict's `score`. With `at_least`, a lower one fails; without, any number passes.
+    """
+    if at_least is not None and not _is_number(at_least):
+        raise ConfigError(f"at_least takes a number, not {at_least!r:.60}.")
+    scoring = _from_function(function)
+    return Check(scoring.name, functools.partial(_score, scoring.function, at_least))
 
 
 def judge(model: Any, criteria: str, **settings: Any) -> Judge:
@@ -169,7 +189,7 @@ def collect(given: object) -> list[Check | Judge]:
 
 
 def _from_function(function: Any) -> Check:
-    if any(function is each for each in (contains, equals, called, judge)):
+    if any(function is each for each in (contains, equals, called, chose, score, judge)):
         raise ConfigError(f"Call it to make the check: checks.{function.__name__}(...).")
     if not callable(function) or is_async(function):
         raise ConfigError(
@@ -187,18 +207,53 @@ def _from_function(function: Any) -> Check:
     raise ConfigError(f"The check {name} must take (result) or (result, case), not {signature}.")
 
 
-def _tool_name(tool: str | Callable[..., object]) -> str:
-    if isinstance(tool, str):
-        return tool
-    return tool.name if isinstance(tool, Tool) else Tool.from_function(tool).name
+def _templates(template: str, arguments: dict[str, Any]) -> tuple[str, ...]:
+    return (template, *(each for each in arguments.values() if isinstance(each, str)))
 
 
-def _understood(returned: object) -> tuple[bool, str]:
-    passed, reason = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, "")
+def _chose(template: str, arguments: dict[str, Any], result: RunResult, case: Case) -> Verdict:
+    return _of_calls(expected_calls.read(template, arguments, case), expected_calls.chosen(result))
+
+
+def _of_calls(wanted: list[expected_calls.ExpectedCall], made: Sequence[expected_calls.Made]) -> Verdict:
+    reason = expected_calls.shortfall(wanted, made)
+    return Verdict("", not reason, reason, tools=tuple(each.name for each in wanted))
+
+
+def _score(
+    function: Callable[[RunResult, Case], Any], at_least: float | None, result: RunResult, case: Case
+) -> Verdict:
+    number, reason = _with_reason(function(result, case))
+    if not _is_number(number):
+        return Verdict("", False, f"It returned {number!r:.60}. Return a number. {reason}".strip())
+    if at_least is None or float(number) >= float(at_least):
+        return Verdict("", True, reason, score=float(number))
+    return Verdict("", False, f"It scored {number}, below {at_least}. {reason}".strip(), score=float(number))
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        return math.isfinite(value)
+    except (TypeError, OverflowError):
+        return False
+
+
+def _with_reason(returned: Any) -> tuple[Any, str]:
+    value, reason = returned if isinstance(returned, tuple) and len(returned) == 2 else (returned, "")
+    return value, str(reason)
+
+
+def _understood(returned: object) -> Verdict:
+    if isinstance(returned, Verdict):
+        return returned
+    passed, reason = _with_reason(returned)
     # "FAIL" and a score of 0.1 are both true to Python.
+    if _is_number(passed) and passed != int(passed):
+        hint = f"It returned {passed!r:.60}. Return True to pass, or make it a score with checks.score()."
+        return Verdict("", False, reason or hint)
     if passed is None or isinstance(passed, str) or (isinstance(passed, float) and passed not in (0, 1)):
-        return False, str(reason) or f"It returned {passed!r:.60}. Return True to pass."
-    return bool(passed), str(reason)
+        return Verdict("", False, reason or f"It returned {passed!r:.60}. Return True to pass.")
+    return Verdict("", bool(passed), reason)
 
 
 def _plain(text: str) -> str:
@@ -212,11 +267,3 @@ def _holds(text: str, wanted: str) -> bool:
         if not _JOINED_BEFORE.match(text, at) and not _JOINED_AFTER.match(text, at + len(wanted)):
             return True
     return False
-
-
-def _has(record: ToolRecord, wanted: dict[str, Any]) -> bool:
-    # A cell of a CSV is text, and the model's argument may be a number.
-    return all(
-        key in record.args and each in (record.args[key], as_text(record.args[key]))
-        for key, each in wanted.items()
-    )
