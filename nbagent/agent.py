@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from nbagent import loop
 from nbagent.drivers import blocking
@@ -22,6 +23,7 @@ from nbagent.run.run import Continuation, Run
 from nbagent.settings import DECLARED, HasSettings, Settings, after_assigning
 from nbagent.tools.definition import Guard, Tool
 from nbagent.tools.prompting import prompt_message
+from nbagent.tools.toolkit import derived
 
 Which = str | Conversation | None
 
@@ -39,7 +41,10 @@ class Agent(HasSettings):
     conversations: Conversations = field(default_factory=Conversations, init=False)
 
     def __post_init__(self) -> None:
+        given = self.tools
         self._adopt(vars(Settings.of(self)))
+        # The toolkit, if the agent made it. One that it was given may be changed by its owner at any time.
+        self._own_tools = None if self.tools is given else self.tools
         self.conversation = self.conversations.open(self.conversation or "default")
         self._is_made = True
 
@@ -166,6 +171,27 @@ class Agent(HasSettings):
         """Summarise a conversation now, with the `summarizer` or else this agent's model."""
         chosen = self._open(conversation)
         return blocking.drive(Run(Settings.of(self, chosen, **overrides), chosen), loop.compact)
+
+    def replace(self, *, descriptions: Mapping[str, str] | None = None, **settings: Any) -> Self:
+        """A new agent with other settings, or other words for `{"tool": ..., "tool.parameter": ...}`.
+
+        This one and its tools are unchanged. The new one has no conversation yet, and no answer of "always".
+        """
+        changed = Settings.of(self, **settings)
+        kit = changed.tools
+        is_lent = kit is settings.get("tools", self.tools) and kit is not self._own_tools
+        tools = derived(kit, {} if descriptions is None else descriptions, follows=is_lent)
+        conversations = Conversations()
+        made = copy.copy(self)
+        vars(made).update(
+            vars(changed),
+            tools=tools,
+            _own_tools=tools,
+            always_approved=set(),
+            conversations=conversations,
+            conversation=conversations.open("default"),
+        )
+        return made
 
     def as_tool(self, name: str = "agent", description: str | None = None, *, approve: Guard = False) -> Tool:
         """This agent as another's tool. Each call is a one-shot run, nested in the caller's trace."""

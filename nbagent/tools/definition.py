@@ -109,7 +109,7 @@ class Tool:
         if isinstance(self.signature, FunctionSignature) and now.function is self.function:
             was_own = self.description == (before.options.get("description") or self.signature.description)
             with contextlib.suppress(ToolDefinitionError):  # A call then fails, and says why.
-                self.signature = FunctionSignature(self.function, self.name)
+                self.signature = FunctionSignature(self.function, self.name, self.signature.reworded)
             if was_own:
                 self.description = now.options.get("description") or self.signature.description
         self.marks, self._spec = now, None
@@ -131,7 +131,8 @@ class Tool:
     def spec(self, scope: Scope) -> ToolSpec:
         """The tool as the model sees it. An unchanged one is the same object, so it is encoded once."""
         if self._spec is None or self.signature.live:
-            in_our_words = self.description == self.stock_description
+            is_reworded = isinstance(self.signature, FunctionSignature) and self.signature.reworded
+            in_our_words = self.description == self.stock_description and not is_reworded
             spec = ToolSpec(self.name, self.description, self.signature.schema(scope), in_our_words)
             if spec != self._spec:
                 self._spec = spec

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from nbagent.errors import ToolDefinitionError, ToolError, did_you_mean
@@ -18,12 +19,18 @@ from nbagent.tools.schemas import portable_hint, untitled, validator_of
 
 
 class FunctionSignature:
-    """A function's parameters, read from its type hints and its Google, NumPy or Sphinx docstring."""
+    """A function's parameters, read from its type hints and its Google, NumPy or Sphinx docstring.
 
-    def __init__(self, function: Callable[..., Any], name: str) -> None:
+    `reworded` has descriptions that take the place of the parameters' own. `returns` is the end of
+    `description` that comes from the docstring's section on the result.
+    """
+
+    def __init__(self, function: Callable[..., Any], name: str, reworded: Mapping[str, str] = {}) -> None:
         self._source = (function, name)
+        self.reworded = dict(reworded)
         target, bound = innermost(function)
-        self.description, described = _read_docstring(inspect.getdoc(target) or "")
+        summary, self.returns, described = read_docstring(inspect.getdoc(target) or "")
+        self.description = (summary + self.returns).strip() if self.returns else summary
         self.parameters: dict[str, Parameter] = {}
         self.contexts: list[str] = []
         self.positional: list[str] = []
@@ -39,7 +46,15 @@ class FunctionSignature:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Validators do not survive the trip to a worker process, so it reads the function again.
-        return type(self), self._source
+        return type(self), (*self._source, self.reworded)
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        """Each parameter's description, which may be empty."""
+        return {name: each.description for name, each in self.parameters.items()}
+
+    def described(self, texts: Mapping[str, str]) -> FunctionSignature:
+        return FunctionSignature(*self._source, {**self.reworded, **texts})
 
     def _add(self, declared: inspect.Parameter, target: Any, description: str) -> None:
         name = declared.name
@@ -63,6 +78,7 @@ class FunctionSignature:
             ) from None
         if parameter is None:
             raise ToolDefinitionError(f"{refusal} is of type {hint!r}. Use a JSON type or a class.")
+        parameter.description = self.reworded.get(name, parameter.description)
         self.parameters[name] = parameter
 
     def schema(self, scope: Scope) -> Json:
@@ -103,6 +119,7 @@ class SchemaSignature:
     """Parameters that are given as a raw JSON schema. The function gets the arguments as keywords."""
 
     live = False
+    returns = ""
 
     def __init__(self, schema: Json, function: Callable[..., Any], name: str) -> None:
         if not isinstance(schema, dict) or schema.get("type", "object") != "object":
@@ -113,6 +130,20 @@ class SchemaSignature:
 
     def __getstate__(self) -> Json:
         return {**vars(self), "_validator": None}
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        """Each parameter's description, which may be empty. A schema of `true` has no place for one."""
+        properties = self._schema["properties"].items()
+        return {name: each.get("description", "") for name, each in properties if isinstance(each, dict)}
+
+    def described(self, texts: Mapping[str, str]) -> SchemaSignature:
+        properties = dict(self._schema["properties"])
+        for name in self.descriptions.keys() & texts.keys():
+            properties[name] = {**properties[name], "description": texts[name]}
+        made = copy.copy(self)
+        vars(made)["_schema"] = {**self._schema, "properties": properties}
+        return made
 
     def schema(self, scope: Scope) -> Json:
         return self._schema
@@ -161,26 +192,26 @@ def _resolve(annotation: Any, target: Any) -> Any:
     return typing.get_type_hints(holder, getattr(target, "__globals__", {}), include_extras=True)["hint"]
 
 
-def _read_docstring(text: str) -> tuple[str, dict[str, str]]:
-    """The description, and each parameter's."""
+def read_docstring(text: str) -> tuple[str, str, dict[str, str]]:
+    """The description, what is added to it about the result, and each parameter's description."""
     if "\n" not in text:
-        return text, {}
+        return text, "", {}
 
     import docstring_parser
 
     try:
         parsed = docstring_parser.parse(text)
     except docstring_parser.ParseError:
-        return text, {}
+        return text, "", {}
     described = {
         name.strip(): " ".join((each.description or "").split())
         for each in parsed.params
         for name in each.arg_name.split(",")
     }
-    description = (parsed.description or "").strip()
+    returns = ""
     if parsed.returns and parsed.returns.description:
-        description += f"\n\nReturns: {parsed.returns.description}"
-    return description.strip(), described
+        returns = f"\n\nReturns: {parsed.returns.description}".rstrip()
+    return (parsed.description or "").strip(), returns, described
 
 
 def _generate(parameters: dict[str, Parameter]) -> tuple[dict[str, Json], Json]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import UserList
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from nbagent.errors import ConfigError, did_you_mean
 from nbagent.tools import by_name
 from nbagent.tools.definition import Tool
+from nbagent.tools.descriptions import Rewording, check_descriptions, tool_of
 
 
 class Toolkit:
@@ -54,6 +55,11 @@ class Toolkit:
                 self._kits.remove(kits[0])
             else:
                 raise ConfigError(f"No tool named {name!r} to remove.{did_you_mean(str(name), self._tools)}")
+
+    def described(self, descriptions: Mapping[str, str]) -> Toolkit:
+        """These tools in other words, given as `{"tool": text, "tool.parameter": text}`."""
+        check_descriptions(descriptions, self.by_name())
+        return Reworded([self], descriptions)
 
     def members(self) -> list[Tool | Toolkit]:
         """What it holds, with inner toolkits unopened."""
@@ -102,6 +108,37 @@ class Toolkit:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({list(self.by_name())})"
+
+
+class Reworded(Toolkit):
+    """Offers its members with other `descriptions`. In all else, guards too, it follows the originals."""
+
+    def __init__(
+        self, tools: Iterable[Any], descriptions: Mapping[str, str], *, name: str = "", prompt: str = ""
+    ) -> None:
+        super().__init__(tools, name=name, prompt=prompt)
+        self.descriptions = dict(descriptions)
+        self._rewordings = {name: Rewording(name, descriptions) for name in map(tool_of, descriptions)}
+
+    def by_name(self) -> dict[str, Tool]:
+        tools = super().by_name()
+        for name in tools.keys() & self._rewordings.keys():
+            tools[name] = self._rewordings[name].of(tools[name])
+        return tools
+
+
+def derived(kit: Toolkit, descriptions: Mapping[str, str], *, follows: bool) -> Toolkit:
+    """A toolkit of the same tools, in these words, whose `add` and `remove` leave `kit` alone.
+
+    If it `follows`, it also offers whatever `kit` comes to hold. So does that of a `Reworded`, whose copies
+    may be given guards of their own.
+    """
+    check_descriptions(descriptions, kit.by_name())
+    if follows or isinstance(kit, Reworded):
+        return Reworded([kit], descriptions) if descriptions else Toolkit([kit])
+    if descriptions:
+        return Reworded(kit.members(), descriptions, name=kit.name, prompt=kit.prompt)
+    return Toolkit(kit.members(), name=kit.name, prompt=kit.prompt)
 
 
 class ToolList(UserList[Any]):

@@ -25,9 +25,10 @@ from nbagent.models.text_tools.model import TextTools
 from nbagent.settings import DECLARED, HasSettings, Settings
 from nbagent.tools import builtins
 from nbagent.tools.definition import Tool
+from nbagent.tools.descriptions import descriptions_of
 from nbagent.tools.signature import SchemaSignature
 from nbagent.tools.skills import Skills
-from nbagent.tools.toolkit import Toolkit
+from nbagent.tools.toolkit import Reworded, Toolkit
 
 if TYPE_CHECKING:
     from nbagent.lab.export.collecting import Collector
@@ -190,14 +191,18 @@ def _toolkit(collector: Collector, toolkit: Toolkit) -> str:
     kind = type(toolkit)
     if kind is Skills:
         return _as_written(collector, "Skills")
-    if kind is not Toolkit:
+    if kind not in (Toolkit, Reworded) and not toolkit.stands_for_its_members:
         raise NotCarried("an MCP server, whose command or address may hold credentials")
     if toolkit.name == "files" and all(each.is_built_in for each in toolkit):
         return _as_written(collector, "files")
     tools = layout.list_of(member(collector, each) for each in toolkit.members())
-    return layout.call(
-        collector.expression(Toolkit), tools, **_changed(collector, toolkit, {"name": "", "prompt": ""})
-    )
+    options = _changed(collector, toolkit, {"name": "", "prompt": ""})
+    code = layout.call(collector.expression(Toolkit), tools, **options)
+    if not isinstance(toolkit, Reworded):
+        return code
+    known = descriptions_of(toolkit.by_name())
+    descriptions = {key: text for key, text in toolkit.descriptions.items() if key in known}
+    return layout.call(f"{code}.described", collector.expression(descriptions))
 
 
 def _as_written(collector: Collector, maker: str) -> str:
