@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import ast
+import datetime
 import json
+import math
 import re
 import warnings
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 from nbagent.lab.evaluation.cases import Case, as_text, fill
@@ -16,18 +19,19 @@ _ONE_COLUMN = re.compile(r"\{([^{}\n]+)\}")
 
 def template_of(given: object) -> str:
     """What was given to a check, as the one text that is validated and keyed. A list becomes JSON."""
-    texts = _texts(_plain(given))
-    return texts[0] if len(texts) == 1 and not is_list(given) else json.dumps(texts, ensure_ascii=False)
+    given = _plain(given)
+    texts = _alternatives(given)
+    return _as_json(texts) if isinstance(given, list) or len(texts) > 1 else texts[0]
 
 
 def value_of(template: Any, case: Case) -> Any:
     """A lone `{column}` gives the cell as it is. Other text is filled in, inside lists and dicts too."""
     if isinstance(template, Mapping):
         return {key: value_of(each, case) for key, each in template.items()}
-    if is_list(template):
+    if isinstance(template := _plain(template), list):
         return [value_of(each, case) for each in template]
     if not isinstance(template, str):
-        return _plain(template)
+        return template
     column = _ONE_COLUMN.fullmatch(template)
     if column and (cell := case.get(column[1], case)) is not case:
         return _plain(cell)
@@ -36,14 +40,24 @@ def value_of(template: Any, case: Case) -> Any:
 
 def alternatives(template: str, case: Case) -> list[str]:
     """The texts of which any one is right."""
-    listed = decoded(template)
-    return _texts(value_of(listed if is_list(listed) else template, case), decode=not is_list(listed))
+    if isinstance(listed := decoded(template), list):
+        return _alternatives(value_of(listed, case))
+    value = value_of(template, case)
+    return _alternatives(listed if isinstance(listed := decoded(value), list) else value)
 
 
 def as_written(template: str, case: Case) -> str:
-    """The expected value as one text. If that is a list, an answer may be the list itself."""
-    value = value_of(template, case)
-    return json.dumps(value, ensure_ascii=False, default=str) if is_list(value) else as_text(value)
+    """The expected value as one text. If that is a list, a right answer may be the list itself."""
+    return spellings(value_of(template, case))[0]
+
+
+def spellings(value: Any) -> list[str]:
+    """One value as text. Python makes 36.900000000000006 of 12.3 * 3, for which 36.9 is right too."""
+    if isinstance(value, list):
+        return [_as_json(value)]
+    if isinstance(value, float) and math.isfinite(value) and (rounded := float(f"{value:.15g}")) != value:
+        return [as_text(value), as_text(rounded)]
+    return [str(value) if isinstance(value, Decimal | datetime.date) else as_text(value)]
 
 
 def decoded(value: Any) -> Any:
@@ -60,10 +74,6 @@ def decoded(value: Any) -> Any:
     return value
 
 
-def is_list(value: object) -> bool:
-    return isinstance(_plain(value), list)
-
-
 def _plain(value: Any) -> Any:
     """NumPy's arrays and numbers, tuples and sets, as Python's lists and numbers."""
     if isinstance(value, set | frozenset):
@@ -73,18 +83,10 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _texts(value: Any, *, decode: bool = False) -> list[str]:
-    if decode and is_list(listed := decoded(value)):
-        value = listed
-    if isinstance(value, list):
-        # A list inside the list is one answer, which is itself a list.
-        return [
-            text
-            for each in map(_plain, value)
-            for text in (
-                [json.dumps(each, ensure_ascii=False, default=str)] if is_list(each) else _texts(each)
-            )
-        ]
-    if isinstance(value, float) and len(repr(value)) > 16 and not value.is_integer():
-        return [as_text(value), f"{value:.15g}"]  # 12.3 * 3 is 36.900000000000006 to Python.
-    return [as_text(value)]
+def _alternatives(value: Any) -> list[str]:
+    listed = value if isinstance(value, list) else [value]
+    return [text for each in listed for text in spellings(_plain(each))]
+
+
+def _as_json(values: list[Any]) -> str:
+    return json.dumps(values, ensure_ascii=False, default=str)

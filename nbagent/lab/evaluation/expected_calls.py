@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nbagent.errors import ConfigError
-from nbagent.lab.evaluation import expected
+from nbagent.lab.evaluation import expected, matching
 from nbagent.lab.evaluation.cases import Case, as_text
 from nbagent.messages import ToolCall
 from nbagent.results import RunResult, ToolRecord, Turn
@@ -29,7 +29,7 @@ class ExpectedCall:
 
     def is_met_by(self, call: Made) -> bool:
         return call.name == self.name and all(
-            _is_same(value, call.args.get(key)) for key, value in self.args.items()
+            matching.is_same_argument(value, call.args.get(key)) for key, value in self.args.items()
         )
 
 
@@ -51,7 +51,7 @@ def read(template: str, arguments: Mapping[str, Any], case: Case) -> list[Expect
 def chosen(result: RunResult) -> Sequence[Made]:
     """The calls as the model wrote them, before any hook or person changed or stopped one."""
     replies = (step for step in result.steps if isinstance(step, Turn) and step.kind == "reply")
-    written = [call for reply in replies for call in reply.message.tool_calls]
+    written = [call for reply in replies for call in reply.message.calls]
     return written or [ToolCall(each.id, each.name, each.arguments) for each in result.tool_calls]
 
 
@@ -87,10 +87,6 @@ def _calls(value: Any) -> list[ExpectedCall]:
     elif "{" not in (names := as_text(value)):
         return [ExpectedCall(name, {}) for name in re.findall(r"[\w-]+", names)]
     raise ConfigError(f'{value!r:.200} is not a call. Write {{"name": "...", "arguments": {{...}}}}.')
-
-
-def _is_same(wanted: Any, given: Any) -> bool:
-    return wanted in (given, as_text(given))
 
 
 def _ending(call: Made) -> str:

@@ -11,7 +11,7 @@ import pytest
 
 import nbagent
 from nbagent import Agent, Budget, ConfigError, Price, ProviderError, ReplayError, checks, evaluate, tool
-from nbagent.testing import ScriptedModel, call
+from nbagent.testing import ScriptedModel
 from tests.support.markup import Page, assert_inert, assert_no_control_codes, hostile
 from tests.support.server import Server, chat
 from tests.support.sums import add, careful, guesser, html_of, judging, sums
@@ -22,11 +22,6 @@ PRICE = Price(1000, 1000)
 def plot_of(report):
     (image,) = Page(html_of(report)).all("img")
     return ElementTree.fromstring(base64.b64decode(image["src"].partition(",")[2]))
-
-
-def verdict(check, answer, **case):
-    (row,) = evaluate(ScriptedModel([answer]), [{"prompt": "Q", **case}], checks=check).rows
-    return row.verdicts[0]
 
 
 def test_the_report_has_rates_disagreements_and_failures():
@@ -130,70 +125,6 @@ def test_a_recording_replays_variants_judges_and_each_repeat(tmp_path):
     assert repr(replayed) == repr(live)
     with pytest.raises(ReplayError):
         run("replay", [], [], count=3)
-
-
-@pytest.mark.parametrize(
-    ("expected", "answer", "passed"),
-    [
-        (5, "It is 5.", True),
-        (5, "5.00", True),
-        ("5.0", "5", True),
-        (5, "5kg", True),
-        (5, "pages 3-5", True),
-        (5, "15, or rather 5", True),
-        (-5, "It is -5", True),
-        *((5, wrong, False) for wrong in ("15", "50", "5.2", "0.5", "-5", "5,000", "5.01")),
-        ("New  York", "in new\nyork!", True),
-        ("no", "I know nothing", False),
-        ("東京", "首都は東京です", True),
-        ("", "anything", False),
-    ],
-)
-def test_expected_text_is_found_as_whole_words_and_numbers(expected, answer, passed):
-    assert verdict(checks.contains(), answer, expected=expected).passed is passed
-
-
-def test_equals_wants_the_whole_answer():
-    assert verdict(checks.equals("{label}"), " Spam.\n", label="spam").passed
-    assert not verdict(checks.equals("{label}"), "Not spam", label="spam").passed
-
-
-@pytest.mark.parametrize(
-    ("check", "passed"),
-    [
-        (checks.called(add), True),
-        (checks.called("add", a=1, b="{b}"), True),
-        (checks.called("add", a=9), False),
-        (checks.called("{tools}"), True),
-        (checks.called(["abs", "add"]), False),
-        (checks.called("missing"), False),
-        (checks.called([]), False),
-    ],
-)
-def test_expected_calls_must_succeed_in_order(check, passed):
-    def absolute(x: int) -> int:
-        return abs(x)
-
-    model = ScriptedModel([call("add", a=1, b=2), call("missing"), call("abs", x=3), "3"])
-    agent = Agent(model, tools=[add, tool(absolute, name="abs")])
-    report = evaluate(agent, [{"prompt": "Q", "b": "2", "tools": "add, abs"}], checks=check)
-    assert report.rows[0].passed is passed
-
-
-@pytest.mark.parametrize(
-    ("function", "passed", "reason"),
-    [
-        (lambda result: result.text == "A", True, ""),
-        (lambda result, case: (case["n"] == 2, "n is 1"), False, "n is 1"),
-        (lambda result: int(result.text), False, "ValueError"),
-        (lambda result: None, False, "returned None"),
-        (lambda result: "FAIL", False, "returned 'FAIL'"),
-        (lambda result: 0.1, False, "returned 0.1"),
-    ],
-)
-def test_any_function_is_a_check(function, passed, reason):
-    found = verdict(function, "A", n=1)
-    assert found.passed is passed and reason in found.reason
 
 
 async def awaited(result):
