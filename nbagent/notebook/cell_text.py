@@ -38,6 +38,18 @@ def result_variables(source: str) -> list[str]:
     ]
 
 
+def around_prompts(source: str) -> list[str]:
+    """The code before, between and after the prompts that are in no block."""
+    if _as_cell_magic(source):
+        return ["", ""]
+    stretches, start = [], 0
+    for line in _ASKING_LINE.finditer(source):
+        if line[0].startswith("%"):
+            stretches.append(source[start : line.start()].strip("\n"))
+            start = line.end()
+    return [*stretches, source[start:].strip("\n")]
+
+
 def is_only_prompt(source: str) -> bool:
     return _as_cell_magic(source) is not None
 

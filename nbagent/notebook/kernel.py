@@ -35,7 +35,6 @@ from nbagent.notebook.registry import Offered, Registry
 from nbagent.policy import Answer
 from nbagent.results import Note, RunResult
 from nbagent.settings import WEB_SEARCH, HasSettings, Settings
-from nbagent.tools.effects import changed_in_place, parsed
 
 if TYPE_CHECKING:
     from nbagent.recording.recording import Recording
@@ -192,7 +191,7 @@ class KernelState:
     def before_cell(self, info: ExecutionInfo) -> None:
         self.clicks.before_cell()
         self.cells.started(info)
-        self.chronicle.cell_started()
+        self.chronicle.cell_started(self.cells.running.deleted)
         if deleted := self.cells.running.deleted:
             for conversation in self.conversations.values():
                 if gone := conversation.tree.drop_cells(deleted):
@@ -206,8 +205,8 @@ class KernelState:
         self.cells.finished(result)
         if result and result.info and (source := result.info.raw_cell):
             self.chronicle.cell_ended(result.info.cell_id, source, failed=failed)
-            if self.displaced.holds_values:
-                self.displaced.note_edits(changed_in_place(parsed(self.shell.transform_cell(source))))
+            if self.displaced.holds_values and not result.error_before_exec:
+                self.displaced.note_edits(self.shell.transform_cell(source))
         self.tools.follow()
         self.changed()
         self.clicks.after_cell()

@@ -19,6 +19,8 @@ class EditorCell:
     tags: list = field(default_factory=list)
     trusted: bool = True
     queued: bool = False
+    count: int | None = None
+    stamp: dict | None = None  # Where nbagent inserted it: its prompt's cell, the run and its source then.
 
     @property
     def histories(self):
@@ -69,7 +71,7 @@ class Editor:
         metadata = {"nbagent": {"protocol": self.protocol}}
         self.kernel.start(cell.source, cell.id, deleted, metadata=metadata, **options)
         ran = self.kernel.finish()
-        cell.outputs, cell.queued = ran.outputs, False
+        cell.outputs, cell.queued, cell.count = ran.outputs, False, ran.reply.get("execution_count")
         return ran
 
     def run_all(self, after_each=lambda cell: None):
@@ -92,6 +94,9 @@ class Editor:
 
     def _answer(self, request):
         self.requests.append(request)
+        if request["operation"] == "tidy":
+            for cell in [each for each in self.cells if _is_left_over(each, request)]:
+                self.delete(cell)
         if self.answers and "token" in request:
             content = {"token": request["token"], "result": self._result(request)}
             client = self.kernel.client
@@ -104,13 +109,28 @@ class Editor:
                 return {"path": "test.ipynb", "cells": list(map(_slot, self.cells))}
             case "stored":
                 return [by_id[id].histories for id in request["ids"]]
-            case "read":
+            case "read" | "whole":
                 return [_as_saved(by_id[id]) for id in request["ids"]]
-            case "whole":
-                return [_as_saved(by_id[id]) for id in request["ids"]]
+            case "insert":
+                self._insert(request)
             case "figures":
                 return [by_id[id].outputs[place]["data"] for id, place in request["places"]]
         return None
+
+    def _insert(self, request):
+        stamp = {name: request[name] for name in ("prompt", "run", "source")}
+        anchor, ids = request["after"] or request["prompt"], [cell.id for cell in self.cells]
+        at = ids.index(anchor) + 1 if anchor else len(ids)
+        while at < len(ids) and (self.cells[at].stamp or {}).get("run") == request["run"]:
+            at += 1
+        fields = {name: request[name] for name in ("kind", "outputs", "count")}
+        self.add(request["source"], at, stamp=stamp, **fields)
+
+
+def _is_left_over(cell, request):
+    stamp = cell.stamp
+    is_earlier = stamp and stamp["prompt"] == request["prompt"] and stamp["run"] != request["run"]
+    return is_earlier and stamp["source"] == cell.source and not cell.tags
 
 
 def _slot(cell):
@@ -125,8 +145,9 @@ def _slot(cell):
 
 
 def _as_saved(cell):
-    fields = {"source": cell.source, "metadata": {"tags": cell.tags}, "outputs": cell.outputs}
-    return {"id": cell.id, "cell_type": cell.kind, **fields}
+    metadata = {"tags": cell.tags} | ({"nbagent": cell.stamp} if cell.stamp else {})
+    saved = {"id": cell.id, "cell_type": cell.kind, "source": cell.source, "metadata": metadata}
+    return saved | ({"outputs": cell.outputs, "execution_count": cell.count} if cell.kind == "code" else {})
 
 
 @pytest.fixture

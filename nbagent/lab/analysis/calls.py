@@ -23,10 +23,10 @@ from nbagent.tools.signature import FunctionSignature
 class CallWriter:
     """Writes one call. `setup` is what must stand above it.
 
-    `variable_of` gives the variable that stands for a handle, or `None` if the text is no known handle.
+    `variable_of` gives the variable that stands for a handle, or raises `NotCarried`.
     """
 
-    def __init__(self, namespace: Mapping[str, Any], variable_of: Callable[[str], str | None]) -> None:
+    def __init__(self, namespace: Mapping[str, Any], variable_of: Callable[[str], str]) -> None:
         self.setup: dict[str, None] = {}
         self._scope = Scope(namespace)
         self._variable_of = variable_of
@@ -84,8 +84,8 @@ class CallWriter:
             found = [self._object(each, parameter) for each in names]
             if all(found):
                 return layout.list_of(found) if parameter.live.many else found[0]
-        if isinstance(given, str) and ANY_HANDLE.fullmatch(given) and (variable := self._variable_of(given)):
-            return variable
+        if isinstance(given, str) and ANY_HANDLE.fullmatch(given):
+            return self._variable_of(given)
         try:
             return self.expression(parameter.convert(given, Scope()) if parameter else given)
         except ToolError:
@@ -97,8 +97,8 @@ class CallWriter:
         """The variable that an argument names. Where plain text would fit too, it must exist and fit."""
         if not isinstance(given, str) or parameter.live is None:
             return ""
-        if given.startswith("@"):
-            return self._variable_of(given) or ""
+        if ANY_HANDLE.fullmatch(given):
+            return self._variable_of(given)
         fits = parameter.validator is None or given in parameter.live.offered(self._scope)
         return given if _is_name(given) and fits else ""
 

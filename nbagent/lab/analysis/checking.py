@@ -10,6 +10,7 @@ from typing import Any
 
 from nbagent.errors import ConfigError
 from nbagent.lab.analysis.nodes import EXPECTS_ERROR
+from nbagent.optional import require
 from nbagent.tools.saved_cells import joined
 from nbagent.wording import first
 
@@ -19,11 +20,15 @@ _START_SECONDS = 60
 
 def check(path: Path, folder: Path) -> None:
     """Raises `ConfigError` for the first cell that fails. The file stays as it is."""
+    try:
+        require("ipykernel", f"{path.name} was written, but --check", "test")
+    except ImportError as error:
+        raise ConfigError(str(error)) from None
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import KernelManager
 
     cells = json.loads(path.read_bytes())["cells"]
-    code = [(number, cell) for number, cell in enumerate(cells, 1) if cell["cell_type"] == "code"]
+    code = [cell for cell in cells if cell["cell_type"] == "code"]
     # With no folders to look in, the kernel is that of this interpreter.
     manager = KernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     environment = {name: value for name, value in os.environ.items() if name != "JPY_SESSION_NAME"}
@@ -33,12 +38,13 @@ def check(path: Path, folder: Path) -> None:
         client.start_channels()
         client.wait_for_ready(_START_SECONDS)
         _failure(manager, client, _WITHOUT_US)
-        for number, cell in code:
+        for cell in code:
             failure = _failure(manager, client, joined(cell["source"]))
             if failure and (EXPECTS_ERROR not in cell["metadata"].get("tags", ()) or not manager.is_alive()):
                 raise ConfigError(
-                    f"{path.name} was written, but in a fresh kernel its cell {number} fails: "
-                    f"{first(failure, 300)}. It may need a cell that was edited, moved, deleted or private. "
+                    f"{path.name} was written, but in a fresh kernel its cell [{cell['execution_count']}] "
+                    f"fails: {first(failure, 300).rstrip('.')}. "
+                    "It may need a cell that was edited, moved, deleted or private. "
                     "Mend the export, or mend this notebook and export again."
                 )
     finally:

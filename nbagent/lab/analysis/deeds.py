@@ -38,6 +38,7 @@ class Deed:
     ran: bool
     outputs: Sequence[Json] = ()
     inner: Sequence[Message] = ()
+    is_private: bool = False
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(None), ()  # A copy of a message does not take the function with it.
@@ -61,7 +62,11 @@ def watch(run: Run, formatted: Callable[[object], Json]) -> None:
         if not isinstance(event, events.ToolFinished) or event.record.state == "pending":
             return
         record, message = event.record, run.tree.newest.message
-        if message.results and message.results[0].call_id == record.id:
+        if not message.results or message.results[0].call_id != record.id:
+            return
+        if record.nested and record.nested.private:
+            message.memo[_DEED] = Deed(None, {}, ran=True, is_private=True)
+        else:
             message.memo[_DEED] = Deed(
                 run.settings.tools.by_name().get(record.name),
                 record.args,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,16 +12,17 @@ from nbagent.lab.analysis import nodes
 from nbagent.lab.analysis.users_code import Stripper
 from nbagent.lab.analysis.work import Piece, Work, Writer
 from nbagent.lab.export import stamps
-from nbagent.lab.export.exported import Exported
 from nbagent.messages import Json, Message
 from nbagent.models.keys import map_text, masked
 from nbagent.render.document import inert_markdown
-from nbagent.tools.previews.charts import is_drawn
-from nbagent.tools.saved_cells import HIDDEN_TAG, joined
+from nbagent.render.formats import visible
+from nbagent.tools.saved_cells import joined
 from nbagent.wording import plural
 
 _UNDONE = "*A turn that was taken back ran this code, and what it changed was left as it was.*"
 _LISTED = 10
+_NOT_KEPT = ("nbagent", "trusted")
+_SUFFIXED = re.compile(r"\b(result_\d+|file_\w+?)_\d+\b")
 _KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
 
 
@@ -37,14 +39,14 @@ class Asked:
 
 @dataclass(slots=True)
 class Entry:
-    """A cell of the user's, with the exchanges that follow from it. `cell` is `None` if it has only prompts.
+    """A cell of the user's, the exchanges that follow it, or both. `None` is an exchange that is left out.
 
     A cell that `may_be_copy` was inserted by nbagent or never ran. `lost` are the variables that the results
     of its prompts went to.
     """
 
     cell: Json | None
-    asked: list[Asked] = field(default_factory=list)
+    asked: list[Asked | None] = field(default_factory=list)
     failed: bool = False
     may_be_copy: bool = False
     lost: Sequence[str] = ()
@@ -52,63 +54,54 @@ class Entry:
 
 def write(
     path: Path, entries: Sequence[Entry], writer: Writer, as_python: Callable[[str], str], *, force: bool
-) -> Exported:
-    """Nothing runs. `as_python` translates IPython's magics."""
+) -> list[str]:
+    """Gives notes on what was left out. Nothing runs. `as_python` translates IPython's magics."""
     stripper = Stripper(writer, as_python)
     parts: list[Json | Piece] = []
-    copies: list[Json] = []
+    may_be_copies: set[int] = set()
     for entry in entries:
         for name in entry.lost:
             stripper.lose(name)
-        # A cell that asks and then uses the answer needs the work first. Any other sets it up.
-        uses_answer = entry.cell is not None and any(each.variable for each in entry.asked)
-        own = [] if uses_answer else _own(entry, stripper)
+        if entry.cell and (own := _own(entry.cell, stripper, failed=entry.failed)):
+            if entry.may_be_copy and own["cell_type"] == "code":
+                may_be_copies.add(len(parts))
+            parts.append(own)
         for asked in entry.asked:
-            work = writer.work(asked.conversation, asked.messages)
-            own += _told(asked, work)
-            stripper.latest = work
-            if asked.variable:
-                stripper.results[asked.variable] = work
-        own += _own(entry, stripper) if uses_answer else []
-        copies += [each for each in own[:1] if entry.may_be_copy and isinstance(each, dict)]
-        parts += own
+            stripper.latest = None
+            if asked:
+                work = stripper.latest = writer.work(asked.conversation, asked.messages)
+                parts += _told(asked, work)
+                if asked.variable:
+                    stripper.results[asked.variable] = work
     # Only now is it known which values need a name.
     pieces = [each for each in parts if isinstance(each, Piece)]
-    cells = [
-        each.cell() if isinstance(each, Piece) else each
-        for each in parts
-        if not (any(each is copy for copy in copies) and _repeats(each, pieces))
-    ]
+    cells = [each.cell() if isinstance(each, Piece) else each for each in parts]
+    forms = _forms(pieces)
+    cells = [cell for at, cell in enumerate(cells) if not (at in may_be_copies and _repeats(cell, forms))]
     stamps.write({path: _as_file(cells)}, force=force)
-    return Exported([path], {}, [*dict.fromkeys(p.trouble for p in pieces if p.trouble), *_notes(stripper)])
+    return [*dict.fromkeys(each.trouble for each in pieces if each.trouble), *_notes(stripper)]
 
 
-def _own(entry: Entry, stripper: Stripper) -> list[Json | Piece]:
-    if entry.cell is None:
-        return []
-    kind, source, metadata = (
-        entry.cell["cell_type"],
-        joined(entry.cell["source"]),
-        entry.cell.get("metadata", {}),
-    )
-    metadata = {name: value for name, value in metadata.items() if name not in ("nbagent", "trusted")}
-    if "tags" in metadata:
-        metadata["tags"] = [tag for tag in metadata["tags"] if tag != HIDDEN_TAG]
-    if kind != "code":
-        return [{**entry.cell, "source": source, "metadata": metadata}]
+def _own(cell: Json, stripper: Stripper, *, failed: bool) -> Json | None:
+    source = joined(cell["source"])
+    metadata = {name: value for name, value in cell.get("metadata", {}).items() if name not in _NOT_KEPT}
+    if cell["cell_type"] != "code":
+        return {**cell, "source": source, "metadata": metadata}
+    left_out = len(stripper.left_out)
     code = stripper.stripped(source)
     if not code.strip():
-        return []
-    # What a changed cell showed may not be what it would show now.
-    outputs = list(filter(_is_plain, entry.cell.get("outputs", ()))) if code == source else []
-    if code == source and (entry.failed or any(each["output_type"] == "error" for each in outputs)):
+        return None
+    outputs = list(filter(_is_plain, cell.get("outputs", ())))
+    failed = failed or any(each["output_type"] == "error" for each in outputs)
+    if failed:
         metadata["tags"] = list(dict.fromkeys([*metadata.get("tags", ()), nodes.EXPECTS_ERROR]))
-    return [{**nodes.code(code, outputs), "metadata": metadata}]
+    if len(stripper.left_out) > left_out or (failed and code != source):
+        outputs = []  # They may have come from what is gone.
+    return {**nodes.code(code, outputs), "metadata": metadata}
 
 
 def _is_plain(output: Json) -> bool:
-    data = output.get("data", {"text/plain": ""})
-    return bool(data) and ("nbagent" not in output.get("metadata", {}) or is_drawn(data))
+    return output.get("data") != {} and "nbagent" not in output.get("metadata", {})
 
 
 def _told(asked: Asked, work: Work) -> list[Json | Piece]:
@@ -122,17 +115,23 @@ def _told(asked: Asked, work: Work) -> list[Json | Piece]:
     return [nodes.markdown(quoted), *rest]
 
 
-def _repeats(cell: Json | Piece, pieces: Sequence[Piece]) -> bool:
+def _forms(pieces: Sequence[Piece]) -> list[str]:
+    """How a copy of each may read, longest first."""
+    codes = (code for each in pieces for code in (each.code, each.assigned_to([each.name])))
+    return sorted({_unnumbered(visible(code)) for code in codes}, key=len, reverse=True)
+
+
+def _repeats(cell: Json, forms: Sequence[str]) -> bool:
     """Whether it holds the agent's code and nothing else, so that the code would run twice."""
-    if isinstance(cell, Piece) or cell["cell_type"] != "code":
-        return False
-    rest = cell["source"].strip()
-    forms = sorted(
-        {form.strip() for each in pieces for form in (each.code, each.source)}, key=len, reverse=True
-    )
+    rest = _unnumbered(cell["source"])
     while rest and (form := next((each for each in forms if f"{rest}\n".startswith(f"{each}\n")), None)):
         rest = rest[len(form) :].strip()
     return not rest
+
+
+def _unnumbered(code: str) -> str:
+    """The same handle may have got another suffix in a copy: `result_1`, or `result_1_2`."""
+    return _SUFFIXED.sub(r"\1", masked(code)).strip()
 
 
 def _as_file(cells: list[Json]) -> str:

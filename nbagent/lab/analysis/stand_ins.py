@@ -6,7 +6,11 @@ STAND_INS = {
     "ToolContext": (
         "class ToolContext:\n"
         "    data, metadata, namespace = None, {}, globals()\n"
+        '    call_id, schemas_only = "", False\n'
         "    progress = staticmethod(print)\n"
+        "\n"
+        "    def add_for_model(self, text):\n"
+        "        pass\n"
         "\n"
         "    def ask(self, question):\n"
         "        return input(question)"

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from nbagent.lab.analysis.stand_ins import STAND_INS
-from nbagent.lab.analysis.work import Work, Writer
+from nbagent.lab.analysis.work import Piece, Work, Writer
 from nbagent.tools.effects import assigned, parsed
 from nbagent.wording import first
 
 _PACKAGE = "nbagent"
 _TOOL, _LAST = "nbagent.tool", "nbagent.last"
-_OUR_MAGIC = re.compile(r"agent(_tools)? |((re|un)?load_ext nbagent|config NBAgent)\b")
+_OUR_MAGIC = re.compile(r"agent(_tools)? |((re|un)?load_ext nbagent|config NBAgent|pinfo2? %*agent)\b")
 # The bodies of these cell magics are Python.
 _WRAPPER = re.compile(r"(?:[ \t]*(?:#.*)?\n)*%%(agent_tools|time|timeit|capture|prun)\b.*\n")
+# A line, or a magic with the lines that continue it.
+_LINE = re.compile(r"([ \t]*(?:\w+ *= *)?[%!](?:.*\\\n)*.*|.*)\n")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
@@ -59,15 +62,13 @@ class Stripper:
     def stripped(self, source: str) -> str:
         wrapper = _WRAPPER.match(source)
         head = wrapper[0] if wrapper and wrapper[1] != "agent_tools" else ""
-        body = source[wrapper.end() if wrapper else 0 :].strip("\n").rstrip()
+        body = source[wrapper.end() if wrapper else 0 :].replace("\r\n", "\n").strip("\n").rstrip()
         python = self._as_python(body).rstrip()
         found = _Found()
         self._block(parsed(python).body, found, may_be_empty=True)
         if not found.edits:
             return head + body if wrapper else source
-        # IPython turns each magic into one line, so the user's own spelling can usually stay.
-        text = body if body.count("\n") == python.count("\n") and not body[0].isspace() else python
-        code = "\n\n\n".join(filter(None, [*found.stand_ins, _edited(text, python, found.edits)]))
+        code = "\n\n\n".join(filter(None, [*found.stand_ins, _edited(body, python, found.edits)]))
         return code and head + code
 
     def _block(self, statements: Sequence[ast.stmt], found: _Found, *, may_be_empty: bool = False) -> None:
@@ -97,6 +98,8 @@ class Stripper:
             for name in assigned(node):
                 self.lose(name)
             if not _is_our_magic(getattr(node, "value", None)):
+                if not any(self._work(each) for each in ast.walk(node) if isinstance(each, ast.expr)):
+                    self.latest = None  # It may have run an agent.
                 self.left_out.append(first(ast.unparse(node).partition("\n")[0], 80))
             return False
         for name in [] if blocks else assigned(node):
@@ -113,7 +116,9 @@ class Stripper:
         others = []
         for alias in node.names:
             dotted, name = prefix + alias.name, alias.asname or alias.name.partition(".")[0]
-            if dotted.partition(".")[0] == _PACKAGE:
+            if dotted == f"{_PACKAGE}.*":
+                self._ours |= {each: prefix + each for each in sys.modules[_PACKAGE].__all__}
+            elif dotted.partition(".")[0] == _PACKAGE:
                 self._ours[name] = dotted if prefix or alias.asname else _PACKAGE
             else:
                 others.append(alias)
@@ -133,8 +138,11 @@ class Stripper:
             if isinstance(node, ast.Name):
                 return node.id not in self._ours or node.id in own or isinstance(node.ctx, ast.Store)
             if isinstance(node, ast.Call) and node.args and self._dotted(node.func) == _TOOL:
-                found.edits.append(_Edit(_start(node), _start(node.args[0]), "("))
-                found.edits.append(_Edit(_end(node.args[0]), _end(node), ")"))
+                opening, closing = (
+                    ("", "") if isinstance(node.args[0], ast.Name | ast.Attribute) else ("(", ")")
+                )
+                found.edits.append(_Edit(_start(node), _start(node.args[0]), opening))
+                found.edits.append(_Edit(_end(node.args[0]), _end(node), closing))
                 return self._mend(node.args[0], found, skipped, own)
         marks = [
             each
@@ -153,15 +161,11 @@ class Stripper:
         match node:
             case ast.Attribute(owner, "text") if work := self._work(owner):
                 return repr(work.answer)
-            case ast.Attribute(ast.Subscript(ast.Attribute(owner, "tool_calls"), index), "value"):
-                work, number = self._work(owner), ast.unparse(index)
-                if (
-                    work
-                    and re.fullmatch(r"-?\d+", number)
-                    and -len(work.calls) <= int(number) < len(work.calls)
-                ):
-                    piece = work.calls[int(number)]
-                    return self._writer.variable_for(piece, "result") if piece and not piece.trouble else None
+            case ast.Attribute(
+                ast.Subscript(ast.Attribute(owner, "tool_calls"), index), "value" | "expression"
+            ):
+                piece = _call_at(self._work(owner), index)
+                return self._writer.variable_for(piece) if piece and piece.last_expression else None
         return None
 
     def _work(self, node: ast.expr) -> Work | None:
@@ -174,6 +178,13 @@ class Stripper:
         if isinstance(node, ast.Attribute):
             return (owner := self._dotted(node.value)) and f"{owner}.{node.attr}"
         return self._ours.get(node.id, "") if isinstance(node, ast.Name) else ""
+
+
+def _call_at(work: Work | None, index: ast.expr) -> Piece | None:
+    try:
+        return work.calls[int(ast.unparse(index))] if work else None
+    except (ValueError, IndexError):
+        return None
 
 
 def _is_our_magic(node: ast.AST | None) -> bool:
@@ -214,10 +225,15 @@ def _end(node: ast.stmt | ast.expr) -> tuple[int, int]:
 
 
 def _edited(text: str, python: str, edits: list[_Edit]) -> str:
-    """The places are those in `python`, which has the same lines as `text` but for magics."""
+    """The places are those in `python`, which IPython made of `text`.
+
+    It turns each magic into one line, so the user's own spelling can usually stay.
+    """
+    typed, translated = _LINE.findall(f"{text}\n"), python.split("\n")
+    if len(typed) != len(translated) or text[0].isspace():
+        typed = translated
     touched = {place[0] for each in edits for place in (each.start, each.end) if place[1]}
-    pairs = enumerate(zip(text.split("\n"), python.split("\n"), strict=True), 1)
-    lines = [f"{translated if number in touched else own}\n".encode() for number, (own, translated) in pairs]
+    lines = [f"{(translated if at + 1 in touched else typed)[at]}\n".encode() for at in range(len(typed))]
     starts = [0]
     for line in lines:
         starts.append(starts[-1] + len(line))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import textwrap
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from nbagent.history.branch import PastCall, past_calls
+from nbagent.history.handles import ANY_HANDLE
 from nbagent.history.records import Node
 from nbagent.lab.analysis import nodes
 from nbagent.lab.analysis.calls import CallWriter
@@ -27,33 +29,38 @@ _NEVER_RAN = (Outcome.DENIED, Outcome.DECLINED, Outcome.UNKNOWN_TOOL)
 class Piece:
     """The code of one call, or of reading one table. It `needs` the variables of other pieces.
 
-    Its value gets a `variable` only once other code wants it. `trouble` says why it could not be written.
+    Its value gets `variables` only once other code wants it, and would like the `name` of its handle.
+    `trouble` says why it could not be written.
     """
 
     code: str
     outputs: Sequence[Json] = ()
     needs: list[Piece] = field(default_factory=list)
-    variable: str = ""
+    name: str = ""
+    variables: list[str] = field(default_factory=list)
     trouble: str = ""
     is_quiet: bool = False
 
     @property
     def source(self) -> str:
         """What reorders or hides text is made visible, so that the code is what the user reads."""
-        return visible(self._assigned() if self.variable else self.code).strip("\n")
+        return visible(self.assigned_to(self.variables)).strip("\n")
 
     def cell(self) -> Json:
         return nodes.code(self.source, self.outputs)
 
-    def _assigned(self) -> str:
-        lines, statements = self.code.rstrip().split("\n"), parsed(_without_magics(self.code)).body
-        if not statements or not isinstance(last := statements[-1], ast.Expr):
+    @property
+    def last_expression(self) -> ast.Expr | None:
+        statements = parsed(_without_magics(self.code)).body
+        return statements[-1] if statements and isinstance(statements[-1], ast.Expr) else None
+
+    def assigned_to(self, variables: Sequence[str]) -> str:
+        if not variables or (last := self.last_expression) is None:
             return self.code
-        line = lines[last.lineno - 1].encode()
-        lines[last.lineno - 1] = (
-            f"{line[: last.col_offset].decode()}{self.variable} = {line[last.col_offset :].decode()}"
-        )
-        return "\n".join(lines if self.is_quiet else [*lines, self.variable])
+        lines = self.code.rstrip().split("\n")
+        line, at = lines[last.lineno - 1].encode(), last.col_offset
+        lines[last.lineno - 1] = f"{line[:at].decode()}{' = '.join(variables)} = {line[at:].decode()}"
+        return "\n".join(lines if self.is_quiet else [*lines, variables[0]])
 
 
 @dataclass(slots=True)
@@ -84,6 +91,7 @@ class Writer:
         self._taken = taken
         self._tools = tools
         self._by_handle: dict[tuple[str, str], Piece] = {}
+        self._latest_named: dict[str, Piece] = {}
 
     def work(self, conversation: str, messages: Sequence[Message]) -> Work:
         work = Work(messages[0])
@@ -95,18 +103,33 @@ class Writer:
             elif past := calls.get(at):
                 pieces = list(self._pieces(conversation, past))
                 work.parts += pieces
-                work.calls.append(pieces[-1] if pieces else None)
+                work.calls.append(pieces[-1] if pieces and not self._is_agent(past) else None)
             work.parts += self._tables(conversation, message.files)
         return work
 
-    def variable_for(self, piece: Piece, wish: str) -> str:
-        name, number = wish, 1
-        while not piece.variable and (name in self._taken or name in self.variables):
-            number += 1
-            name = f"{wish}_{number}"
-        piece.variable = piece.variable or name
-        self.variables.add(piece.variable)
-        return piece.variable
+    def variable_for(self, piece: Piece) -> str:
+        """A variable that holds its value by now.
+
+        Each conversation has a `result_1`, so a piece whose name a later one has taken gets a second.
+        """
+        is_latest = self._latest_named.get(piece.name) is piece
+        names = itertools.chain([piece.name], (f"{piece.name}_{number}" for number in itertools.count(2)))
+        free = (name for name in names if name not in self._taken)
+        name = next(free)
+        if not is_latest:
+            name = next(each for each in free if each in piece.variables or each not in self.variables)
+        if name not in piece.variables:
+            piece.variables.append(name)
+        self.variables.add(name)
+        return name
+
+    def _name(self, piece: Piece, conversation: str, handle: str) -> None:
+        piece.name = handle[1:]
+        self._latest_named[piece.name] = piece
+        self._by_handle[conversation, handle] = self._by_handle["", handle] = piece
+
+    def _is_agent(self, past: PastCall) -> bool:
+        return bool(deed_of(past, self._tools).inner)
 
     def _tables(self, conversation: str, files: Sequence[Attachment]) -> Iterator[Piece]:
         for file in files:
@@ -114,13 +137,15 @@ class Writer:
                 piece = Piece(f"import pandas\n\n{code}", is_quiet=True)
                 if not code:
                     piece = _left_out(f"Reading {file.name}", "it was attached as bytes, and is in no file")
-                self._by_handle[conversation, handle] = self._by_handle["", handle] = piece
-                self.variable_for(piece, handle[1:])
+                self._name(piece, conversation, handle)
+                self.variable_for(piece)
                 yield piece
 
     def _pieces(self, conversation: str, past: PastCall) -> Iterator[Piece]:
         deed, result = deed_of(past, self._tools), past.result
-        if deed.inner:
+        if deed.is_private:
+            yield _left_out(f"The work of {past.call.name}", "it is private")
+        elif deed.inner:
             yield from self.work(f"{conversation}.{past.call.name}", deed.inner).pieces
         elif deed.ran and result.outcome not in _NEVER_RAN:
             needs: list[Piece] = []
@@ -129,36 +154,33 @@ class Writer:
                 piece = Piece(code, deed.outputs, needs)
             except NotCarried as error:
                 piece = _left_out(f"The call of {past.call.name}", str(error))
-            if result.handle:
-                self._by_handle[conversation, result.handle] = self._by_handle["", result.handle] = piece
-                if deed.tool and not deed.tool.is_built_in and not piece.trouble:
-                    self.variable_for(piece, result.handle[1:])
+            self._name(piece, conversation, result.handle or "@call_result")
+            if result.handle and deed.tool and not deed.tool.is_built_in and not piece.trouble:
+                self.variable_for(piece)
             if piece.code.strip():
                 yield piece
 
-    def _variable_of(self, conversation: str, handle: str, needs: list[Piece]) -> str | None:
+    def _variable_of(self, conversation: str, handle: str, needs: list[Piece]) -> str:
         """A fork, and an agent that is used as a tool, may name the handles of another conversation."""
         piece = self._by_handle.get((conversation, handle)) or self._by_handle.get(("", handle))
-        if piece is None:
-            return None
-        if piece.trouble or not piece.code:
+        if piece is None or piece.last_expression is None:
             raise NotCarried(f"it needs {handle}, which no code here makes")
         needs.append(piece)
-        return self.variable_for(piece, handle[1:])
+        return self.variable_for(piece)
 
-    def _code(self, deed: Deed, past: PastCall, variable_of: Callable[[str], str | None]) -> str:
+    def _code(self, deed: Deed, past: PastCall, variable_of: Callable[[str], str]) -> str:
         tool, result = deed.tool, past.result
         if tool is None:
             raise NotCarried("that tool is gone; run the cell that adds it")
         if tool.inner_agent:
             raise NotCarried("the work of an agent is not kept over a restart")
         if tool.is_built_in:
-            if result.is_error or tool.as_code is None:
-                code = (result.took_effect or "") if tool.as_code else ""
-            else:
-                code = tool.as_code(deed.args)
-            attached = {handle for _, handle in self._by_handle}
-            return with_names(code, attached, lambda handle: variable_of(handle) or handle[1:])
+            if tool.as_code is None:  # It only reads.
+                return ""
+            code = (result.took_effect or "") if result.is_error else tool.as_code(deed.args)
+            if parsed(code).body:  # Then `@file_cache` is a decorator.
+                return code
+            return with_names(code, {each[0] for each in ANY_HANDLE.finditer(code)}, variable_of)
         if result.outcome == Outcome.INTERRUPTED:
             raise NotCarried("it was interrupted")
         writer = CallWriter(self._namespace, variable_of)
@@ -189,6 +211,5 @@ def _without_magics(code: str) -> str:
         return code
     lines = code.split("\n")
     return "\n".join(
-        line[: -len(line.lstrip())] + "pass" if line.lstrip().startswith(("%", "!")) else line
-        for line in lines
+        line[: -len(line.lstrip())] + "_" if line.lstrip().startswith(("%", "!")) else line for line in lines
     )

@@ -18,21 +18,25 @@ def cells(state: KernelState, line: Parsed) -> None:
     if conversation.private:
         raise ConfigError(f"Conversation {conversation.id!r} is private, so its code goes into no cell.")
     writer = analysis.writer(state)
-    works = [writer.work(conversation.id, each.messages) for each in conversation.tree.branch().exchanges()]
+    exchanges = conversation.tree.branch().exchanges()
+    works = [writer.work(conversation.id, each.messages) for each in exchanges]
     pieces = [piece for work in works for piece in work.pieces]
     if line.get("last") and works:
         pieces = with_needs(works[-1].pieces, pieces)
-    if not pieces:
-        return show(
-            state.shell, f"No code has run in {'the last turn' if line.get('last') else 'this conversation'}."
-        )
-    state.chronicle.variables |= writer.variables
-    editor = CellEditor(state.shell, state.cells, state.link, None)
-    text = f"The code that ran makes {plural(len(pieces), 'cell')}."
     notes = [piece.trouble for piece in pieces if piece.trouble]
+    chosen = exchanges[-1:] if line.get("last") else exchanges
+    if earlier := sum(conversation.tree.is_loaded(each.prompt) for each in chosen):
+        notes.append(analysis.FROM_BEFORE.format(plural(earlier, "turn")))
+    if not pieces:
+        text = f"No code has run in {'the last turn' if line.get('last') else 'this conversation'}."
+        return show_more(state.shell, text, "\n".join([text, *notes]))
+    state.chronicle.variables |= writer.variables
+    text = f"The code that ran makes {plural(len(pieces), 'cell')}."
+    code = "\n\n".join(piece.source for piece in pieces)
+    state.chronicle.offered.add(code.strip())
     if not state.link.is_there and not state.cells.is_interactive:
-        code = "\n\n".join(piece.source for piece in pieces)
         return show(state.shell, text, elements.remark(text) + elements.pre(code), f"{text}\n\n{code}")
+    editor = CellEditor(state.shell, state.cells, state.link, None)
     try:
         for piece in pieces:
             editor.insert_done(piece.source, piece.outputs)

@@ -44,15 +44,14 @@ def _notebook(state: KernelState, line: Parsed) -> None:
     path, only = as_path(state.filled(line.words[0])), line.get("conversation")
     if only and state.conversation_here(only).private:
         raise ConfigError(f"Conversation {only!r} is private, so it is not exported. Choose another.")
-    own = sources.saved(state.shell, state.cells)
-    if own and own.path and own.path.resolve() == path.resolve():
+    if _is_running_notebook(state, path):
         raise ConfigError(f"{path.name} is the notebook that is running. Name another file.")
     found = analysis.Analysis(state, only)
-    done = plain_notebook.write(
-        path, found.entries, analysis.writer(state), state.shell.transform_cell, force=bool(line.get("force"))
+    troubles = plain_notebook.write(
+        path, found.entries, found.writer, state.shell.transform_cell, force=bool(line.get("force"))
     )
     text = f"Wrote {path.name}."
-    notes = [f"It has the cells {found.origin}.", *found.notes, *done.notes]
+    notes = [*found.notes, *troubles]
     start = Path(state.shell.starting_dir)
     if path.resolve().parent != start.resolve():
         notes.append("Its relative paths are those of this notebook's folder.")
@@ -61,6 +60,13 @@ def _notebook(state: KernelState, line: Parsed) -> None:
     if line.get("check"):
         checking.check(path, start)
         show(state.shell, f"{path.name} runs to its end in a fresh kernel, without nbagent.")
+
+
+def _is_running_notebook(state: KernelState, path: Path) -> bool:
+    """The editor knows the name of a notebook that was renamed since its kernel started."""
+    saved, outline = sources.saved(state.shell, state.cells), state.outlines.current()
+    own = [saved and saved.path, outline and Path(state.shell.starting_dir, outline.name)]
+    return any(each and each.resolve() == path.resolve() for each in own)
 
 
 def _settings(state: KernelState, conversation: Conversation) -> Settings:

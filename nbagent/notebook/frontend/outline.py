@@ -35,13 +35,14 @@ class Slot:
 class Outline:
     """`position` is the index of the running cell, or for a widget's callback, the end.
 
-    `notebook` tells this notebook from others, and `places` has each cell's index by its id.
+    `notebook` tells this notebook from others, `name` is its file's, and `places` has each cell's index by id.
     """
 
     slots: Sequence[Slot]
     position: int
     notebook: str
     places: dict[str | None, int]
+    name: str
 
 
 class Outlines:
@@ -75,4 +76,5 @@ class Outlines:
             raise Refusal("this cell is no longer in the notebook")
         # A saved conversation should not give away where the notebook lies.
         notebook = hashlib.sha256(answer["path"].encode(errors="replace")).hexdigest()[:8]
-        return Outline(slots, places.get(running, len(slots)), notebook, places)
+        name = answer["path"].rpartition("/")[2]
+        return Outline(slots, places.get(running, len(slots)), notebook, places, name)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import NamedTuple
 
+from nbagent.history.branch import Exchange
 from nbagent.history.conversation import Conversation
 from nbagent.history.conversations import Conversations
 from nbagent.history.lineup import Found, line_up
@@ -24,6 +26,14 @@ _OUT_OF_ORDER = (
     "The kernel cannot see the order of the cells here. If it differs from this one, run %agent reset, and "
     "then the prompts from the top."
 )
+
+
+class OnScreen(NamedTuple):
+    """The cell and key of each prompt that has an answer, the exchanges that can be had, and what was undone."""
+
+    prompts: list[tuple[str | None, str]]
+    exchanges: list[Exchange]
+    undone: set[str]
 
 
 class Placing:
@@ -88,6 +98,16 @@ class Placing:
             below = range(end + 1, len(outline.slots))
             end = next((place for place in below if outline.slots[place].queued), len(outline.slots)) - 1
         line_up(conversation.tree, self._find(order.keys(end), conversation, outline)[0])
+
+    def on_screen(self, conversation: Conversation) -> OnScreen:
+        """All that the cells show of it, also what `--new` or a reset has set aside. It needs the plugin."""
+        if (outline := self._outlines.current()) is None:
+            return OnScreen([], [], set())
+        order = self.log.order(conversation, outline)
+        prompts = [(each.cell, each.entry.key) for each in order.standing if each.entry.kind == "prompt"]
+        found, _ = self._find([key for _, key in prompts], conversation, outline)
+        undone = {key for each in order.changes if not each.entry.clears for key in each.entry.removes}
+        return OnScreen(prompts, [each.exchange for each in found], undone)
 
     def hide(self, key: str) -> None:
         """Without the plugin: this exchange is of a hidden cell, so the next prompt leaves it out."""
