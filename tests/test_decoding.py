@@ -41,7 +41,9 @@ def test_another_encoding_is_said_and_can_be_named(tmp_path, caplog):
         assert caplog.messages == []
         evaluate(model, path)
         use(files(tmp_path), "read_file", path=path.name)
-    assert caplog.messages == ["cases.csv is not UTF-8, and was read as Windows-1252."] * 2
+    of_cases, of_tool = caplog.messages
+    assert of_tool == "cases.csv is not UTF-8, and was read as Windows-1252."
+    assert of_cases.startswith(of_tool) and "encoding='cp1251' for Windows-1251" in of_cases
     with pytest.raises(FileError, match=r"line 2 is not UTF-8.*encoding="):
         evaluate(model, path, encoding="utf-8")
     with pytest.raises(ConfigError, match="No encoding named 'cp12511'"):

@@ -1,29 +1,28 @@
-"""Reading cases from CSV and JSON Lines, as editors and spreadsheets save them."""
+"""Reading cases from a file, as editors and spreadsheets save them."""
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 import re
-from collections import Counter
 from pathlib import Path
 
-from nbagent import decoding, delimited
+from nbagent import decoding, host
 from nbagent.errors import FileError
 from nbagent.jsonl import PathLike, as_path, damaged
+from nbagent.lab.evaluation import case_tables
+from nbagent.tools.attachments.file import WORKBOOKS
 
 _BETWEEN = re.compile(r"(?:[\s,\ufeff\x1e]|(?:#|//).*)*+")
 _FENCED = re.compile(r"```\w*(\n.*\n)```\s*", re.DOTALL)
 
-Line = tuple[int, list[str]]
-
 
 def read(given: PathLike, encoding: str | None = None) -> list[object]:
-    """A CSV's cells stay text, so that "007" and "1.50" reach the model as they were written."""
     try:
         path = as_path(given)
-        text = _tidied(decoding.read_text(path, encoding))
+        is_workbook = path.suffix.lower() in WORKBOOKS
+        cases = case_tables.of_workbook(path) if is_workbook else _of_text(path, encoding)
+    except FileError:
+        raise
     except decoding.NotText as error:
         raise FileError(
             f"Cannot read cases from {given!s:.200}: {error}. Save it as CSV UTF-8, name its encoding with "
@@ -32,16 +31,25 @@ def read(given: PathLike, encoding: str | None = None) -> list[object]:
     except (OSError, ValueError) as error:
         raise FileError(
             f"Cannot read cases from {given!s:.200}: {getattr(error, 'strerror', None) or error}. "
-            "Give the path of a CSV or JSON Lines file, or a list."
+            "Give the path of a CSV, a workbook or a JSON Lines file, or a list."
         ) from None
+    if not cases:
+        raise FileError(f"{path} has no cases. A table needs a row of column names, and then a row for each.")
+    return cases
+
+
+def _of_text(path: Path, encoding: str | None) -> list[object]:
+    text = _tidied(decoding.read_text(path, encoding, _say_how_to_name_another))
     suffix = path.suffix.lower()
     is_json = suffix in (".json", ".jsonl", ".ndjson") or (
         suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))
     )
-    cases = _json_values(path, text) if is_json else _table(path, text)
-    if not cases:
-        raise FileError(f"{path} has no cases. A CSV needs a row of column names, and then a row for each.")
-    return cases
+    return _json_values(path, text) if is_json else case_tables.of_csv(path, text)
+
+
+def _say_how_to_name_another(announcement: str) -> None:
+    way_out = "If its letters are wrong, name its encoding, such as encoding='cp1251' for Windows-1251."
+    host.current().remark(f"{announcement} {way_out}")
 
 
 def _tidied(text: str) -> str:
@@ -65,45 +73,3 @@ def _json_values(path: Path, text: str) -> list[object]:
             raise damaged(path, line, f"it is not a case in JSON ({getattr(error, 'msg', error)})") from None
         values += items
     return values
-
-
-def _table(path: Path, text: str) -> list[object]:
-    previous = csv.field_size_limit(2**31 - 1)
-    try:
-        delimiter = delimited.layout_of(text).delimiter
-        lines = _lines(path, delimited.without_declaration(text), delimiter)
-    finally:
-        csv.field_size_limit(previous)
-    lines = lines[delimited.header_of([cells for _, cells in lines]) :]
-    if not lines:
-        return []
-    (first, header), *body = lines
-    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
-        raise damaged(path, first, f"two columns are named {twice[0]!r:.60}")
-    cases: list[object] = []
-    for number, cells in body:
-        if any(cells[len(header) :]):
-            raise damaged(
-                path,
-                number,
-                f"it has more cells than the header's {len(header)}; text with a {delimiter!r} needs quotes",
-            )
-        padded = cells + [""] * len(header)
-        if cells != header:  # Files that were joined repeat it.
-            cases.append({name: cell for name, cell in zip(header, padded, strict=False) if name})
-    return cases
-
-
-def _lines(path: Path, text: str, delimiter: str) -> list[Line]:
-    """The rows that are not blank, with their line numbers."""
-    # A marker is added as the last line. If it ends up inside a cell, a quote was never closed.
-    reader = csv.reader(io.StringIO(f"{text}\n\x1a"), delimiter=delimiter, skipinitialspace=True)
-    lines, start = [], 1
-    for row in reader:
-        if any(cells := [cell.strip().strip("\ufeff") for cell in row]):
-            lines.append((start, cells))
-        start = reader.line_num + 1
-    number, last = lines.pop()
-    if last != ["\x1a"]:
-        raise damaged(path, number, "a quote is not closed")
-    return lines

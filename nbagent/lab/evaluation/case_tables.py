@@ -1,0 +1,175 @@
+"""Cases from a table: a CSV or a workbook. Cells are text, so "007" and "1.50" stay as written."""
+
+from __future__ import annotations
+
+import csv
+import datetime
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from nbagent import delimited, host
+from nbagent.errors import FileError
+from nbagent.jsonl import damaged
+from nbagent.optional import require
+
+_NO_DELIMITER = "\x1f"
+_LOOKED_AT = 1000
+_USUAL_HEADERS = ("prompt", "prompts", "question", "questions", "input", "query", "text")
+_TOTAL = re.compile(
+    r"(grand |sub-?)?(totals?|sum|summe|gesamt|totale|totaal|итого|合計|合计):?", re.IGNORECASE
+)
+_NUMBER = re.compile(r"[-+−($€£ ]*\d[\d,.'’\s]*[)%$€£]?")
+_BRACKETED = re.compile(r"\(\D{1,20}\)|\[[^\"'\d\]]{1,20}\]")
+_UNIT = re.compile(r"\S{0,10}")
+
+# A row that is not blank, with its number in the file.
+Line = tuple[int, list[str]]
+
+
+def of_csv(path: Path, text: str) -> list[object]:
+    previous = csv.field_size_limit(2**31 - 1)
+    try:
+        delimiter = delimited.layout_of(text).delimiter
+        text = delimited.without_declaration(text)
+        if _is_one_column(text, delimiter):
+            delimiter = _NO_DELIMITER
+        lines = _from_header(path, _lines(path, text, delimiter))
+    finally:
+        csv.field_size_limit(previous)
+    for number, cells in lines:
+        if any(cells[(width := len(lines[0][1])) :]):
+            why = f"it has more cells than the header's {width}; text with a {delimiter!r} needs quotes"
+            raise damaged(path, number, why)
+    return _cases(path, lines)
+
+
+def of_workbook(path: Path) -> list[object]:
+    """From the sheet named "cases", or else the first that shows anything."""
+    sheets = _sheets(path)
+    if not sheets:
+        return []
+    name = next((each for each in sheets if each.strip().casefold() == "cases"), next(iter(sheets)))
+    if len(sheets) > 1 and name.strip().casefold() != "cases":
+        host.current().remark(
+            f"{path.name} has {len(sheets)} sheets, and the cases were read from {name!r}. "
+            "To use another, name it 'cases'."
+        )
+    return _cases(path, _from_header(path, sheets[name]))
+
+
+def _sheets(path: Path) -> dict[str, list[Line]]:
+    data = io.BytesIO(path.read_bytes())
+    try:
+        calamine = require("python_calamine", f"Reading {path.name}", "files")
+    except ImportError as error:
+        raise FileError(f"{error}, or save it as CSV UTF-8.") from None
+    sheets = {}
+    try:
+        book = calamine.load_workbook(data)
+        for each in book.sheets_metadata:
+            if (each.visible, each.typ) == (
+                calamine.SheetVisibleEnum.Visible,
+                calamine.SheetTypeEnum.WorkSheet,
+            ):
+                rows = book.get_sheet_by_name(each.name).to_python(skip_empty_area=False)
+                texts = ([_as_shown(cell) for cell in row] for row in rows)
+                sheets[each.name] = [(number, cells) for number, cells in enumerate(texts, 1) if any(cells)]
+    except calamine.PasswordError:
+        raise FileError(f"{path} is encrypted. Save a copy without the password.") from None
+    except calamine.CalamineError as error:
+        raise FileError(
+            f"{path} is damaged, or no workbook ({error!s:.100}). Save it again, or as CSV UTF-8."
+        ) from None
+    return {name: lines for name, lines in sheets.items() if lines}
+
+
+def _as_shown(cell: object) -> str:
+    """A workbook's cell without its format. Spreadsheets show 15 digits, and hide the rounding after them."""
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    if isinstance(cell, float):
+        return str(int(cell)) if cell.is_integer() else f"{cell:.15g}"
+    if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
+        return str(cell.date())
+    return str(cell).replace("\r\n", "\n").strip()
+
+
+def _is_one_column(text: str, delimiter: str) -> bool:
+    """Whether the first line names the only column, in whose prompts the delimiter is mere punctuation.
+
+    Otherwise it is a header of several names, or the title above one.
+    """
+    rows = list(itertools.islice(csv.reader(io.StringIO(text.lstrip()), delimiter=delimiter), _LOOKED_AT))
+    if not rows or len(rows[0]) != 1:
+        return False
+    name, start = rows[0][0].strip(), delimited.header_of(rows)
+    if name.casefold() in _USUAL_HEADERS or start == 0:
+        return True
+    is_punctuated = any(cell.startswith(" ") for cell in rows[start][1:])
+    has_sentence = any(len(cell.split()) > 2 or cell.endswith(("?", "!", ".")) for cell in rows[start])
+    return is_punctuated and (has_sentence or len(name.split()) == 1)
+
+
+def _lines(path: Path, text: str, delimiter: str) -> list[Line]:
+    # A marker is added as the last line. If it ends up inside a cell, a quote was never closed.
+    reader = csv.reader(io.StringIO(f"{text}\n\x1a"), delimiter=delimiter, skipinitialspace=True)
+    lines, start = [], 1
+    for row in reader:
+        if any(cells := [cell.strip().strip("\ufeff") for cell in row]):
+            lines.append((start, cells))
+        start = reader.line_num + 1
+    number, last = lines.pop()
+    if last != ["\x1a"]:
+        raise damaged(path, number, "a quote is not closed")
+    return lines
+
+
+def _from_header(path: Path, lines: list[Line]) -> list[Line]:
+    start = delimited.header_of([cells for _, cells in lines])
+    if start:
+        host.current().remark(
+            f"{path.name}: row {lines[start][0]} was read as the column names, and those above as a title."
+        )
+    return lines[start:]
+
+
+def _cases(path: Path, lines: list[Line]) -> list[object]:
+    if not lines:
+        return []
+    (first, header), *rest = lines
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise damaged(path, first, f"two columns are named {twice[0]!r:.60}")
+    # Files that were joined repeat the header.
+    body = [(number, cells + [""] * (len(header) - len(cells))) for number, cells in rest if cells != header]
+    for number, what in _doubts(body):
+        host.current().remark(
+            f"{path.name}: row {number} looks like {what}, and was kept as a case. If it is none, delete it."
+        )
+    return [{name: cell for name, cell in zip(header, cells, strict=False) if name} for _, cells in body]
+
+
+def _doubts(body: list[Line]) -> Iterator[tuple[int, str]]:
+    """The rows that may belong to the sheet's layout. Only the person can tell."""
+    if len(body) < 2:
+        return
+    if _is_units(body[0][1], [cells for _, cells in body[1:]]):
+        yield body[0][0], "units"
+    for number, cells in body[-3:]:  # Notes may follow it.
+        if _TOTAL.fullmatch(next(filter(None, cells))):
+            yield number, "a total"
+
+
+def _is_units(first: list[str], others: list[list[str]]) -> bool:
+    """Nothing but labels in brackets, or short labels of which one stands above numbers."""
+    if all(map(_BRACKETED.fullmatch, filter(None, first))):
+        return True
+    if not all(map(_UNIT.fullmatch, first)) or any(map(_NUMBER.fullmatch, first)):
+        return False
+    below = (
+        [cells[at] for cells in others if any(cells[at : at + 1])] for at, unit in enumerate(first) if unit
+    )
+    return any(column and all(map(_NUMBER.fullmatch, column)) for column in below)
