@@ -13,13 +13,15 @@ from typing import Any
 from nbagent import jsonl
 from nbagent.errors import ConfigError, did_you_mean
 from nbagent.lab.evaluation import view
+from nbagent.lab.evaluation.differences import Difference
 from nbagent.lab.evaluation.rows import Row
 from nbagent.lab.evaluation.scores import Score, heading_of
+from nbagent.lab.evaluation.tool_choices import ToolChoices
 from nbagent.lab.export import Example, Exported, export_evaluation
 from nbagent.lab.variants import unused
 from nbagent.messages import Json
 from nbagent.render.formats import visible
-from nbagent.render.outputs import output
+from nbagent.render.outputs import output, plain
 from nbagent.settings import Settings
 from nbagent.usage import Usage
 
@@ -43,9 +45,9 @@ class Report:
         stopped: dict[str, Row] | None = None,
     ) -> None:
         self.rows = rows
-        self.scores = {name: Score.of([row for row in rows if row.variant == name]) for name in agents}
         self.not_run = not_run
         self.stopped = stopped or {}
+        self.scores = {name: Score.of(self._rows_of(name), given_up=name in self.stopped) for name in agents}
         self._agents = agents
         self.model_labelled = checks  # For each check, whether a model gives its verdicts.
 
@@ -56,23 +58,36 @@ class Report:
     @property
     def disagreements(self) -> list[list[Row]]:
         """The rows of each case that some variants pass more often than others."""
-        cases = (list(rows) for _, rows in itertools.groupby(self.rows, lambda row: row.number))
+        cases = (list(rows) for _, rows in itertools.groupby(self._scored_rows(), lambda row: row.number))
         return [rows for rows in cases if _disagree(rows)]
 
     @property
-    def best(self) -> str:
-        """The variant with the highest pass rate; of equals, the cheapest that has a known cost."""
+    def best(self) -> str | None:
+        """The variant with the highest pass rate; of equals, the cheapest. `None` if none has a rate."""
 
         def rank(name: str) -> tuple[float, float]:
             score = self.scores[name]
-            return 1 if score.rate is None else -score.rate, math.inf if score.cost is None else score.cost
+            return -(score.rate or 0), math.inf if score.cost is None else score.cost
 
-        return min(self.scores, key=rank)
+        scored = (name for name, score in self.scores.items() if score.rate is not None)
+        return min(scored, key=rank, default=None)
+
+    @property
+    def tool_choices(self) -> ToolChoices:
+        """How often each variant called which tools, for each that a check expected."""
+        return ToolChoices.of(self._scored_rows(), self.scores)
 
     @property
     def usage(self) -> Usage:
         """Of every row, reused ones and the judges' requests included."""
         return Usage.sum(usage for row in self.rows for usage in (row.usage, row.judge_usage))
+
+    def difference(self, before: str, after: str) -> Difference:
+        """How the variant `after` did against `before`, case by case."""
+        self._check_name(before)
+        self._check_name(after)
+        rows = self._scored_rows()
+        return Difference.of(*([row for row in rows if row.variant == name] for name in (before, after)))
 
     def to_dataframe(self) -> Any:
         """One line for each row, in pandas; in polars if only that is installed."""
@@ -81,21 +96,22 @@ class Report:
                 module = importlib.import_module(library)
             except ImportError:
                 continue
-            return module.DataFrame(self._records(), **options)
+            return module.DataFrame(self._records(self.rows), **options)
         raise ConfigError("to_dataframe needs pandas or polars. Install one, or use to_csv(path).")
 
     def to_csv(self, path: jsonl.PathLike) -> None:
-        """The same lines, for a spreadsheet. Text that it would take for a formula gets a leading `'`."""
-        records, buffer = self._records(), io.StringIO()
+        """The same lines, for a spreadsheet. Text that it would take for a formula gets a leading `'`.
+
+        A private run's prompt, answer and columns are left out.
+        """
+        records, buffer = self._records([row.for_display() for row in self.rows]), io.StringIO()
         lines = [list(records[0]) if records else [], *(record.values() for record in records)]
         csv.writer(buffer, quoting=csv.QUOTE_ALL).writerows(map(_cell, line) for line in lines)
         jsonl.replace(jsonl.as_path(path), buffer.getvalue().encode("utf-8-sig"))
 
     def export(self, name: str, path: jsonl.PathLike, *, force: bool = False) -> Exported:
         """Write a variant as a module, with a recording and a pytest file for the cases that it passed."""
-        if name not in self._agents:
-            near = did_you_mean(str(name), self._agents) or f" There are: {', '.join(self._agents)}."
-            raise ConfigError(f"No variant named {name!r}.{near}")
+        self._check_name(name)
         rows = [row for row in self.rows if (row.variant, row.sample, row.status) == (name, 0, "done")]
         if any(row.private for row in rows):
             raise ConfigError(
@@ -112,14 +128,40 @@ class Report:
         return view.text(self)
 
     def __str__(self) -> str:
-        return view.text(self, usage=True)
+        return plain(view.text(self, whole=True))
 
     def _repr_mimebundle_(self, **_: object) -> tuple[Json, Json]:
         return output(repr(self), view.html(self))
 
-    def _records(self) -> list[Json]:
-        columns = dict.fromkeys(column for row in self.rows for column in row.case)
-        return [self._record(row, list(columns)) for row in self.rows]
+    def _check_name(self, name: str | None) -> None:
+        if name is None and self.best is None:
+            raise ConfigError("No variant has a score, so none is the best. The report says why.")
+        if name not in self._agents:
+            near = did_you_mean(str(name), self._agents) or f" There are: {', '.join(self._agents)}."
+            raise ConfigError(f"No variant named {name!r}.{near}")
+
+    def _rows_of(self, name: str) -> list[Row]:
+        return [row for row in self.rows if row.variant == name]
+
+    def _scored_rows(self) -> list[Row]:
+        return [row for row in self.rows if row.variant not in self.stopped]
+
+    def _records(self, rows: list[Row]) -> list[Json]:
+        columns = list(dict.fromkeys(column for row in rows for column in row.case))
+        scoring = dict.fromkeys(each.name for row in rows for each in row.verdicts if each.score is not None)
+        has_tools = any(row.expected_tools is not None for row in rows)
+        records = []
+        for row in rows:
+            record = self._record(row, columns)
+            # These come last, so that they take neither the place nor the name of a case's column.
+            scores = {each.name: each.score for each in row.verdicts}
+            for name in scoring:
+                record[unused(f"{name} score", record)] = scores.get(name)
+            if has_tools:
+                record[unused("expected_tools", record)] = ", ".join(row.expected_tools or ())
+                record[unused("called_tools", record)] = ", ".join(row.called)
+            records.append(record)
+        return records
 
     def _record(self, row: Row, columns: list[str]) -> Json:
         record: Json = {

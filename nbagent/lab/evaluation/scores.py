@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nbagent.lab.evaluation.rows import Row
 from nbagent.usage import Usage
@@ -23,6 +23,7 @@ class Score:
     `total` counts the runs that passed or failed, and `errors` those among them that gave no answer.
     `interval` is Wilson's, at 95 percent. `cost` and `tokens` are means for a run, without the judge's.
     `seconds` is the median time of a run that answered, and `slowest` the 95th percentile.
+    `always` is the share of cases on which every repeat passed, and `means` has each scoring check's mean.
     """
 
     passed: int
@@ -34,10 +35,13 @@ class Score:
     tokens: float | None
     seconds: float | None
     slowest: float | None
+    always: float | None = field(default=None, repr=False)
+    means: dict[str, float] = field(default_factory=dict, repr=False, hash=False)
 
     @classmethod
-    def of(cls, rows: Sequence[Row]) -> Score:
-        decided = [row for row in rows if row.passed is not None]
+    def of(cls, rows: Sequence[Row], *, given_up: bool = False) -> Score:
+        """A variant that was `given_up` ran on too few of the cases to have a rate."""
+        decided = [] if given_up else [row for row in rows if row.passed is not None]
         passed, total = sum(1 for row in decided if row.passed), len(decided)
         # A run that never reached the model would make its variant look cheap.
         billed = [row.usage for row in rows if row.turns and row.limit != "budget"]
@@ -47,7 +51,7 @@ class Score:
         return cls(
             passed,
             total,
-            sum(1 for row in decided if row.status != "done"),
+            sum(1 for row in decided if row.status != "done" and not row.passed),
             passed / total if total else None,
             # Repeats of a case tend to agree, so only cases count as evidence.
             wilson(passed / total, len({row.number for row in decided})) if total else None,
@@ -55,7 +59,24 @@ class Score:
             usage.total_tokens / len(billed) if usage.total_tokens else None,
             statistics.median(times) if times else None,
             times[math.ceil(0.95 * len(times)) - 1] if times else None,
+            _always(decided, repeats=len({row.sample for row in rows})),
+            _means(decided),
         )
+
+
+def _always(rows: Sequence[Row], repeats: int) -> float | None:
+    """A case that lacks a repeat had fewer chances to fail, so it is left out."""
+    whole = [all(passes) for passes in outcomes_by_case(rows).values() if len(passes) == repeats]
+    return statistics.fmean(whole) if whole else None
+
+
+def _means(rows: Sequence[Row]) -> dict[str, float]:
+    scores: dict[str, list[float]] = {}
+    for row in rows:
+        for verdict in row.verdicts:
+            if verdict.score is not None:
+                scores.setdefault(verdict.name, []).append(verdict.score)
+    return {name: statistics.mean(each) for name, each in scores.items()}
 
 
 def outcomes_by_case(rows: Iterable[Row]) -> dict[int, list[bool]]:
