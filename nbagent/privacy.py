@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from nbagent import events
 from nbagent.events import Event
 from nbagent.messages import Image, Message, Opaque, ToolCall
-from nbagent.results import Note, Pending, RunResult, Step, ToolRecord, Turn
+from nbagent.results import Change, Note, Pending, RunResult, Step, ToolRecord, Turn
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,6 +114,7 @@ class Exit:
             seconds=record.seconds,
             nested=nested,
             withheld=True,
+            changes=tuple(Change("", each.kind, "") for each in record.changes) if self.for_reader else (),
         )
 
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from nbagent.history.tree import Tree
 from nbagent.results import Change
 from nbagent.tools.changes import Shape, has_other_shape, shape_of
+from nbagent.tools.effects import changed_in_place, parsed
 from nbagent.tools.previews import size_of
 
 MOST_BYTES = 2**30
@@ -74,8 +75,11 @@ class Displaced:
         known = {*effects.created, *effects.swaps, *effects.lost}
         for change in changes:
             name = change.name
-            if name in effects.swaps:
-                effects.swaps[name] = self._swap(name, effects.swaps[name].before)
+            if swap := effects.swaps.get(name):
+                # While the exchange waited for an answer, the user may have given it a value of their own.
+                found = before.get(name, _ABSENT)
+                is_users = found is not _ABSENT and found is not swap.after() and change.kind != "in place"
+                effects.swaps[name] = self._swap(name, found if is_users else swap.before)
             elif name not in known and change.kind in ("rebound", "deleted"):
                 effects.swaps[name] = self._swap(name, before[name])
             if name not in known and change.kind in ("created", "in place"):
@@ -86,12 +90,11 @@ class Displaced:
     def holds_values(self) -> bool:
         return any(each.swaps for each in self._effects.values())
 
-    def note_edits(self, names: Iterable[str]) -> None:
-        """The user's own code has changed these in place."""
-        for name in names:
-            for effects in self._effects.values():
-                if (swap := effects.swaps.get(name)) and swap.after() is self._namespace.get(name):
-                    swap.is_edited = True
+    def note_edits(self, python: str) -> None:
+        """The user has run this code, which may have changed variables in place."""
+        for name in changed_in_place(parsed(python), self._namespace):
+            for swap in self._swaps_that_left(name):
+                swap.is_edited = True
 
     def of(self, key: str | None) -> Effects | None:
         return self._effects.get(key or "")
@@ -109,6 +112,10 @@ class Displaced:
                 restored.append(name)
             else:
                 edited.append(name)
+        # The user did not make these changes, so they do not stand in the way of undoing an earlier exchange.
+        for name in effects.in_place:
+            for swap in self._swaps_that_left(name):
+                swap.shape = shape_of(self._namespace.get(name))
         groups = {
             "Put back": restored,
             "Left alone, as changed since": edited,
@@ -122,6 +129,11 @@ class Displaced:
         for effects in self._effects.values():
             if effects.conversation == conversation:
                 _let_go(effects, list(effects.swaps))
+
+    def _swaps_that_left(self, name: str) -> list[_Swap]:
+        """Those whose exchange left this variable with the object that it has now."""
+        swaps = (each.swaps[name] for each in self._effects.values() if name in each.swaps)
+        return [swap for swap in swaps if swap.after() is self._namespace.get(name)]
 
     def _swap(self, name: str, before: object) -> _Swap:
         value, size = self._namespace.get(name, _ABSENT), size_of(before)

@@ -34,10 +34,14 @@ def for_print(result: RunResult) -> list[tuple[Json, Json]]:
     return outputs[::-1]
 
 
-def charts(result: RunResult) -> list[tuple[Json, Json]]:
+def charts(result: RunResult, *, skip: int = 0) -> list[tuple[Json, Json]]:
     """Each Plotly or Altair chart's data and metadata, as an output; the latest if there are too many."""
-    found = list(_charts(DISPLAY.result(result)))[-MAX_FIGURES:]
+    found = list(_charts(DISPLAY.result(result)))[skip:][-MAX_FIGURES:]
     return [(map_text(chart, masked), output(figure=True)[1]) for chart in found]
+
+
+def count_charts(result: RunResult) -> int:
+    return sum(1 for _ in _charts(DISPLAY.result(result)))
 
 
 def _charts(result: RunResult) -> Iterator[Json]:

@@ -76,7 +76,7 @@ def tool_row(
     if widgets := sum(bundle.get(displays.STANDS_FOR) == "widget" for bundle in record.displays):
         body.append(remark(f"It showed {plural(widgets, 'widget')}, which a trace does not keep."))
     if charts := sum(map(is_drawn, record.charts)):
-        body.append(remark(f"It drew {plural(charts, 'chart')}, shown outside the trace."))
+        body.append(remark(f"It drew {plural(charts, 'chart')}, shown below the trace."))
     if record.state not in ("running", "pending"):
         title = "Error" if record.state == "error" else "Result"
         title += f", kept as {one_line(record.handle)}" if record.handle else ""
@@ -86,7 +86,7 @@ def tool_row(
         where = code(f"nbagent.last().tool_calls[{index}].{field}")
         body.append(
             '<div style="margin:0 0 8px;font-size:12px">'
-            f"Until the next prompt, the whole value is {where}.</div>"
+            f"Until the next prompt, {code('import nbagent')} and {where} give the whole value.</div>"
         )
     if record.addition:
         body.append(label("Also told to the model") + pre(clip(record.addition, MAX_SECTION_CHARS)))
@@ -164,18 +164,15 @@ def argument_limit(args: Json) -> int | None:
 
 
 def _changes(record: ToolRecord) -> str:
-    """They are in the heading, since a table that lost its rows must not be left behind a click."""
-    if not record.changes:
-        return ""
-    made = [each.name for each in record.changes if each.kind == "created"]
-    lines = [
-        coloured("▲ ", "amber") + escape(line)
-        for line in listed([each for each in record.changes if each.kind != "created"])
-    ]
-    if made:
-        lines.append(f'<span style="opacity:0.75">created {escape(one_line(", ".join(made), 200))}</span>')
+    """They are in the heading: a table that lost rows, or a missing chart, is not left behind a click."""
+    harms = [each for each in record.changes if each.kind != "created"]
+    warnings = [*listed(harms), *(each["text/plain"] for each in record.charts if not is_drawn(each))]
+    lines = [coloured("▲ ", "amber") + escape(line) for line in warnings]
+    if made := [each.name for each in record.changes if each.kind == "created"]:
+        names = plural(len(made), "variable") if record.withheld else one_line(", ".join(made), 200)
+        lines.append(f'<span style="opacity:0.75">created {escape(names)}</span>')
     style = f"display:block;clear:both;margin:3px 0 0 16px;{MONO};font-size:12px"
-    return f'<span style="{style}">{"<br>".join(lines)}</span>'
+    return f'<span style="{style}">{"<br>".join(lines)}</span>' if lines else ""
 
 
 def _field_with_more(record: ToolRecord) -> str:

@@ -47,7 +47,7 @@ class ToolCalls:
             if self._needs_approval(invocation, resumption):
                 yield from self._finish(group)
                 approvals.warn_of_repeat(run, invocation.call)
-                yield from self._get_answer(invocation, _request(invocation))
+                yield from self._get_answer(invocation, _request(run, invocation))
             if invocation.outcome is None and invocation.tool and invocation.tool.inner_agent:
                 tool_results.show(run, invocation)
                 yield from nested.delegate(run, invocation, self._loop, resumption)
@@ -222,12 +222,14 @@ class ToolCalls:
             return stop.value
 
 
-def _request(invocation: Invocation) -> Pending:
-    """The request to approve a call."""
+def _request(run: Run, invocation: Invocation) -> Pending:
+    """The request to approve a call. What the run itself has created is not the user's to lose."""
     pending, tool = policy.pending(invocation.call), invocation.tool
-    if not (tool and tool.runs):
+    if not (tool and tool.runs and tool.as_code and (code := tool.as_code(invocation.values))):
         return pending
     from nbagent.tools.builtins.execution import overwritten
 
-    names = overwritten(invocation.values[tool.runs], invocation.context)
+    changes = (change for record in run.result.tool_calls for change in record.changes)
+    own = {change.name for change in changes if change.kind == "created"}
+    names = tuple(name for name in overwritten(code, invocation.context) if name not in own)
     return dataclasses.replace(pending, code=tool.runs, overwrites=names)

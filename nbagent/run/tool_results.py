@@ -140,9 +140,11 @@ def _fill(run: Run, invocation: Invocation) -> bool:
 def _add_charts(record: ToolRecord, *, schemas_only: bool) -> None:
     """Put the charts that the tool returned beside those that it showed, and tell the model of them all."""
     value = record.expression if record.ran_code else record.value
-    for each in value[:_MOST_IMAGES] if type(value) in (list, tuple) else [value]:
-        if (chart := charts.of_value(each)) and chart not in record.charts:
+    for chart in charts.among(value):
+        if not any(charts.are_same(chart, each) for each in record.charts):
             record.charts += (chart,)
+    if len(record.charts) > _MOST_IMAGES:
+        record.add_for_model(f"The first {_MOST_IMAGES} of {len(record.charts)} charts:")
     for chart in record.charts[:_MOST_IMAGES]:
         summary, pictures = charts.told(chart, schemas_only=schemas_only)
         record.add_for_model(summary)

@@ -13,7 +13,7 @@ from nbagent.optional import is_a
 from nbagent.results import Change
 from nbagent.tools import effects
 from nbagent.tools.previews import kind_of
-from nbagent.wording import first
+from nbagent.wording import first, plural
 
 _MOST_LISTED = 20
 _NOT_THE_USERS = re.compile(r"In|Out|_+|_i+|_i?\d+|_[iod]h|__\w+__|_exit_code|_nbagent_\w+")
@@ -76,7 +76,8 @@ class Snapshot:
 
     def changes(self, ran: ast.Module) -> tuple[Change, ...]:
         """Since it was taken. The code that `ran` tells of changes in place that keep a shape."""
-        written_into, written_first = effects.changed_in_place(ran), effects.changed_before_assigned(ran)
+        written_into = effects.changed_in_place(ran, self.values)
+        written_first = effects.changed_before_assigned(ran, self.values)
         now = self._variables()
         found = [self._change(name, value, name in written_into) for name, value in now.items()]
         found += [Change(name, "deleted", f"{name}: deleted") for name in self.values if name not in now]
@@ -115,5 +116,8 @@ class Snapshot:
 
 
 def listed(changes: Sequence[Change]) -> list[str]:
+    """A line for each. Those of a private run have no text, and are counted."""
+    if changes and not changes[0].text:
+        return [f"{plural(len(changes), 'change')} to variables"]
     lines = [each.text for each in changes[:_MOST_LISTED]]
     return lines if len(lines) == len(changes) else [*lines, f"… and {len(changes) - len(lines):,} more"]

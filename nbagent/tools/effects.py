@@ -5,15 +5,21 @@ from __future__ import annotations
 import ast
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _COMPOUND = (ast.For, ast.AsyncFor, ast.While, ast.With, ast.AsyncWith, ast.If, ast.Try, ast.Match)
-# These change a list, a dict, a set or an array. A table's methods of the same names mostly do not.
+# These change a list, a dict, a set or an array.
 _CHANGING_METHODS = frozenset(
     {"append", "extend", "insert", "remove", "pop", "popitem", "clear", "update", "setdefault", "add"}
     | {"discard", "sort", "reverse", "fill"}
 )
+# In these libraries most methods of those names give a new table. By library, the ones that do not.
+_CHANGING_IN_TABLES = {
+    "pandas": {"insert", "pop", "update"},
+    "polars": {"append", "extend"},
+    "duckdb": set[str](),
+}
 
 
 def parsed(source: str) -> ast.Module:
@@ -40,7 +46,7 @@ def assigned(tree: ast.AST) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def changed_in_place(tree: ast.AST) -> list[str]:
+def changed_in_place(tree: ast.AST, variables: Mapping[str, object]) -> list[str]:
     """The names whose objects it writes into. What the functions that it calls do is not seen."""
     targets: list[ast.expr] = []
     for node in _at_top_level(tree):
@@ -49,17 +55,18 @@ def changed_in_place(tree: ast.AST) -> list[str]:
                 targets.append(node)
             case ast.AugAssign(target):
                 targets.append(target)
-            case ast.Expr(ast.Call(ast.Attribute(owner, method))) if method in _CHANGING_METHODS:
-                targets.append(owner)
+            case ast.Expr(ast.Call(ast.Attribute(owner, method))):
+                if method in _changing_methods(variables.get(_root(owner) or "")):
+                    targets.append(owner)
             case ast.Call(ast.Attribute(owner), _, keywords) if any(map(_is_inplace, keywords)):
                 targets.append(owner)
     return list(dict.fromkeys(filter(None, map(_root, targets))))
 
 
-def changed_before_assigned(tree: ast.Module) -> set[str]:
+def changed_before_assigned(tree: ast.Module, variables: Mapping[str, object]) -> set[str]:
     found, bound = set[str](), set[str]()
     for statement in tree.body:
-        found |= set(changed_in_place(statement)) - bound
+        found |= set(changed_in_place(statement, variables)) - bound
         bound.update(assigned(statement))
     return found
 
@@ -89,6 +96,11 @@ def _at_top_level(node: ast.AST) -> Iterator[ast.AST]:
     if not isinstance(node, (*_SCOPES, ast.comprehension)):
         for child in ast.iter_child_nodes(node):
             yield from _at_top_level(child)
+
+
+def _changing_methods(value: object) -> Container[str]:
+    library = str(type(value).__module__).partition(".")[0].lstrip("_")
+    return _CHANGING_IN_TABLES.get(library, _CHANGING_METHODS)
 
 
 def _is_inplace(keyword: ast.keyword) -> bool:

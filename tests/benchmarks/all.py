@@ -101,7 +101,7 @@ def main():
     print(conditions(names, (load, os.getloadavg()[0])), end="\n\n")
     for draw in (tables.goals, tables.libraries, tables.long_runs):
         print(draw(figures), end="\n\n", flush=True)
-    for name in ("growth", "notebook_size", "evaluation"):
+    for name in ("growth", "changes", "notebook_size", "evaluation"):
         print(environments.run(DEVELOPMENT, "-m", f"tests.benchmarks.{name}", cwd=PROJECT), flush=True)
 
 

@@ -65,10 +65,17 @@ class _Sink:
                 self.clear()
             self._displays.append((display_id, _bounded(data)))
             if chart := charts.in_bundle(data):
-                self._charts = [*self._charts[1 - MAX_DISPLAYS :], (display_id, chart)]
+                self.add_chart(chart, display_id)
             if len(self._displays) > MAX_DISPLAYS:
                 del self._displays[MAX_DISPLAYS // 2]
                 self._dropped += 1
+            self._store()
+
+    def add_chart(self, chart: Json, display_id: str | None = None) -> None:
+        """It takes the place of an earlier one in the same display."""
+        with self._lock:
+            others = [each for each in self._charts if display_id is None or each[0] != display_id]
+            self._charts = [*others, (display_id, chart)][-MAX_DISPLAYS:]
             self._store()
 
     def update(self, data: Mapping[str, object], display_id: str | None) -> bool:
@@ -78,10 +85,7 @@ class _Sink:
             for index in places:
                 self._displays[index] = (display_id, _bounded(data))
             if places and (chart := charts.in_bundle(data)):
-                self._charts = [
-                    *(each for each in self._charts if each[0] != display_id),
-                    (display_id, chart),
-                ]
+                self.add_chart(chart, display_id)
             self._store()
         return bool(places)
 
@@ -236,8 +240,11 @@ def _publish(original: Callable[..., None], data: Json, *args: Any, **options: A
 def _format(original: Callable[..., tuple[Json, Json]], value: object, *args: Any, **options: Any) -> Any:
     """Altair displays a chart as HTML that loads scripts, so its data is taken from the object."""
     data, metadata = original(value, *args, **options)
-    if _sink() and charts.is_altair(value):
-        data = {**(charts.of_value(value) or {}), **data}
+    if (sink := _sink()) and charts.is_altair(value) and (chart := charts.of_value(value)):
+        if charts.is_drawn(chart):
+            data = {**chart, **data}
+        else:
+            sink.add_chart(chart)  # It says why not.
     return data, metadata
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -30,5 +30,18 @@ def bar(shell: InteractiveShell, total: int) -> Iterator[Progress]:
 
     try:
         yield throttled(total, draw)
+    finally:
+        display.draw("")
+
+
+@contextlib.contextmanager
+def board(shell: InteractiveShell) -> Iterator[Callable[[str], object]]:
+    """What has been found so far, beside a bar."""
+    if appends_updates(shell):
+        yield lambda html: None
+        return
+    display = UnseenDisplay(shell)
+    try:
+        yield display.draw
     finally:
         display.draw("")

@@ -65,10 +65,7 @@ class Buttons:
         result: RunResult,
         output: PendingOutput,
         conclude: Callable[[RunResult], Json],
-        first: RunResult | None = None,
     ) -> None:
-        """`first` is the result that the cell ended with, whose charts it has."""
-        self._first = first or result
         assert result.pending and result.conversation
         self.pending = result.pending
         self._state = state
@@ -76,6 +73,7 @@ class Buttons:
         self._conversation = result.conversation
         self._output = output
         self._conclude = conclude
+        self._charts_shown = figures.count_charts(result)
         self._data, self._metadata = bundle(result, **conclude(result))
         output.show(self._data, self._metadata, asks=True)
         choices = Choices(state, self.pending, self.answer, private=result.private)
@@ -108,11 +106,12 @@ class Buttons:
             with controls.live_view(state.shell, output.slot) as live:
                 running.carry_out(state, run, [live, *observers])
         finally:
+            output.add_charts(figures.charts(run.result, skip=self._charts_shown))
             if run.result.pending:
-                Buttons(state, run.result, output, self._conclude, self._first)
+                Buttons(state, run.result, output, self._conclude)
             else:
                 output.show(*bundle(run.result, **self._conclude(run.result)))
-                output.close(figures.charts(run.result)[len(figures.charts(self._first)) :])
+                output.close()
 
 
 def _how_it_ended(by: Answer | Message | None) -> str:

@@ -35,6 +35,7 @@ class PendingOutput:
         self._has_plugin = state.link.is_there
         self._needs_copy = state.cells.is_interactive
         self._version = 0
+        self._last_chart: tuple[Json, Json] = ({}, {})
         self.slot: Any = ipywidgets.VBox()
         self._copy = controls.html(maths=True).add_class("nba-copy")
         self._widget = controls.styled(controls.STYLE, self._copy, self.slot).add_class("nba-under-cell")
@@ -64,15 +65,19 @@ class PendingOutput:
         """False if a change would land in the running cell."""
         return not appends_updates(self._shell)
 
-    def close(self, charts: Sequence[tuple[Json, Json]] = ()) -> None:
-        """Leave only the trace, and these charts. Without the plugin there is a place for only the last."""
+    def add_charts(self, charts: Sequence[tuple[Json, Json]]) -> None:
+        """Only the plugin can add outputs to an ended cell. Without it, the last takes the widget's place."""
         if charts and self._link.is_there:
             outputs = [
                 {"output_type": "display_data", "data": data, "metadata": meta} for data, meta in charts
             ]
             self._link.tell("append", id=self._cell, outputs=outputs)
-            charts = ()
-        data, metadata = charts[-1] if charts else ({}, {})
+        elif charts:
+            self._last_chart = charts[-1]
+
+    def close(self) -> None:
+        """Leave only the trace and the charts."""
+        data, metadata = self._last_chart
         self._below.update(data, self._named(metadata, self._below.id))
         if self._needs_copy:
             controls.replace_children(self.slot, [])

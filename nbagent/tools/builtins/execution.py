@@ -151,24 +151,28 @@ def _handles_bound(code: str, scope: Scope, namespace: dict[str, Any]) -> Iterat
 
 
 def overwritten(code: str, context: ToolContext) -> tuple[str, ...]:
-    """The variables that the code may assign, delete or change. Importing a module again harms none."""
-    named = with_names(code, context.scope.handles, lambda handle: "_")
-    tree, namespace = effects.parsed(context.host.compile(named)[0]), context.namespace
+    """The variables that the code may assign, delete or change. Importing a thing again harms none."""
+    named, namespace = with_names(code, context.scope.handles, lambda handle: "_"), context.namespace
+    try:
+        tree = effects.parsed(context.host.compile(named)[0])
+    except SyntaxError:  # IPython refuses some code before Python sees it.
+        return ()
     imported = {
         name for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) for name in effects.assigned(node)
     }
+    written = dict.fromkeys([*effects.assigned(tree), *effects.changed_in_place(tree, namespace)])
     return tuple(
         name
-        for name in dict.fromkeys([*effects.assigned(tree), *effects.changed_in_place(tree)])
+        for name in written
         if name in namespace
         and name != "_"
         and not inspect.ismodule(namespace[name])
-        and not (
-            name in imported
-            and getattr(namespace[name], "__module__", "__main__") != "__main__"
-            and callable(namespace[name])
-        )
+        and not (name in imported and _is_from_a_library(namespace[name]))
     )
+
+
+def _is_from_a_library(value: object) -> bool:
+    return callable(value) and getattr(value, "__module__", "__main__") != "__main__"
 
 
 def _execute(source: str, filename: str, namespace: dict[str, Any]) -> Any:

@@ -8,11 +8,14 @@ from __future__ import annotations
 import base64
 import contextlib
 import importlib.util
+import itertools
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nbagent.messages import Image, Json
+from nbagent.models.keys import map_text
 from nbagent.optional import is_a
 from nbagent.tools.previews.images import image_from_bytes
 from nbagent.wording import plural, shorten
@@ -23,8 +26,13 @@ VEGA_LITE = "application/vnd.vegalite.v5+json"
 MAX_CHARS = 10_000_000
 
 _MOST_LISTED = 12
+_MOST_RETURNED = 20
 _MOST_CHARS_TO_DRAW = 1_000_000
 _PLOTLY_FIELDS = ("x", "y", "z", "labels", "values", "lat", "lon")
+# Plotly draws some HTML in titles and labels, which may be a model's words. Only plain formatting stays so.
+_LIVE_TAG = re.compile(
+    r"""<(?!span style=["'][\w\s:;#.,%-]*["']>)(?=/?a\b|[a-z][^<>]*=[^<>]*>)""", re.IGNORECASE
+)
 _VIEWS = ("layer", "hconcat", "vconcat", "concat")
 
 
@@ -43,7 +51,14 @@ def of_value(value: Any) -> Json | None:
             return in_bundle({PLOTLY: json.loads(value.to_json())})
         return in_bundle({VEGA_LITE: value.to_dict()}) if is_altair(value) else None
     except Exception as error:
-        return {"text/plain": f"A chart could not be drawn: {type(error).__name__}."}
+        advice = " Aggregate its data first." if is_a(error, "altair", "MaxRowsError") else ""
+        return {"text/plain": f"A chart could not be drawn: {type(error).__name__}.{advice}"}
+
+
+def among(value: Any) -> list[Json]:
+    """The charts that a tool returned: the value itself, or the first items of a list or a dict."""
+    items = value.values() if type(value) is dict else value if type(value) in (list, tuple) else [value]
+    return list(filter(None, map(of_value, itertools.islice(items, _MOST_RETURNED))))
 
 
 def in_bundle(data: Mapping[str, object]) -> Json | None:
@@ -53,9 +68,19 @@ def in_bundle(data: Mapping[str, object]) -> Json | None:
             text = json.dumps(spec, default=str)
             if len(text) > MAX_CHARS:
                 return {"text/plain": f"A chart is too large to keep ({len(text) / 1e6:.0f} MB). Plot less."}
-            kind, name = (PLOTLY, "A Plotly") if kind == PLOTLY else (VEGA_LITE, "An Altair")
-            return {kind: json.loads(text, parse_constant=lambda _: None), "text/plain": f"{name} chart"}
+            spec = json.loads(text, parse_constant=lambda _: None)
+            if kind == PLOTLY:
+                return {PLOTLY: map_text(spec, _without_links), "text/plain": "A Plotly chart"}
+            spec.pop("usermeta", None)  # It can give the renderer HTML for the chart's menu.
+            return {VEGA_LITE: spec, "text/plain": "An Altair chart"}
     return None
+
+
+def are_same(one: Json, other: Json) -> bool:
+    """A Plotly figure has a `config` when it is shown, and none when it is returned."""
+    if PLOTLY in one and PLOTLY in other:
+        return all(one[PLOTLY].get(part) == other[PLOTLY].get(part) for part in ("data", "layout"))
+    return one == other
 
 
 def is_drawn(chart: Json) -> bool:
@@ -76,6 +101,10 @@ def told(chart: Json, *, schemas_only: bool) -> tuple[str, tuple[Image, ...]]:
     picture = _picture(chart[VEGA_LITE]) if VEGA_LITE in chart else None
     summary = "\n".join([f"{chart['text/plain']}:", *(shorten(line, 400) for line in lines)])
     return summary, (picture,) if picture else ()
+
+
+def _without_links(text: str) -> str:
+    return _LIVE_TAG.sub("&lt;", text) if "<" in text else text
 
 
 def _picture(spec: Json) -> Image | None:

@@ -29,18 +29,21 @@ def is_connection(value: object) -> bool:
         is_a(value, "sqlite3", "Connection")
         or is_a(value, "duckdb", "DuckDBPyConnection")
         or is_a(value, "sqlalchemy.engine", "Engine", "Connection")
+        or is_a(value, "sqlalchemy.orm", "Session")
     )
 
 
 def catalog(value: Any) -> str:
-    """The listing of a DuckDB or SQLAlchemy connection; empty for any other value. Never raises."""
+    """The listing of a DuckDB or SQLAlchemy connection, or of a relation; else empty. Never raises."""
     try:
+        if is_a(value, "duckdb", "DuckDBPyRelation"):
+            return _fitted([f"columns: {_columns(relation_columns(value))}"])
         if is_a(value, "duckdb", "DuckDBPyConnection"):
-            return shorten(_of_duckdb(value), _MAX_CHARS)
+            return _fitted(_of_duckdb(value).split("\n"))
         if is_a(value, "sqlalchemy.orm", "Session"):
             value = value.get_bind()
         if is_a(value, "sqlalchemy.engine", "Engine", "Connection"):
-            return shorten(_of_sqlalchemy(value), _MAX_CHARS)
+            return _fitted(_of_sqlalchemy(value).split("\n"))
     except Exception as error:  # The message may quote an address or a login.
         return f"Its tables cannot be listed: {type(error).__name__}."
     return ""
@@ -60,7 +63,22 @@ def of_sqlite(connection: Any, kind: str) -> str:
         return f"{kind} that cannot be read: {reason}"
 
 
-def without_values(type: str) -> str:
+def relation_columns(relation: Any) -> list[tuple[str, str]]:
+    return list(zip(relation.columns, (_without_values(str(each)) for each in relation.types), strict=True))
+
+
+def _fitted(lines: list[str]) -> str:
+    """The longest lines are cut, so that a wide table does not crowd out the names of the others."""
+    room = _MAX_CHARS
+    for done, length in enumerate(sorted(map(len, lines))):
+        each = room // (len(lines) - done) - 1
+        if length > each:
+            return "\n".join(shorten(line, each) for line in lines)
+        room -= length + 1
+    return "\n".join(lines)
+
+
+def _without_values(type: str) -> str:
     """An ENUM's own text lists its members, which are cell values."""
     return re.sub(r"ENUM\(.*\)", "ENUM", type, flags=re.S)
 
@@ -74,7 +92,7 @@ def _listing(kind: str, tables: list[tuple[str, str]], columns_of: Callable[[str
 
 def _columns(columns: Iterable[tuple[object, object]]) -> str:
     listed = list(columns)[:_MAX_COLUMNS]
-    return ", ".join(f"{_decoded(name)} {without_values(_decoded(type))}".strip() for name, type in listed)
+    return ", ".join(f"{_decoded(name)} {_without_values(_decoded(type))}".strip() for name, type in listed)
 
 
 def _sqlite_columns(cursor: Any, table: str) -> str:
@@ -105,6 +123,12 @@ def _of_sqlalchemy(given: Any) -> str:
 
     engine = given.engine
     kind = f"SQLAlchemy {type(given).__name__} to {engine.dialect.name}"
+    if given is not engine and not given.closed and not given.invalidated:
+        # A second connection to SQLite would wait for this one's lock, and miss its new tables.
+        if is_a(held := given.connection.driver_connection, "sqlite3", "Connection"):
+            return of_sqlite(held, kind)
+    if isinstance(engine.pool, pool.QueuePool) and engine.pool.checkedout() >= engine.pool.size() > 0:
+        return f"{kind}. Its tables are not listed, since all its pool's connections are in use."
     if not isinstance(engine.pool, pool.StaticPool | pool.SingletonThreadPool):
         with engine.connect() as own:
             return _inspected(kind, inspect(own))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from nbagent.optional import is_a
@@ -16,6 +17,7 @@ _MAX_COLUMNS = 100
 _CELL_CHARS = 200
 _WHOLE_ARRAY = 200
 _FIRST_BYTES = 200
+_HOW_TO_RUN = "In code, its .fetchall() or .df() runs the query."
 
 
 def preview(value: Any, max_chars: int, schemas_only: bool) -> Presented | None:
@@ -33,8 +35,9 @@ def preview(value: Any, max_chars: int, schemas_only: bool) -> Presented | None:
     if is_a(value, "dask.dataframe", "DataFrame", "Series"):
         dtypes = value.dtypes.items() if value.ndim == 2 else [(value.name, value.dtype)]
         return _lazy(value, [(str(name), str(dtype)) for name, dtype in dtypes])
-    if is_a(value, "duckdb", "DuckDBPyRelation"):  # Its repr would run the query.
-        return _lazy(value, list(zip(value.columns, map(_duckdb_type, value.types), strict=True)))
+    # Its repr would run the query. With `schemas_only` its columns are an addition, for recordings' sake.
+    if is_a(value, "duckdb", "DuckDBPyRelation") and not schemas_only:
+        return replace(_lazy(value, databases.relation_columns(value)), addition=_HOW_TO_RUN)
     if is_a(value, "sqlite3", "Connection"):
         return described(databases.of_sqlite(value, kind_of(value)))
     if is_a(value, "sqlite3", "Cursor"):
@@ -75,10 +78,6 @@ def _polars(value: Any, max_chars: int, schemas_only: bool) -> Presented:
 def _polars_type(dtype: object) -> str:
     # An Enum's own text lists its categories, which are cell values.
     return type(dtype).__name__ if "Enum(" in str(dtype) else str(dtype)
-
-
-def _duckdb_type(dtype: object) -> str:
-    return databases.without_values(str(dtype))
 
 
 def _rows_to_show(count: int, schemas_only: bool) -> int:
