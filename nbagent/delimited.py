@@ -14,11 +14,10 @@ _SNIFFED_CHARS = 50_000
 
 
 class Layout(NamedTuple):
-    """`skipped` counts the records above the header, blank ones too. `sample` has the first rows below it."""
+    """`skipped` counts the records above the header, blank ones too."""
 
     delimiter: str
     skipped: int
-    sample: list[list[str]]
 
 
 def layout_of(text: str) -> Layout:
@@ -31,7 +30,7 @@ def layout_of(text: str) -> Layout:
         start = header_of(rows)
         width = len(rows[start]) if rows else 0
         fitting = sum(len(row) == width for row in rows[start:] if any(map(str.strip, row)))
-        return (fitting, width) if width > 1 else (0, 0), Layout(delimiter, start, rows[start + 1 :])
+        return (fitting, width) if width > 1 else (0, 0), Layout(delimiter, start)
 
     return max(map(read, declared[1] if declared else _DELIMITERS), key=lambda pair: pair[0])[1]
 

@@ -63,7 +63,8 @@ class Attachment:
     `data`, as base64, for the models that take one; a scanned one has no text. `loads` has, for the handle of
     each table, the code that reads that table.
 
-    No file stores the last two: the tables by handle, and the text for `schemas_only`, if there is one.
+    No file stores the rest: the `tables` by handle and their size, the text for `schemas_only` if there is
+    one, and what the person should know about how it was read.
     """
 
     name: str
@@ -75,7 +76,9 @@ class Attachment:
     loads: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     type: Literal["attachment"] = field(default="attachment", repr=False)
     tables: dict[str, Any] = field(default_factory=dict, repr=False, compare=False, metadata=LIVE)
+    table_bytes: int = field(default=0, repr=False, compare=False, metadata=LIVE)
     schema: str = field(default="", repr=False, compare=False, metadata=LIVE)
+    remarks: tuple[str, ...] = field(default=(), repr=False, compare=False, metadata=LIVE)
 
     @property
     def label(self) -> str:
@@ -89,6 +92,11 @@ class Attachment:
     @property
     def chars(self) -> int:
         return len(self.text) or self.pages * _IMAGE_CHARS
+
+    def for_one_run(self, *, schemas_only: bool) -> Attachment:
+        """With tables of its own, since a tool may change them, and with only what may be sent."""
+        own = replace(self, tables={handle: table.copy() for handle, table in self.tables.items()})
+        return replace(own, text=self.schema, digest=f"{self.digest} schema") if schemas_only else own
 
     def as_text(self) -> str:
         text = self.text or "[It has no text that could be sent.]"

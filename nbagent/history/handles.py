@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 
-from nbagent.messages import Message
+from nbagent.messages import Attachment, Message
 
 HANDLE = re.compile(r"@result_\d+")
 # An attached table's handle is named after its file. It counts as one only where that file is known.
@@ -21,6 +21,15 @@ class Handles:
     def __init__(self) -> None:
         self._held: dict[int, tuple[object, int]] = {}  # Each object with its size in bytes.
         self._originals: dict[int, int] = {}  # For a copied result, the node that holds its object.
+        self._files: list[Attachment] = []  # Those whose tables are in memory, oldest first.
+
+    def keep_tables(self, file: Attachment) -> None:
+        """A file holds its own tables, on every branch. They are bounded as the objects are."""
+        files = self._files = [*(each for each in self._files if each.tables is not file.tables), file]
+        while len(files) > 1 and (
+            len(files) > MOST_OBJECTS or sum(each.table_bytes for each in files) > MOST_BYTES
+        ):
+            files.pop(0).tables.clear()
 
     def keep(self, node: int, value: object, size: int) -> None:
         held = self._held
@@ -49,6 +58,35 @@ class Handles:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Handles, ()  # Live objects stay in their own process.
+
+
+def unused_handle(wanted: str, taken: Container[str]) -> str:
+    handle, number = wanted, 1
+    while handle in taken:
+        number += 1
+        handle = f"{wanted}_{number}"
+    return handle
+
+
+def with_distinct_tables(message: Message, attached: Mapping[str, Attachment]) -> Message:
+    """The message, with a number after each table's handle that stands for another file already."""
+    digests = {handle: file.digest for handle, file in attached.items()}
+
+    def named(file: Attachment) -> Attachment:
+        taken = {handle for handle, digest in digests.items() if digest != file.digest}
+        names: dict[str, str] = {}
+        for handle, _ in file.loads:
+            names[handle] = unused_handle(handle, {*taken, *names.values()})
+            digests[names[handle]] = file.digest
+        return replace(
+            file,
+            text=ANY_HANDLE.sub(lambda found: names.get(found[0], found[0]), file.text),
+            loads=tuple((names[handle], code) for handle, code in file.loads),
+            tables={names[handle]: table for handle, table in file.tables.items()},
+        )
+
+    renamed = message.with_files(named)
+    return message if renamed == message else renamed
 
 
 def with_handles_renamed(message: Message, names: Mapping[str, str]) -> Message:

@@ -13,7 +13,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypedDict,
 from nbagent.errors import ConfigError, ConversationBusyError, FileError
 from nbagent.history import answered
 from nbagent.history.branch import Branch, Exchange, latest_paths
-from nbagent.history.handles import Handles
+from nbagent.history.handles import Handles, with_distinct_tables
 from nbagent.history.records import (
     Drop,
     Head,
@@ -282,6 +282,11 @@ class Tree:
         """Add a message at the head. A `prompt` starts an exchange, as the first message always does."""
         nodes = self.branch().nodes
         exchange = self.size if prompt or not nodes else nodes[-1].exchange
+        if message.files:
+            message = with_distinct_tables(message, self.branch().attached)
+            for file in message.files:
+                if file.tables:
+                    self.held.keep_tables(file)
         node = Node(self.size, self.head, exchange, message, **origin)
         self._commit(node)
         return node

@@ -34,12 +34,16 @@ class Bounds:
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """`left_out` are the indexes of the nodes that neither `messages` nor a summary in it tells of."""
+    """`left_out` are the indexes of the nodes that neither `messages` nor a summary in it tells of.
+
+    `lost_files` names the documents that were taken out of the first message.
+    """
 
     messages: list[Message]
     left_out: Sequence[range] = ()
     summarised: int = 0
     summary: Message | None = None
+    lost_files: tuple[str, ...] = ()
 
     @property
     def dropped(self) -> int:
@@ -61,8 +65,9 @@ def select(
     """The messages to send.
 
     The system message, the first user message, the current question and the two latest messages
-    always stay. The rest goes oldest first, from the first message's documents on, and calls go together with
-    their results. With `reserve`, room is left for that message in place of the summary and the notice.
+    always stay. The rest goes oldest first, calls together with their results. With `reserve`, room
+    is left for that message in place of the summary and the notice. The first message's documents go before
+    all else, but only if they take up more than half of the room.
     """
     nodes, size = branch.nodes, len(branch.nodes)
     lead = [system] if system else []
@@ -84,17 +89,20 @@ def select(
         return lead + kept
 
     bridge = [summary] if summary else []
-    lighter = None
-    has_old_files = nodes and nodes[0].message.files and branch.last_prompt
-    if has_old_files and bounds.chars and bounds.excess(branch, everything, lead + bridge)[1]:
+    lighter, lost = None, tuple[str, ...]()
+    documents = [each for each in nodes[0].message.files if not each.loads] if branch.last_prompt else []
+    is_heavy = bounds.chars and 2 * sum(each.chars for each in documents) > bounds.chars
+    if bounds.chars and is_heavy and bounds.excess(branch, everything, lead + bridge)[1]:
+        lost = tuple(each.name for each in documents)
         lighter = _without_documents(nodes[0].message)
         bounds = Bounds(bounds.messages, bounds.chars + nodes[0].message.chars - lighter.chars)
     if any(bounds.excess(branch, everything, lead + bridge)):
         longer = [reserve] if reserve else [*bridge, NOTICE]
         staying = list(dict.fromkeys(_unit(branch, index, start) for index in fixed if index >= start))
         if gone := _oldest(branch, start, staying, *bounds.excess(branch, everything, lead + longer)):
-            return Selection(assemble([*before, *_between(start, size, gone)], longer), gone, start, summary)
-    return Selection(assemble(everything, bridge), (), start, summary)
+            messages = assemble([*before, *_between(start, size, gone)], longer)
+            return Selection(messages, gone, start, summary, lost)
+    return Selection(assemble(everything, bridge), (), start, summary, lost)
 
 
 def latest_summary(branch: Branch, summaries: Mapping[int, str]) -> tuple[int, str | None]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import itertools
+import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -127,10 +128,14 @@ def _doubts(variants: Iterable[Settings]) -> list[Note]:
 def _prompt(state: KernelState, options: Parsed, text: str, schemas_only: bool) -> tuple[Message, list[Note]]:
     if not text and not options.get("error"):
         raise ConfigError("The prompt is empty. Write it on the lines below %%agent, or use %agent ask TEXT.")
+    files = [
+        each for word in options.get("file") or () for each in several(value_of(word, state.shell.user_ns))
+    ]
+    paths = {os.path.abspath(each) for each in files if isinstance(each, str | Path)}
     if options.get("raw"):
         filled = Filled(text)
     else:
-        filled = fill(text, state.shell.user_ns, schemas_only=schemas_only)
+        filled = fill(text, state.shell.user_ns, schemas_only=schemas_only, attached=paths)
     sections = [filled.text or FIX]
     notes = list(filled.notes)
     if cells := state.access.last_run(options.get("cells") or 0):
@@ -141,10 +146,11 @@ def _prompt(state: KernelState, options: Parsed, text: str, schemas_only: bool) 
         notes.append(Note("Attached the last traceback and its cell.", "filled"))
     if options.get("code"):
         sections.append(_CODE)
-    files = [
-        each for word in options.get("file") or () for each in several(value_of(word, state.shell.user_ns))
-    ]
-    return prompt_message(with_values("\n\n".join(sections), filled.shown), files=files), notes
+    written = with_values("\n\n".join(sections), filled.shown)
+    message = prompt_message(written, files=files)
+    if pictures := len(message.images) - len(written.images):
+        notes.append(Note(f"Attached {plural(pictures, 'picture')}.", "filled", stable=True))
+    return message, notes
 
 
 def _overrides(state: KernelState, options: Parsed) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 
 from nbagent.errors import FileError
@@ -10,17 +9,24 @@ from nbagent.messages import Attachment, Message
 from nbagent.models.base import why_not_whole
 from nbagent.results import Note
 from nbagent.settings import Settings
+from nbagent.wording import plural
 
 # No model fits more characters than this in a token.
 _MOST_CHARS_PER_TOKEN = 4
+_MOST_REMARKS = 5
 
 
 def fitted(prompt: Message, settings: Settings) -> Message:
     """The prompt with its files as these settings let them go. Raises `FileError` if one cannot."""
     if not prompt.files:
         return prompt
-    if settings.schemas_only:
-        prompt = prompt.with_files(_bare)
+    for file in prompt.files:
+        if settings.schemas_only and not file.schema:
+            raise FileError(
+                f"Cannot attach {file.name}: only schemas may be sent, and it is no table or notebook. "
+                "Switch schemas_only off, or put the text that may go in the prompt."
+            )
+    prompt = prompt.with_files(lambda file: file.for_one_run(schemas_only=settings.schemas_only))
     check_readable(prompt.files, settings)
     size = sum(len(file.text) for file in prompt.files)
     room = settings.max_chars or (settings.model_window or 0) * _MOST_CHARS_PER_TOKEN
@@ -29,7 +35,8 @@ def fitted(prompt: Message, settings: Settings) -> Message:
         limit = "max_chars is" if settings.max_chars else f"{settings.model.name} takes at most about"
         raise FileError(
             f"Cannot attach {largest.name}: it is too large. The files have {size:,} characters, and {limit} "
-            f"{room:,}. Attach a part, choose a model with a larger window, or use %agent tools add files."
+            f"{room:,}. Attach a part, choose a model with a larger window, or let the model "
+            "read it in pages with %agent tools add files."
         )
     return prompt
 
@@ -44,8 +51,12 @@ def check_readable(files: Sequence[Attachment], settings: Settings) -> None:
 
 
 def notes(files: Sequence[Attachment], settings: Settings) -> list[Note]:
-    """How a PDF goes depends on the model, so none of these is in the transcript."""
-    found = []
+    """These depend on the model or on a library's version, so none is in the transcript."""
+    found = [
+        Note(f"{file.name}: {remark}", "warning", if_private="Check how an attached table was read.")
+        for file in files
+        for remark in file.remarks[:_MOST_REMARKS]
+    ]
     for file in (each for each in files if each.pages):
         if why := why_not_whole(settings.model, file):
             said = f"goes as text, without its pictures and layout, since {why}."
@@ -57,14 +68,11 @@ def notes(files: Sequence[Attachment], settings: Settings) -> list[Note]:
 
 
 def prompt_notes(prompt: Message, settings: Settings) -> list[Note]:
-    listed = Note(f"Attached {', '.join(file.label for file in prompt.files)}.", "filled", stable=True)
-    return [listed, *notes(prompt.files, settings)] if prompt.files else []
+    labels, count = ", ".join(file.label for file in prompt.files), plural(len(prompt.files), "file")
+    listed = Note(f"Attached {labels}.", "filled", stable=True, if_private=f"Attached {count}.")
+    return [listed, *notes(prompt.files, settings)]
 
 
-def _bare(file: Attachment) -> Attachment:
-    if not file.schema:
-        raise FileError(
-            f"Cannot attach {file.name}: only schemas may be sent, and it is no table or notebook. Switch "
-            "schemas_only off, or put the text that may go in the prompt."
-        )
-    return dataclasses.replace(file, text=file.schema)
+def trimmed(names: Sequence[str]) -> Note:
+    said = "is left out of the request, to fit. Attach it again to ask about it."
+    return Note(f"The text of {', '.join(names)} {said}", "trim", if_private=f"An attached file {said}")

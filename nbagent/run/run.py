@@ -210,8 +210,8 @@ class Run:
             tree.claim(self.result)
         if private:
             tree.set_options(Options(tree.options.system, private=True))
-        else:
-            for note in self._notes:  # They may quote prompts.
+        for note in self._notes:
+            if not private or note.if_private is not None:  # The others may quote prompts.
                 self.note(note)
         if isinstance(opening, Resumption):
             tree.suspend(None)
@@ -230,6 +230,8 @@ class Run:
             self._go_back(self.conversation)
         tree.close_calls()
         self._prompt = tree.append(prompt, prompt=True, **self._origin)
+        # What a watcher noted on it also holds for a copy whose tables were given other handles.
+        self._prompt.message.memo.update(prompt.memo)
 
     def _take_prompt_back(self) -> None:
         """One that got no reply would be sent twice when the person tries again. It displaces nothing."""

@@ -12,7 +12,7 @@ from nbagent.models.base import Model
 from nbagent.models.deadline import Expired
 from nbagent.models.prices import is_priced
 from nbagent.results import Note, Turn
-from nbagent.run import request
+from nbagent.run import attached, request
 from nbagent.run.attempts import Attempts, note_retry
 from nbagent.run.request import Draft
 from nbagent.run.run import Run
@@ -31,6 +31,7 @@ class Turns:
         self._run = run
         self._summarizer = run.settings.summarizer
         self._trimmed = 0
+        self._has_lost_files = False
         self._corrections = 0
 
     def take(self) -> Steps[Reply]:
@@ -86,6 +87,9 @@ class Turns:
         if draft.selection.dropped > self._trimmed:
             self._trimmed = draft.selection.dropped
             run.note(Note(f"{self._trimmed} earlier messages are left out of the request, to fit.", "trim"))
+        if draft.selection.lost_files and not self._has_lost_files:
+            self._has_lost_files = True
+            run.note(attached.trimmed(draft.selection.lost_files))
         return draft
 
 

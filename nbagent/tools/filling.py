@@ -9,7 +9,7 @@ import os
 import re
 import types
 import warnings
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,11 +80,14 @@ class _Unfilled(Exception):
     """Why a placeholder stays as typed."""
 
 
-def fill(prompt: str, namespace: Mapping[str, Any], *, schemas_only: bool = False) -> Filled:
+def fill(
+    prompt: str, namespace: Mapping[str, Any], *, schemas_only: bool = False, attached: Container[str] = ()
+) -> Filled:
     """Put variables into a prompt: a string whole, an image as an attachment, the rest as previews.
 
     Attributes and items are read, but nothing is called, and filled-in text is not scanned again.
-    Code in backticks or fences, `>>>` lines, LaTeX and `{{name}}` stay as typed.
+    Code in backticks or fences, `>>>` lines, LaTeX and `{{name}}` stay as typed. `attached` has the
+    paths of the files that go with the prompt.
     """
     if "{" not in prompt:
         return Filled(prompt)
@@ -109,7 +112,7 @@ def fill(prompt: str, namespace: Mapping[str, Any], *, schemas_only: bool = Fals
                     unfilled[typed] = str(reason)
                 return typed
             shown[typed], kinds[typed] = _shown(value, typed, schemas_only), kind_of(value)
-            if _names_a_file(value):
+            if _names_a_file(value) and os.path.abspath(value) not in attached:
                 hints.append(
                     Note(f"{typed} sends only a file's name. To send the file, add -f {typed}.", "hint")
                 )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nbagent.errors import ConfigError, FileError
-from nbagent.messages import Image, Message, Part, Text
+from nbagent.messages import Attachment, Image, Message, Part, Text
 from nbagent.tools.previews import Presented, together
 from nbagent.tools.previews.images import as_image, image_from_bytes
 
@@ -20,13 +20,9 @@ def prompt_message(prompt: str | Message, images: object = (), files: object = (
         prompt = Message.user(prompt)
     if not (isinstance(prompt, Message) and prompt.role == "user"):
         raise ConfigError(f"A prompt is text or a user Message, not a {type(prompt).__name__}.")
-    message = replace(prompt, parts=(*prompt.parts, *map(_image, several(images))))
-    for given in several(files):
-        from nbagent.tools.attachments.file import File
-
-        taken = [handle for file in message.files for handle, _ in file.loads]
-        part = (given if isinstance(given, File) else File(given)).part(taken)
-        message = replace(message, parts=(*message.parts, part))
+    message = replace(
+        prompt, parts=(*prompt.parts, *map(_image, several(images)), *map(_file, several(files)))
+    )
     if not (message.text.strip() or message.images or message.files):
         raise ConfigError("The prompt is empty. Write what to ask.")
     return message
@@ -43,6 +39,12 @@ def with_values(text: str, shown: Sequence[Presented]) -> Message:
     rest = together(shown)
     parts: tuple[Part, ...] = (Text(text), *rest.images, *rest.files)
     return Message("user", parts, addition=rest.addition, added_images=rest.added_images)
+
+
+def _file(given: Any) -> Attachment | Image:
+    from nbagent.tools.attachments.file import File
+
+    return (given if isinstance(given, File) else File(given)).part()
 
 
 def _image(given: object) -> Image:

@@ -99,7 +99,10 @@ def test_a_file_loads_whole_however_it_was_saved_and_can_be_resumed(path, as_sav
             lambda lines: lines.__setitem__(2, lines[2].replace('"user"', '"boss"')),
             "line 3 is damaged: .*role",
         ),
-        (lambda lines: lines.__setitem__(0, '{"nbagent": "conversations", "version": 2}'), "line 1: .*newer"),
+        (
+            lambda lines: lines.__setitem__(0, '{"nbagent": "conversations", "version": 99}'),
+            "line 1: .*newer",
+        ),
         (lambda lines: lines.__setitem__(0, "name,age"), "line 1: not an nbagent conversations file"),
     ],
 )

@@ -1,5 +1,6 @@
 """MCP servers made with the official SDK. Run with `stdio`, `stubborn`, `http PORT_FILE` or `paged`."""
 
+import base64
 import os
 import signal
 import socket
@@ -28,6 +29,15 @@ def add(a: int, b: int) -> int:
 @server.tool()
 def picture() -> list:
     return ["A dot.", Image(data=b"\x89PNG\r\n\x1a\n" + b"\0" * 20, format="png")]
+
+
+@server.tool()
+def report() -> list:
+    def resource(name, data):
+        blob = types.BlobResourceContents(uri=f"file:///{name}", blob=base64.b64encode(data).decode())
+        return types.EmbeddedResource(type="resource", resource=blob)
+
+    return ["Two files.", resource("Q1%20sales.csv", b"a,b\n1,2\n"), resource("noise.bin", b"\0\1\2\xff")]
 
 
 @server.tool()

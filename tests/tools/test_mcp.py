@@ -64,6 +64,16 @@ def test_images_reach_the_model(server):
     assert (record.output, [image.media_type for image in record.images]) == ("A dot.", ["image/png"])
 
 
+def test_a_blob_is_attached_as_the_file_that_it_is(server):
+    record = use(server, "report")
+    assert record.output.splitlines() == [
+        "Two files.",
+        "[file: Q1 sales.csv (CSV, 1 row)]",
+        "[resource content that cannot be shown]",
+    ]
+    assert record.files[0].tables["@file_q1_sales"].b.sum() == 2
+
+
 def test_a_servers_error_is_a_failed_result(server):
     record = use(server, "fail")
     assert record.is_error

@@ -6,15 +6,16 @@ import ast
 import inspect
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from nbagent.history.branch import PastCall
-from nbagent.history.handles import HANDLE
+from nbagent.history.handles import ANY_HANDLE, HANDLE
 from nbagent.lab.export import agents, layout, origins, stamps, values
 from nbagent.lab.export.module import Module
 from nbagent.lab.export.replay import ExportedExchange
 from nbagent.lab.export.sources import all_free_names
-from nbagent.messages import Outcome
+from nbagent.messages import Attachment, Outcome
 from nbagent.models.keys import MASK
 from nbagent.models.scripted import ScriptedModel
 from nbagent.policy import ruling
@@ -139,6 +140,9 @@ class TestFile:
         self._off = {name: agents.DEFAULTS[name] for name in _SWITCHED_OFF if name in module.keywords}
         for exchange in self._exchanges:
             self._settle(exchange)
+            # As text they are in the test itself, which then needs neither the files nor their readers.
+            prompt = exchange.nodes[0]
+            exchange.nodes[0] = replace(prompt, message=prompt.message.with_files(Attachment.as_text))
         self._calls = [(exchange, past) for exchange in self._exchanges for past in exchange.calls]
         self.not_run = self._not_run(held)
 
@@ -229,6 +233,11 @@ class TestFile:
             return "it has replay=True"
         if tool.is_built_in:
             return "it is built in"
+        if past.result.files:
+            return "it returns a file"
+        handles = ANY_HANDLE.findall(past.call.arguments + str(_edited(past)))
+        if not all(map(HANDLE.fullmatch, handles)):
+            return "it takes an attached table"
         pieces = list(self._module.needs_of(tool))
         absent = [name for name in handed(past, tool) if name not in self._module.variables]
         if lacking := [*(name for each in pieces for name in each.missing), *absent]:

@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from nbagent.errors import ConfigError, did_you_mean
+from nbagent.limits import MAX_PDF_BYTES, MAX_PDF_PAGES
 from nbagent.messages import Attachment, Image, Json, Message, Part, Role, Text, ToolCall
 from nbagent.models.base import TOOL_CHOICES, Request, ToolSpec
 from nbagent.models.codecs.history import Piece, Prefix, encode_history
 from nbagent.models.codecs.reader import Reader
 from nbagent.models.codecs.wire_json import array, dumps, parse_object
 from nbagent.models.traits import Traits
+
+_NOT_WHOLE = f"it is over {MAX_PDF_BYTES // 2**20} MB or {MAX_PDF_PAGES} pages, is protected, or holds a key"
 
 
 class Encoded(NamedTuple):
@@ -89,7 +92,7 @@ class Codec(ABC):
         """Why only its text can go, as a clause; empty if the PDF itself can."""
         if not self.takes_pdfs():
             return f"{self.model} takes no PDFs"
-        return "" if pdf.data else "it is too large to send whole, or holds a key"
+        return "" if pdf.data else _NOT_WHOLE
 
     def tools(self, functions: list[bytes], builtin: list[bytes]) -> bytes | None:
         """The request's `tools` field."""

@@ -87,7 +87,12 @@ class CannotReadPdfError(ProviderError):
 
 
 def classify(
-    payload: object, advice: Advice, status: int | None = None, headers: Mapping[str, str] | None = None
+    payload: object,
+    advice: Advice,
+    status: int | None = None,
+    headers: Mapping[str, str] | None = None,
+    *,
+    sent_pdf: bool = False,
 ) -> ProviderError:
     """The error for a body, parsed or as text. Leave `status` out for an error that came inside a 200."""
     headers = headers or {}
@@ -99,6 +104,8 @@ def classify(
     wait = _retry_after(headers, clues)
 
     kind, retryable, way_out = _diagnose(status, clues, headers, advice)
+    if sent_pdf and kind is ProviderError and status in (400, 415, 422) and re.search(_NO_PDF, clues):
+        kind, way_out = CannotReadPdfError, "PDFs go as text to this model from now on."
     if kind is not QuotaError and headers.get("x-should-retry") in ("true", "false"):
         retryable = headers["x-should-retry"] == "true"
     if retryable and wait:
@@ -134,8 +141,6 @@ def _diagnose(
         return ContextOverflowError, False, way_out
     if re.search(_BLIND, clues):
         return CannotSeeError, False, "Pictures are left out for this model from now on."
-    if status in (400, 415, 422) and re.search(_NO_PDF, clues):
-        return CannotReadPdfError, False, "PDFs go as text to this model from now on."
     for pattern, way_out in _ADVICE.items():
         if re.search(pattern, clues):
             return ProviderError, False, way_out

@@ -120,7 +120,8 @@ class HttpModel(Described):
 
     def why_not_pdf(self, pdf: Attachment) -> str:
         """Why only its text can go, as a clause; empty if the PDF itself can."""
-        return self._route()[1].why_not_pdf(pdf)
+        # A replay needs no address.
+        return self._route()[1].why_not_pdf(pdf) if self._base() else ""
 
     def wire(self, request: Request) -> Json:
         """The URL and body that would be sent, without credentials."""
@@ -151,7 +152,10 @@ class HttpModel(Described):
                     verify=self._verify,
                 )
                 if not response.is_success:
-                    raise self._refused(_error_body(transfer), response.status_code, response.headers)
+                    files = (file for message in request.messages for file in message.files)
+                    sent_pdf = any(not codec.why_not_pdf(file) for file in files)
+                    body = _error_body(transfer)
+                    raise self._refused(body, response.status_code, response.headers, sent_pdf=sent_pdf)
                 for payload in payloads(transfer.chunks()):
                     try:
                         reader.read(payload)
@@ -181,20 +185,28 @@ class HttpModel(Described):
             raise _misshapen(error) from None
 
     def _refused(
-        self, payload: object, status: int | None = None, headers: Mapping[str, str] | None = None
+        self,
+        payload: object,
+        status: int | None = None,
+        headers: Mapping[str, str] | None = None,
+        *,
+        sent_pdf: bool = False,
     ) -> ProviderError:
         from nbagent.models.http.failures import Advice, CannotReadPdfError, CannotSeeError, classify
 
         missing = "Check the model's name and base_url."
         if self._vendor == "ollama":
             missing = f"Check the model's name, or run: ollama pull {self._model}"
-        error = classify(payload, Advice(self._key_advice(), missing), status, headers)
-        trait = {CannotSeeError: "vision", CannotReadPdfError: "pdfs"}.get(type(error))
-        if trait and getattr(self._traits, trait):
-            # No table knows every model, and one picture or PDF must not make a conversation unsendable.
-            self._traits = self._traits._replace(**dict.fromkeys([trait], False))  # type: ignore[arg-type]
-            self._routes = {}
-            error.retryable, error.retry_after = True, 0.0
+        error = classify(payload, Advice(self._key_advice(), missing), status, headers, sent_pdf=sent_pdf)
+        # No table knows every model, and one picture or PDF must not make a conversation unsendable.
+        if isinstance(error, CannotSeeError) and self._traits.vision:
+            self._traits = self._traits._replace(vision=False)
+        elif isinstance(error, CannotReadPdfError):
+            self._traits = self._traits._replace(pdfs=False)
+        else:
+            return error
+        self._routes = {}
+        error.retryable, error.retry_after = True, 0.0
         return error
 
     def _base(self) -> str:

@@ -7,16 +7,19 @@ import hashlib
 import io
 import json
 import logging
+from dataclasses import replace
 from typing import Any
 
 from nbagent.limits import MAX_FILE_CHARS, MAX_PDF_BYTES, MAX_PDF_PAGES
 from nbagent.messages import Attachment, Json
+from nbagent.models.keys import masked
 from nbagent.optional import require
 from nbagent.tools.previews.kinds import cap
 from nbagent.tools.saved_cells import has_hiding_comment, is_tagged, joined
 from nbagent.wording import fenced, plural
 
 _OUTPUT_CHARS = 2000
+_NO_OUTPUTS = "[Outputs are withheld, because only schemas may be sent.]"
 # pypdf logs each flaw that it gets past. Without a handler, Python would print those in the cell.
 logging.getLogger("pypdf").addHandler(logging.NullHandler())
 
@@ -44,16 +47,24 @@ def pdf(data: bytes, name: str) -> Attachment:
     if not count:
         raise ValueError("it has no pages")
     numbered = (f"[Page {number}]\n{page or '(no text)'}" for number, page in enumerate(pages, 1))
-    # Providers refuse an encrypted PDF, even one that opens without a password.
-    goes_whole = len(data) <= MAX_PDF_BYTES and count <= MAX_PDF_PAGES and not reader.is_encrypted
+    content = "\n\n".join(numbered).encode(errors="replace").decode() if any(pages) else ""
+    is_small = len(data) <= MAX_PDF_BYTES and count <= MAX_PDF_PAGES
+    # Providers refuse an encrypted PDF, even one that opens without a password. A key is masked only in text.
+    goes_whole = is_small and not reader.is_encrypted and masked(content) == content
     return Attachment(
         name,
         f"PDF, {plural(count, 'page')}",
         digest(data),
-        "\n\n".join(numbered).encode(errors="replace").decode() if any(pages) else "",
+        content,
         base64.b64encode(data).decode("ascii") if goes_whole else "",
         count,
     )
+
+
+def text_only(pdf: Attachment) -> Attachment:
+    if not pdf.text:
+        raise ValueError("it is scanned, with no text in it. Run it through OCR")
+    return replace(pdf, digest=f"{pdf.digest} text", data="", pages=0)
 
 
 def _texts(reader: Any) -> list[str]:
@@ -69,21 +80,31 @@ def _texts(reader: Any) -> list[str]:
 def notebook(content: str, name: str) -> Attachment:
     """The cells with the text of their outputs. Hidden cells are left out, as in the running notebook."""
     try:
-        cells = json.loads(content)["cells"]
+        saved = json.loads(content)
+        cells, language = saved["cells"], _language(saved)
         shown = [
             each for each in cells if not (is_tagged(each) or has_hiding_comment(joined(each["source"])))
         ]
-        whole = "\n\n".join(_cell(each) + _outputs(each) for each in shown)
-        bare = "\n\n".join([*map(_cell, shown), "[Outputs are withheld, because only schemas may be sent.]"])
+        whole = "\n\n".join(_cell(each, language) + _outputs(each) for each in shown)
+        bare = "\n\n".join([*(_cell(each, language) for each in shown), _NO_OUTPUTS])
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"it is damaged at line {error.lineno} ({error.msg}). Mend it, or restore a copy"
+        ) from None
     except (ValueError, LookupError, TypeError, AttributeError):
         raise ValueError("it is not a notebook of version 4. Open it in Jupyter and save it again") from None
     summary = f"notebook, {plural(len(shown), 'cell')}"
     return Attachment(name, summary, digest(json.dumps(shown, sort_keys=True)), whole, schema=bare)
 
 
-def _cell(cell: Json) -> str:
+def _language(notebook: Json) -> str:
+    language = str(notebook.get("metadata", {}).get("kernelspec", {}).get("language", "python"))
+    return language.lower() if language.isalnum() else ""
+
+
+def _cell(cell: Json, language: str) -> str:
     source = joined(cell["source"]).strip("\n")
-    return fenced(source, "python") if cell["cell_type"] == "code" else source
+    return fenced(source, language) if cell["cell_type"] == "code" else source
 
 
 def _outputs(cell: Json) -> str:

@@ -1,128 +1,143 @@
-"""CSV files and workbooks, as DataFrames. Each is read by a call that an exported notebook can repeat."""
+"""CSV files and workbooks, as DataFrames. Each is read by code that an exported notebook can repeat.
+
+A table is first read as text, to see how it is written, and then with the options that this calls for.
+"""
 
 from __future__ import annotations
 
+import functools
 import io
+import json
 import re
 import warnings
-from collections.abc import Container
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from nbagent import delimited
+from nbagent.history.handles import unused_handle
 from nbagent.messages import Attachment, Json
 from nbagent.optional import require
+from nbagent.tools.attachments import columns
 from nbagent.tools.attachments.documents import digest
-from nbagent.tools.previews import present
+from nbagent.tools.previews import present, size_of
 from nbagent.wording import plural
 
 _PREVIEW_CHARS = 8000
 _MOST_PREVIEWS = 20
-_DECIMAL_COMMA = re.compile(r"-?\d+,(\d{1,2}|\d{4,})")
-_PADDED_NUMBER = re.compile(r"0\d+")
+_HEADER_ROWS = 50
 
 
-class Sheet(NamedTuple):
+class _Sheet(NamedTuple):
     """`code` reads the table again. It is empty for a file that came as bytes."""
 
     name: str
     table: Any
     code: str
+    doubts: list[str]
 
 
-@dataclass(frozen=True, slots=True)
-class Tables:
-    summary: str
-    digest: str
-    sheets: list[Sheet]
-
-    def attachment(self, name: str, taken: Container[str]) -> Attachment:
-        named: dict[str, Sheet] = {}
-        for sheet in self.sheets:
-            words = f"file {Path(name).stem} {sheet.name if len(self.sheets) > 1 else ''}"
-            handle = stem = "@" + "_".join(re.findall(r"[^\W_]+", words.lower()))
-            number = 1
-            while handle in taken or handle in named:
-                number += 1
-                handle = f"{stem}_{number}"
-            named[handle] = sheet
-        return Attachment(
-            name,
-            self.summary,
-            self.digest,
-            _previews(named, schemas_only=False),
-            loads=tuple((handle, sheet.code) for handle, sheet in named.items()),
-            tables={handle: sheet.table for handle, sheet in named.items()},
-            schema=_previews(named, schemas_only=True),
-        )
-
-
-def of_csv(text: str, path: str | None, encoding: str) -> Tables:
+def of_csv(text: str, name: str, path: str | None, encoding: str) -> Attachment:
     pandas = require("pandas", "it is a table, which", "files")
     layout = delimited.layout_of(text)
-    options: Json = {"sep": layout.delimiter, "skiprows": layout.skipped, "skipinitialspace": True}
-    cells = [(at, cell) for row in layout.sample for at, cell in enumerate(row)]
-    if layout.delimiter != "," and any(_DECIMAL_COMMA.fullmatch(cell) for _, cell in cells):
-        options["decimal"] = ","
-    # A postcode such as 01234 is no number.
-    options["dtype"] = {at: "str" for at, cell in sorted(cells) if _PADDED_NUMBER.fullmatch(cell)}
-    options = {name: value for name, value in options.items() if value and (name, value) != ("sep", ",")}
-    # Otherwise rows that are wider than the header would silently move every column.
-    options["index_col"] = False
+    # Without `index_col`, rows that are wider than the header would silently move every column.
+    options: Json = {"index_col": False, "skipinitialspace": True}
+    if layout.delimiter != ",":
+        options["sep"] = layout.delimiter
+    if layout.skipped:
+        options["skiprows"] = layout.skipped
+    if not encoding.startswith("utf-8"):
+        options["encoding"] = encoding
+
+    def read(**given: Any) -> Any:
+        given.pop("encoding", None)
+        return pandas.read_csv(io.StringIO(text), low_memory=False, **given)
+
     try:
         with warnings.catch_warnings(action="error", category=pandas.errors.ParserWarning):
-            table = pandas.read_csv(io.StringIO(text), low_memory=False, **options)
+            sheet = _sheet("", read, "read_csv", path, options)
     except (ValueError, pandas.errors.ParserWarning) as error:
         raise ValueError(
             f"it is not a regular table ({str(error).strip():.200}). Mend it, or read it into a DataFrame"
         ) from None
-    if not encoding.startswith("utf-8"):
-        options["encoding"] = encoding
-    sheet = Sheet("", table, _code("read_csv", path, options))
-    return Tables(f"CSV, {plural(len(table), 'row')}", digest(text.rstrip("\n")), [sheet])
+    return _attachment(name, f"CSV, {plural(len(sheet.table), 'row')}", text.rstrip("\n"), [sheet], [])
 
 
-def of_workbook(data: bytes, path: str | None) -> Tables:
+def of_workbook(data: bytes, name: str, path: str | None) -> Attachment:
     pandas = require("pandas", "it is a table, which", "files")
     calamine = require("python_calamine", "it is a workbook, which", "files")
-    sheets = []
+    sheets, remarks, content = [], [], {}
     try:
         with pandas.ExcelFile(io.BytesIO(data), engine="calamine") as book:
-            for sheet in book.book.sheets_metadata:
-                if sheet.visible == calamine.SheetVisibleEnum.Visible and sheet.name in book.sheet_names:
-                    sheets.append(_sheet(book, sheet.name, path))
+            for each in book.book.sheets_metadata:
+                if each.visible != calamine.SheetVisibleEnum.Visible:
+                    remarks.append(f"The hidden sheet {each.name!r} is left out.")
+                elif each.name in book.sheet_names:  # A sheet may also be a chart.
+                    content[each.name] = book.book.get_sheet_by_name(each.name).to_python()
+                    sheets.append(_worksheet(functools.partial(pandas.read_excel, book), each.name, path))
     except calamine.PasswordError:
         raise ValueError("it is encrypted. Save a copy without the password, and attach that") from None
     except calamine.CalamineError as error:
         raise ValueError(f"it is damaged, or no workbook ({error!s:.100}). Save it again") from None
     if not (sheets := [each for each in sheets if len(each.table.columns)]):
         raise ValueError("its sheets are empty")
-    # The file's own bytes hold the time at which it was saved.
-    content = "".join(f"{each.name}\n{each.table.to_csv(lineterminator=chr(10))}" for each in sheets)
-    return Tables(f"workbook, {plural(len(sheets), 'sheet')}", digest(content), sheets)
+    # The cells stand for it, since its bytes hold the time at which it was saved.
+    cells = json.dumps(content, default=str)
+    return _attachment(name, f"workbook, {plural(len(sheets), 'sheet')}", cells, sheets, remarks)
 
 
-def _sheet(book: Any, name: str, path: str | None) -> Sheet:
-    top = book.parse(name, header=None, nrows=50, dtype=str, na_filter=False)
-    options: Json = {"sheet_name": name}
+def _worksheet(read: Callable[..., Any], name: str, path: str | None) -> _Sheet:
+    top = read(name, header=None, nrows=_HEADER_ROWS, dtype=str, na_filter=False)
+    options: Json = {"sheet_name": name, "engine": "calamine"}
     if skipped := delimited.header_of(top.values.tolist()):
         options["skiprows"] = skipped
-    return Sheet(name, book.parse(**options), _code("read_excel", path, {**options, "engine": "calamine"}))
+    return _sheet(name, read, "read_excel", path, options)
 
 
-def _code(function: str, path: str | None, options: Json) -> str:
-    arguments = ", ".join([repr(path), *(f"{name}={value!r}" for name, value in options.items())])
-    return f"pandas.{function}({arguments})" if path else ""
+def _sheet(name: str, read: Callable[..., Any], function: str, path: str | None, options: Json) -> _Sheet:
+    written = read(**options, dtype=str)
+    options = options | columns.options_for(written, options.get("sep"), is_text=function == "read_csv")
+    table = read(**options)
+    code = f"pandas.{function}({path!r}, {_keywords(options)})"
+    for method, arguments in columns.tidying(written, table):
+        table = getattr(table, method)(**arguments)
+        code += f".{method}({_keywords(arguments)})"
+    return _Sheet(name, table, code if path else "", list(columns.doubts(written, table, options)))
 
 
-def _previews(named: dict[str, Sheet], *, schemas_only: bool) -> str:
+def _keywords(arguments: Json) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in arguments.items())
+
+
+def _attachment(
+    name: str, summary: str, content: str, sheets: list[_Sheet], remarks: list[str]
+) -> Attachment:
+    named: dict[str, _Sheet] = {}
+    for sheet in sheets:
+        label = sheet.name if len(sheets) > 1 else ""
+        words = re.findall(r"[^\W_]+", f"file {Path(name).stem} {label}".lower())
+        named[unused_handle("@" + "_".join(words), named)] = sheet
+        remarks = [*remarks, *(f"Sheet {label}: {each}" if label else each for each in sheet.doubts)]
+    return Attachment(
+        name,
+        summary,
+        digest(content),
+        "\n\n".join(_previews(named, schemas_only=False)),
+        loads=tuple((handle, sheet.code) for handle, sheet in named.items()),
+        tables={handle: sheet.table for handle, sheet in named.items()},
+        table_bytes=sum(size_of(sheet.table) for sheet in sheets),
+        schema="\n\n".join(_previews(named, schemas_only=True)),
+        remarks=tuple(remarks),
+    )
+
+
+def _previews(named: dict[str, _Sheet], *, schemas_only: bool) -> Iterator[str]:
     room = _PREVIEW_CHARS // min(len(named), 4)
-    blocks = []
     for at, (handle, sheet) in enumerate(named.items()):
         lines = [f"Sheet {sheet.name}"] if sheet.name else []
         if at < _MOST_PREVIEWS:
             lines.append(present(sheet.table, max_chars=room, schemas_only=schemas_only).text)
+        if not schemas_only:  # They quote values.
+            lines += [f"[{doubt}]" for doubt in sheet.doubts]
         lines.append(f'[The whole table is kept as {handle}. To use it, pass "{handle}" to a tool.]')
-        blocks.append("\n".join(lines))
-    return "\n\n".join(blocks)
+        yield "\n".join(lines)

@@ -15,7 +15,7 @@ from nbagent.errors import ToolError
 from nbagent.messages import Json
 from nbagent.models.deadline import Deadline, Expired
 from nbagent.tools.builtins import bounded
-from nbagent.tools.builtins.folder import Folder, lines_of, plain_errors, text_encoding
+from nbagent.tools.builtins.folder import DOCUMENTS, Folder, lines_of, plain_errors, text_encoding
 from nbagent.tools.builtins.limits import PAGE_CHARS, TimeLimit, require_positive
 from nbagent.tools.context import ToolContext
 from nbagent.tools.definition import Guard, built_in
@@ -70,7 +70,7 @@ class _FileTools:
         self.max_bytes = max_bytes
 
     def read_file(self, path: str, start_line: int = 1) -> Any:
-        """Read text (a page at a time), a PDF, a workbook or a picture. Paths are relative to the folder."""
+        """Read a text file, a page at a time, or look at a picture. Paths are relative to the folder."""
         return self.folder.read(path, start_line)
 
     def list_files(self, path: str = ".", pattern: str = "", context: ToolContext | None = None) -> str:
@@ -79,7 +79,10 @@ class _FileTools:
             start = self.folder.resolve(path)
             deadline = Deadline(self.limit.within(context))
             found = self._matching(start, pattern, deadline) if pattern else self.folder.entries(start)
-            return _listing(map(self._entry, found), "No files.")
+            listing = _listing(map(self._entry, found), "No files.")
+        if context and any(suffix in listing.lower() for suffix in DOCUMENTS):
+            context.add_for_model("read_file also reads PDFs and workbooks.")
+        return listing
 
     def search_files(
         self,

@@ -5,16 +5,18 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from nbagent import decoding
 from nbagent.errors import ConfigError, FileError, ToolError
-from nbagent.messages import Image
+from nbagent.messages import Attachment, Image
 from nbagent.models.deadline import Deadline
-from nbagent.tools.attachments.file import WORKBOOKS, File
+from nbagent.tools.attachments.file import WORKBOOKS, Excerpt, File
 from nbagent.tools.builtins.limits import PAGE_CHARS
 from nbagent.tools.previews.images import image_from_bytes, media_type
 
+DOCUMENTS = (".pdf", *WORKBOOKS)
 _SNIFF_BYTES = 65536
 _MAX_PICTURE_BYTES = 50_000_000
 _NOT_WALKED = frozenset({"__pycache__", "node_modules"})
@@ -108,16 +110,13 @@ class Folder:
                 with contextlib.suppress(PermissionError):
                     yield from self.walk(entry, deadline)
 
-    def read(self, path: str, start_line: int = 1) -> str | Image | File:
+    def read(self, path: str, start_line: int = 1) -> str | Image | File | Excerpt:
         """A page of a text file that says where the next begins, or a picture, a PDF or a workbook."""
         with plain_errors(path):
             real = self.file(path)
             size = real.stat().st_size
-            if real.suffix.lower() in (".pdf", *WORKBOOKS):
-                try:
-                    return File(os.path.relpath(real))
-                except FileError as error:
-                    raise ToolError(str(error)) from None
+            if real.suffix.lower() in DOCUMENTS:
+                return _document(real, start_line)
             if encoding := text_encoding(real, self.encoding):
                 if self.encoding is None:
                     decoding.announce(real, encoding)
@@ -127,6 +126,19 @@ class Folder:
             if is_picture and size <= _MAX_PICTURE_BYTES and (image := image_from_bytes(real.read_bytes())):
                 return image
             raise ToolError(f"{path!r} is not text or a picture small enough to send ({size:,} bytes).")
+
+
+def _document(real: Path, start_line: int) -> File | Excerpt:
+    """A workbook or a short PDF whole, and a page of a longer PDF's text."""
+    try:
+        file = File(os.path.relpath(real))
+    except FileError as error:
+        raise ToolError(str(error)) from None
+    pdf = file.part()
+    if not (isinstance(pdf, Attachment) and pdf.pages and len(pdf.text) > PAGE_CHARS):
+        return file
+    page = _page(iter(pdf.text.split("\n")), start_line)
+    return Excerpt(replace(pdf, text=page, digest=f"{pdf.digest} from line {start_line}", data="", pages=0))
 
 
 def _page(lines: Iterator[str], start_line: int) -> str:

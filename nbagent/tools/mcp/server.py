@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import json
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from typing import Any, Self
+from urllib.parse import unquote, urlsplit
 
-from nbagent.errors import ConfigError, ToolError, did_you_mean
+from nbagent.errors import ConfigError, FileError, ToolError, did_you_mean
 from nbagent.messages import Image
 from nbagent.tools import background
+from nbagent.tools.attachments.file import File
 from nbagent.tools.context import ToolContext
 from nbagent.tools.definition import Tool
 from nbagent.tools.mcp.config import Http, Stdio, read_config
+from nbagent.tools.previews import Presented, present, together
 from nbagent.tools.previews.images import image_from_bytes
+from nbagent.tools.previews.kinds import Presentable
 from nbagent.tools.toolkit import Toolkit, unused_name
 
 Approve = bool | Collection[str] | Callable[..., Any]
@@ -146,27 +152,41 @@ def _portable_names(names: list[str]) -> dict[str, str]:
     return chosen
 
 
-def _value(result: Any) -> str | list[str | Image]:
+@dataclass(frozen=True, slots=True)
+class _WithFiles(Presentable):
+    parts: list[str | Image | File]
+
+    def presented(self, max_chars: int, schemas_only: bool) -> Presented:
+        room = max_chars // len(self.parts)
+        return together([present(each, max_chars=room, schemas_only=schemas_only) for each in self.parts])
+
+
+def _value(result: Any) -> object:
     parts = [_part(block) for block in result.content]
     if result.structured_content is not None and not any(block.type == "text" for block in result.content):
         parts.insert(0, json.dumps(result.structured_content, ensure_ascii=False))
     text = "\n".join(part for part in parts if isinstance(part, str))
     if result.is_error:
         raise ToolError(text or "The tool failed, and gave no reason.")
+    if any(isinstance(part, File) for part in parts):
+        return _WithFiles(parts)
     if any(isinstance(part, Image) for part in parts):
         return parts
     return text or "(no output)"
 
 
-def _part(block: Any) -> str | Image:
+def _part(block: Any) -> str | Image | File:
     if block.type == "resource_link":
         return f"[resource {block.name}: {block.uri}]"
     content = block.resource if block.type == "resource" else block
     if isinstance(text := getattr(content, "text", None), str):
         return text
     encoded: str = getattr(content, "data", None) or getattr(content, "blob", "")
-    try:
-        image = image_from_bytes(base64.b64decode(encoded))
-    except (ValueError, OSError):
-        image = None
-    return image or f"[{getattr(content, 'mime_type', None) or block.type} content that cannot be shown]"
+    with contextlib.suppress(ValueError, OSError, FileError):
+        data = base64.b64decode(encoded)
+        if image := image_from_bytes(data):
+            return image
+        if block.type == "resource":
+            address = urlsplit(str(content.uri))
+            return File(data, unquote(address.path.rpartition("/")[2]) or address.netloc)
+    return f"[{getattr(content, 'mime_type', None) or block.type} content that cannot be shown]"
