@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from nbagent.budget import Budget
 from nbagent.messages import Message, ToolCall
-from nbagent.progress import Progress, terminal_bar
+from nbagent.progress import Progress, diversion, terminal_bar
 from nbagent.results import Change, Pending, RunResult, ToolRecord
 
 
@@ -94,13 +94,32 @@ class Host:
         """What writes to the notebook in which this prompt was asked; `None` outside a notebook."""
         return None
 
+    def code_cells(self) -> dict[str, str]:
+        """The sources of the editor's code cells that are not hidden, by id. May raise `AgentError`."""
+        return {}
+
+    def propose(self, id: str, old: str, new: str) -> None:
+        """Offer the person another source for one of `code_cells`. May raise `AgentError`."""
+
     def remark(self, text: str) -> None:
         """Tell the person something that belongs to no run, and that no test should depend on."""
         logging.getLogger("nbagent").warning("%s", text)
 
     def progress(self, total: int) -> contextlib.AbstractContextManager[Progress]:
+        """Where to report progress through this many runs."""
+        larger_job = diversion()
+        return contextlib.nullcontext(larger_job) if larger_job else self.bar(total)
+
+    def bar(self, total: int) -> contextlib.AbstractContextManager[Progress]:
         """A bar for this many runs, which is gone once they end."""
         return terminal_bar(total)
+
+    def board(self) -> contextlib.AbstractContextManager[Callable[[str], object]]:
+        """Gives a function that shows HTML in place of the last, until the block ends. A script has no use."""
+        return contextlib.nullcontext(lambda html: None)
+
+    def stopped_by(self, error: BaseException) -> None:
+        """Many runs have ended with this error, whose `result` is what a person would rather see."""
 
     def tool_defined(self, function: Callable[..., Any]) -> None:
         """`@tool` was put on a function."""

@@ -61,10 +61,13 @@ class Format:
             records.append((number, record))
         return records[1:]
 
+    def is_kind_of(self, path: Path) -> bool:
+        """Whether there is a file that says it is of this kind, in any version."""
+        return path.is_file() and (_parse(_first_line(path)) or {}).get("nbagent") == self.kind
+
     def check(self, path: Path) -> None:
         """Refuse a file that holds something else, before it is overwritten."""
-        with _reporting("read", path), path.open("rb") as file:
-            first = as_utf8(file.read(4096)).strip().partition(b"\n")[0]
+        first = _first_line(path)
         if not self._begins_header(first):
             self._check_header(path, 1, _parse(first) or {})
 
@@ -129,6 +132,12 @@ def encode(*records: Json) -> bytes:
     lines = "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in masked_json(records))
     # A lone surrogate, which UTF-8 cannot hold, comes out as its JSON escape.
     return lines.encode("utf-8", "backslashreplace")
+
+
+def as_stored(record: Json) -> Json:
+    """The record as a file would give it back."""
+    stored: Json = json.loads(encode(record))
+    return stored
 
 
 def replace(path: Path, data: bytes) -> None:
@@ -242,6 +251,11 @@ def as_utf8(data: bytes) -> bytes:
         data = data.decode("utf-16", "replace").encode()
     data = data.removeprefix(codecs.BOM_UTF8)
     return data if b"\n" in data else data.replace(b"\r", b"\n")
+
+
+def _first_line(path: Path) -> bytes:
+    with _reporting("read", path), path.open("rb") as file:
+        return as_utf8(file.read(4096)).strip().partition(b"\n")[0]
 
 
 def _parse(line: bytes) -> Json | None:

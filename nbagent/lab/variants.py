@@ -9,7 +9,9 @@ from nbagent.agent import Agent
 from nbagent.budget import Budget
 from nbagent.errors import ConfigError
 from nbagent.history.conversation import Conversation
+from nbagent.lab.pipelines import Pipeline
 from nbagent.messages import Message
+from nbagent.models.base import is_model
 from nbagent.run.run import Run
 from nbagent.settings import Settings
 
@@ -25,11 +27,13 @@ def with_names(given: object) -> Iterable[tuple[object, Any]]:
 
 
 def named(variants: object) -> dict[str, Agent]:
-    """Agents by name, from one or several agents or models. One without a name takes its model's."""
+    """Agents by name, from agents, models or functions. One without a name takes its model's."""
     agents: dict[str, Agent] = {}
     for name, given in with_names(variants):
         if given is None:
-            raise ConfigError("A variant is an Agent, a model or a model's name, not None.")
+            raise ConfigError("A variant is an Agent, a model, a model's name or a function, not None.")
+        if callable(given) and not is_model(given) and not isinstance(given, type):
+            given = Pipeline(given)
         agent = given if isinstance(given, Agent) else Agent(given)
         agents[unused(agent.model.name if name is None else str(name), agents)] = agent
     if not agents:

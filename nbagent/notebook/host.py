@@ -9,9 +9,11 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from IPython.core.getipython import get_ipython
+from IPython.display import display
 
 from nbagent import policy
 from nbagent.budget import Budget
+from nbagent.errors import AgentError
 from nbagent.history.conversation import Conversation
 from nbagent.host import Editor, Host
 from nbagent.lab.export import origins
@@ -19,6 +21,7 @@ from nbagent.messages import Json, Message, ToolCall
 from nbagent.models.base import Request
 from nbagent.notebook.config import KERNEL_WIDE, PLAIN
 from nbagent.notebook.display import capture, progress, static
+from nbagent.notebook.document import editing
 from nbagent.notebook.kernel import KernelState
 from nbagent.progress import Progress
 from nbagent.render.elements import remark
@@ -117,6 +120,12 @@ class KernelHost(Host, Watcher):
     def editor(self, prompt: Message) -> Editor | None:
         return self._state.access.editor(prompt) if static.has_front_end(self._shell) else None
 
+    def code_cells(self) -> dict[str, str]:
+        return editing.code_cells(self._state.access.document())
+
+    def propose(self, id: str, old: str, new: str) -> None:
+        editing.propose(self._state.link, id, old, new)
+
     def remark(self, text: str) -> None:
         if not static.has_front_end(self._shell):
             return super().remark(text)
@@ -153,11 +162,26 @@ class KernelHost(Host, Watcher):
         is_ours = outermost.cell is not None or self._state.conversations.get(id) is outermost.conversation
         return id if is_ours else None
 
-    def progress(self, total: int) -> AbstractContextManager[Progress]:
+    def bar(self, total: int) -> AbstractContextManager[Progress]:
         self._show_results_as_traces()  # An evaluation may take every result from its file.
         if not static.has_front_end(self._shell):
-            return super().progress(total)
+            return super().bar(total)
         return progress.bar(self._shell, total)
+
+    def stopped_by(self, error: BaseException) -> None:
+        def shown() -> list[str]:
+            """IPython asks for this only if nothing catches the error."""
+            result = vars(error)["result"]
+            if getattr(result, "rows", True):
+                display(result)
+            lines = [f"{type(error).__name__}: {error}".rstrip(": "), *getattr(error, "__notes__", ())]
+            return list(map(plain, lines))
+
+        if isinstance(error, AgentError | KeyboardInterrupt) and error.__cause__ is None:
+            vars(error)["_render_traceback_"] = shown
+
+    def board(self) -> AbstractContextManager[Callable[[str], object]]:
+        return progress.board(self._shell) if static.has_front_end(self._shell) else super().board()
 
     def _show_results_as_traces(self) -> None:
         formatters: Any = self._shell.display_formatter

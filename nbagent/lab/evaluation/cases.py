@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,20 @@ _PREVIEW_CHARS = 20_000
 
 
 class Case(dict[str, Any]):
-    """One case's columns. A column that is not found as written is looked for in any capitalisation."""
+    """One case's columns. A column that is not found as written is looked for in any capitalisation.
+
+    One that `is_kept` from a conversation is asked after its `history`, and may lack some expectations.
+    If it `is_as_said`, nobody chose them: its `expected` is the whole answer that was given.
+    """
+
+    is_kept = False
+    is_as_said = False
+    is_private = False
+
+    def copy(self) -> Case:
+        twin = type(self)(self)
+        vars(twin).update(vars(self))
+        return twin
 
     def __missing__(self, key: str) -> Any:
         found = [name for name in self if name.casefold() == str(key).casefold()]
@@ -38,33 +51,14 @@ class Case(dict[str, Any]):
             return default
 
 
-def load(given: Any, encoding: str | None = None) -> list[Case]:
-    """From a file's path, a pandas or polars DataFrame, or any iterable of dicts or of prompts."""
-    if isinstance(given, str | os.PathLike):
-        from nbagent.lab.evaluation import case_files
-
-        given = case_files.read(given, encoding)
-    elif hasattr(given, "to_dicts"):
-        given = given.to_dicts()
-    elif hasattr(given, "columns") and hasattr(given, "isna"):
-        given = given.astype(object).mask(given.isna(), None).to_dict("records")
-    if isinstance(given, Mapping | bytes) or not isinstance(given, Iterable):
-        raise ConfigError(
-            f"cases takes a list of dicts or of prompts, a DataFrame, or the path of a CSV or JSON Lines "
-            f"file, not a {type(given).__name__}."
-        )
-    cases = [_case(number, each) for number, each in enumerate(given, 1)]
-    if not cases:
-        raise ConfigError("There are no cases. Give at least one.")
-    return cases
-
-
-def _case(number: int, given: Any) -> Case:
-    if isinstance(given, str):
-        return Case(prompt=given)
-    if not isinstance(given, Mapping):
-        raise ConfigError(f"Case {number} is a {type(given).__name__}. Give a dict of columns, or a prompt.")
-    return Case({str(name): value for name, value in given.items()})
+def prompt_value(case: Case, prompt: str | Callable[[Case], Any] | None) -> Any:
+    """What the function gives, or the cell that is the whole prompt; `None` if text goes around cells."""
+    if callable(prompt):
+        return prompt(case)
+    if prompt is None:
+        return next(iter(case.values())) if len(case) == 1 else case.get("prompt")
+    whole = _PLACEHOLDER.fullmatch(prompt.strip())
+    return case.get(whole[2]) if whole and whole[2] else None
 
 
 def prompt_for(
@@ -72,8 +66,8 @@ def prompt_for(
 ) -> Message:
     """Without a template or a function, it is the column `prompt`, or the only column."""
     shown: list[Presented] = []
-    if callable(prompt):
-        return prompt_message(prompt(case), ())
+    if isinstance(value := prompt_value(case, prompt), Message) or callable(prompt):
+        return prompt_message(value)
     if prompt is None and len(case) == 1:
         text = as_text(next(iter(case.values())), shown, schemas_only)
     elif prompt is None and case.get("prompt", case) is case:
@@ -102,8 +96,12 @@ def fill(template: str, case: Case, shown: list[Presented] | None = None, schema
     return _PLACEHOLDER.sub(replace, template)
 
 
+def columns_in(template: str) -> list[str]:
+    return [name for _, name in _PLACEHOLDER.findall(template) if name]
+
+
 def names_a_column(template: str, case: Case) -> bool:
-    return any(name and case.get(name, case) is not case for _, name in _PLACEHOLDER.findall(template))
+    return any(case.get(name, case) is not case for name in columns_in(template))
 
 
 def as_text(value: Any, shown: list[Presented] | None = None, schemas_only: bool = False) -> str:
@@ -150,7 +148,9 @@ class Files:
 
 
 def check_column(option: str, name: object, cases: list[Case]) -> None:
-    if isinstance(name, str) and all(case.get(name, case) is case for case in cases):
+    if not isinstance(name, str | None):
+        raise ConfigError(f"{option}= takes the name of a column, not {name!r:.60}.")
+    if name is not None and all(case.get(name, case) is case for case in cases):
         raise ConfigError(
             f"{option}= names no column: {name!r:.60}.{did_you_mean(name, cases[0])} {_columns(cases[0])}"
         )

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nbagent.lab.evaluation.checks import Verdict
+from nbagent.lab.evaluation.outages import is_outage
+from nbagent.lab.evaluation.plan import Trial
 from nbagent.lab.evaluation.stored import Entry
-from nbagent.lab.evaluation.trial import Trial
 from nbagent.results import RunResult
 from nbagent.usage import Usage
 
@@ -55,7 +56,7 @@ class Row:
             variant=trial.variant,
             number=trial.number,
             sample=trial.sample,
-            passed=_passed(entry),
+            passed=verdict_of(entry),
             status=result.status,
             case=trial.case,
             prompt=trial.prompt.text,
@@ -105,9 +106,11 @@ def _pack(entry: Entry) -> bytes:
     return zlib.compress(data, 1, wbits=10 if len(data) < 2048 else zlib.MAX_WBITS)
 
 
-def _passed(entry: Entry) -> bool | None:
-    if entry.run.status != "done":
-        return None if entry.run.limit == "budget" else False
+def verdict_of(entry: Entry) -> bool | None:
+    """Whether the run passed; `None` if that is open."""
+    run = entry.run
+    if run.status != "done" and not entry.verdicts:
+        return None if run.limit == "budget" or is_outage(run.error_type) else False
     verdicts = [each.passed for each in entry.verdicts]
     if False in verdicts:
         return False

@@ -176,7 +176,11 @@ _RUN_FIELDS = ("status", "model", "text", "limit", "error", "error_type", "pendi
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One line of a results file. `variant`, `case` and `sample` are for people; only `key` is matched."""
+    """One line of a results file. `variant`, `case` and `sample` are for people; only `key` is matched.
+
+    `judging` has the turns of the judges and of the simulated user, and `helper_error` the type of an error
+    that one of those ended with.
+    """
 
     key: str
     variant: str
@@ -185,6 +189,7 @@ class Entry:
     run: StoredRun
     verdicts: tuple[Verdict, ...] = ()
     judging: tuple[StoredTurn, ...] = ()
+    helper_error: str | None = None
 
 
 class ResultsFile:

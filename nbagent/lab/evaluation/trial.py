@@ -3,62 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NoReturn
 
-from nbagent import host
-from nbagent.budget import Budget
 from nbagent.drivers.many import Job
-from nbagent.lab import variants
+from nbagent.lab.evaluation import checking, exchanges, outages
 from nbagent.lab.evaluation.cases import Case
+from nbagent.lab.evaluation.checking import Target
 from nbagent.lab.evaluation.checks import Check, Judge, Verdict
-from nbagent.lab.evaluation.stored import Entry, StoredRun, StoredTurn
-from nbagent.messages import Message
+from nbagent.lab.evaluation.fixtures import stubbed
+from nbagent.lab.evaluation.plan import Plan, Trial
+from nbagent.lab.evaluation.simulated import transcript
+from nbagent.lab.evaluation.stored import Entry, StoredRun
+from nbagent.lab.evaluation.talk import Helpers, Talk
+from nbagent.messages import Message, Text
 from nbagent.results import RunResult, ToolRecord
-from nbagent.settings import Settings
 from nbagent.tools.output_type import OutputType
 
 Keep = Callable[[Entry], object]
-
-
-@dataclass(slots=True)
-class Trial:
-    """`number` counts cases from 1, and `sample` counts repeats from 0."""
-
-    variant: str
-    number: int
-    sample: int
-    case: Case
-    prompt: Message
-    key: str = ""
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    """What every trial shares. `check_keys` has a digest of each check, if results are stored."""
-
-    agents: dict[str, Settings]
-    checks: list[Check | Judge]
-    check_keys: list[str]
-    budget: Budget | None
-
-    @property
-    def judges(self) -> list[Settings]:
-        return [each.settings for each in self.checks if isinstance(each, Judge)]
-
-    def changed(self, change: Callable[[Settings], Settings]) -> Plan:
-        """With `change` applied to the settings of every variant and judge."""
-        checks = [
-            replace(each, settings=change(each.settings)) if isinstance(each, Judge) else each
-            for each in self.checks
-        ]
-        agents = {name: change(each) for name, each in self.agents.items()}
-        return Plan(agents, checks, self.check_keys, self.budget)
-
-    def budgets_of(self, trial: Trial) -> list[Budget]:
-        """Every budget that the trial's run is charged to."""
-        return list(filter(None, [self.budget, self.agents[trial.variant].budget, *host.current().budgets]))
 
 
 class NotStored(BaseException):
@@ -77,65 +40,156 @@ class _StoredRecord(ToolRecord):
 
 def attempt(plan: Plan, trial: Trial, keep: Keep) -> Job[None]:
     """Run the variant and check its answer. `keep` gets the entry, even if the checks are interrupted."""
-    run = variants.start(plan.agents[trial.variant], trial.prompt, trial.sample, [plan.budget])
-    yield run
-    entry = Entry(trial.key, trial.variant, trial.number, trial.sample, StoredRun.of(run.result))
-    yield from _check(plan, trial, entry, run.result, keep)
+    settings, case = plan.agents[trial.variant], trial.case
+    with contextlib.ExitStack() as stack:
+        if plan.setup:
+            settings, state = stack.enter_context(plan.setup.around(settings, case, trial.number))
+            case = case.copy()
+            case["setup"] = state
+        helpers = Helpers(plan, trial)
+        talk = Talk(plan, trial, stubbed(stubbed(settings, plan.stubs), trial.stubs), helpers)
+        whole = yield from talk.hold()
+        entry = Entry(trial.key, trial.variant, trial.number, trial.sample, StoredRun.of(whole))
+        yield from _Checking(plan, trial, case, whole, talk.results, helpers).run(entry, keep)
 
 
 def recheck(plan: Plan, trial: Trial, entry: Entry, keep: Keep) -> Job[None]:
     """Apply today's checks to a stored run. If they need a new run, `keep` is not called."""
-    result = entry.run.restore(_StoredRecord)
-    kind = plan.agents[trial.variant].output_type
-    if kind is not None and result.status == "done" and not result.private:
+    whole = entry.run.restore(_StoredRecord)
+    parts = [] if whole.private else exchanges.apart(whole)
+    if (kind := plan.agents[trial.variant].output_type) is not None:
         try:
-            result.output = OutputType(kind).parse(result.text)
+            for result in (whole, *parts):
+                if result.status == "done" and not result.private:
+                    result.output = OutputType(kind).parse(result.text)
         except ValueError:
             return
+    checks = _Checking(plan, trial, trial.case, whole, parts, Helpers(plan, trial), is_stored=True)
     with contextlib.suppress(NotStored):
-        yield from _check(plan, trial, entry, None if result.private else result, keep)
+        yield from checks.run(entry, keep)
 
 
-def _check(plan: Plan, trial: Trial, entry: Entry, result: RunResult | None, keep: Keep) -> Job[None]:
-    if entry.run.status != "done":
-        keep(entry)
-        return
-    earlier = {each.key: each for each in entry.verdicts if each.key and each.passed is not None}
-    verdicts = []
-    for check, key in zip(plan.checks, plan.check_keys, strict=True):
-        interrupted = Verdict(check.name, None, "It was interrupted.", isinstance(check, Judge), key)
-        verdicts.append(replace(earlier.get(key, interrupted), name=check.name))
-    judging = list(entry.judging)
-    is_usable = True
-    try:
-        # Functions go first, so that no judge is paid for a run that then has to be repeated.
-        _apply_functions(plan.checks, trial, result, verdicts)
-        for index, check in enumerate(plan.checks):
-            if isinstance(check, Judge) and verdicts[index].passed is None:
-                assert result
-                judge = check.settings.with_defaults({"private": result.private})
-                question = check.question(trial.prompt, result, trial.case)
-                yield (run := variants.start(judge, question, trial.sample, [plan.budget]))
-                judging += (StoredTurn.of(turn, content=False) for turn in run.result.requests)
-                verdicts[index] = replace(check.verdict(run.result), key=verdicts[index].key)
-    except NotStored:
-        is_usable = False
-        raise
-    finally:
-        if is_usable:
-            keep(replace(entry, verdicts=tuple(verdicts), judging=tuple(judging)))
+def is_worth_keeping(plan: Plan, entry: Entry) -> bool:
+    """Whether a stored run stands. A call that was held does, if no check waits for the answer after it."""
+    if entry.run.status != "pending":
+        return entry.run.is_final
+    return bool(plan.checks) and not any(each.needs_answer for each in plan.checks)
 
 
-def _apply_functions(
-    checks: Sequence[Check | Judge], trial: Trial, result: RunResult | None, verdicts: list[Verdict]
-) -> None:
-    """A function may read data that no digest covers, so it runs again. If it cannot, its verdict stays."""
-    for index, check in enumerate(checks):
+class _Checking:
+    """`whole` is the run of the case, and `parts` are those of its prompts."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        trial: Trial,
+        case: Case,
+        whole: RunResult,
+        parts: list[RunResult],
+        helpers: Helpers,
+        *,
+        is_stored: bool = False,
+    ) -> None:
+        self._plan, self._trial, self._case = plan, trial, case
+        self._whole, self._parts, self._helpers = whole, parts, helpers
+        self._is_stored = is_stored
+
+    def run(self, entry: Entry, keep: Keep) -> Job[None]:
+        applying = [
+            (check, key, found)
+            for check, key in zip(self._plan.checks, self._plan.check_keys, strict=True)
+            if (found := checking.targets(check, self._case, self._trial.dialogue))
+        ]
+        if not self._can_be_checked([check for check, _, _ in applying]):
+            keep(self._helpers.added_to(replace(entry, verdicts=())))
+            return
+        earlier = {each.key: each for each in entry.verdicts if each.key and each.passed is not None}
+        verdicts = []
+        for check, key, _ in applying:
+            interrupted = Verdict(check.name, None, "It was interrupted.", isinstance(check, Judge), key)
+            verdicts.append(replace(earlier.get(key, interrupted), name=check.name))
+        is_usable = True
         try:
-            if result is None:
-                raise NotStored
-            if isinstance(check, Check):
-                verdicts[index] = replace(check.apply(result, trial.case), key=verdicts[index].key)
+            # Functions go first, so that no judge is paid for a run that then has to be repeated.
+            for index, (check, key, found) in enumerate(applying):
+                if verdict := self._applied_again(check, found, verdicts[index]):
+                    verdicts[index] = replace(verdict, key=key)
+            for index, (check, key, found) in enumerate(applying):
+                if isinstance(check, Judge) and verdicts[index].passed is None:
+                    verdicts[index] = replace((yield from self._judged(check, found)), key=key)
         except NotStored:
-            if verdicts[index].passed is None:
+            is_usable = False
+            raise
+        finally:
+            if is_usable:
+                keep(self._helpers.added_to(replace(entry, verdicts=tuple(verdicts))))
+
+    def _can_be_checked(self, checks: list[Check | Judge]) -> bool:
+        whole = self._whole
+        if whole.status == "done":
+            return True
+        is_open = whole.limit == "budget" or outages.is_outage(whole.error_type)
+        return not is_open and not all(each.needs_answer for each in checks)
+
+    def _applied_again(self, check: Check | Judge, found: list[Target], earlier: Verdict) -> Verdict | None:
+        """A function may read data that no digest covers, so it runs again, or else its verdict stays."""
+        try:
+            reads_state = self._plan.setup is not None and not check.templates
+            if self._is_stored and (self._whole.private or reads_state):
+                raise NotStored
+            return self._applied(check, found) if isinstance(check, Check) else None
+        except NotStored:
+            if earlier.passed is None:
                 raise
+            return None
+
+    def _applied(self, check: Check, found: list[Target]) -> Verdict:
+        verdicts: list[tuple[Target, Verdict]] = []
+        for target in found:
+            case, result = checking.Watched.of(target.case), self._result(check, target)
+            verdict = self._unanswered(check) if result is None else check.apply(result, case)
+            if check.templates:
+                applies = True
+            elif target.turn is not None:
+                applies = bool(case.sought & target.own)
+            else:
+                applies = not verdicts or not any(
+                    checking.is_unset(target.case, each) for each in case.sought
+                )
+            if applies:
+                verdicts.append((target, verdict))
+        return checking.combined(verdicts)
+
+    def _judged(self, judge: Judge, found: list[Target]) -> Job[Verdict]:
+        verdicts = []
+        for target in found:
+            if (result := self._result(judge, target)) is None:
+                verdicts.append((target, self._unanswered(judge)))
+                continue
+            question = judge.question(self._asked(target), result, target.case)
+            judging = yield from self._helpers.ask(judge.settings, question, private=self._whole.private)
+            verdicts.append((target, judge.verdict(judging)))
+        return checking.combined(verdicts)
+
+    def _result(self, check: Check | Judge, target: Target) -> RunResult | None:
+        """`None` if the conversation never got there, or has not the answer that the check needs."""
+        if target.turn is not None and target.turn >= len(self._parts):
+            return None
+        result = self._whole if target.turn is None else self._parts[target.turn]
+        return None if check.needs_answer and result.status != "done" else result
+
+    def _unanswered(self, check: Check | Judge) -> Verdict:
+        return Verdict(check.name, False, "There was no answer to check.", isinstance(check, Judge))
+
+    def _asked(self, target: Target) -> Message:
+        """For a judge: the prompt, after all that was said before it."""
+        dialogue = self._trial.dialogue
+        if not dialogue.history and len(self._parts) == 1 and dialogue.asks:
+            return dialogue.opening
+        messages = self._whole.messages
+        prompts = [at for at, each in enumerate(messages) if each.role == "user"]
+        later = 0 if target.turn is None else len(self._parts) - 1 - target.turn
+        said = messages[: prompts[max(0, len(prompts) - 1 - later)] + 1]
+        given = (part for each in said if each.role == "user" for part in each.parts)
+        media = [part for part in given if not isinstance(part, Text)]
+        return Message("user", (Text(transcript(said)), *media))

@@ -18,8 +18,10 @@ from nbagent.budget import Budget
 from nbagent.drivers import blocking, many
 from nbagent.errors import ConfigError, ReplayError
 from nbagent.lab import variants
+from nbagent.lab.evaluation.outages import WORKER_LOST
+from nbagent.lab.evaluation.plan import Plan, Trial
 from nbagent.lab.evaluation.stored import Entry, StoredRun
-from nbagent.lab.evaluation.trial import Plan, Trial, attempt
+from nbagent.lab.evaluation.trial import attempt
 from nbagent.models import prices
 
 # What a worker gives back: which process it is, and the trial's entry.
@@ -87,20 +89,19 @@ class Workers:
         except (ConfigError, ReplayError):
             raise
         except Exception as error:  # The worker died, or could not take the trial.
-            name = type(error).__name__
             failed = StoredRun(
                 "failed",
                 settings.model.name,
-                error=f"{name}: {error}",
-                error_type=name,
-                private=settings.private,
+                error=f"{type(error).__name__}: {error}",
+                error_type=WORKER_LOST,
+                private=settings.private or trial.dialogue.private,
             )
             return Entry(trial.key, trial.variant, trial.number, trial.sample, failed)
         # A worker in this process has told the kernel already.
         run, elsewhere = variants.start(settings, trial.prompt, trial.sample, []), process != _process()
         shared = [self._plan.budget, *(run.host.budgets if elsewhere else ())]
         own = [(turn, [settings]) for turn in entry.run.restore().requests]
-        for turn, payers in own + [(turn.restore(), self._plan.judges) for turn in entry.judging]:
+        for turn, payers in own + [(turn.restore(), self._plan.helpers) for turn in entry.judging]:
             for budget in filter(None, {*shared, *(each.budget for each in payers)}):
                 budget.charge(turn.usage)
             if elsewhere:
@@ -131,7 +132,7 @@ def _process() -> tuple[bytes, int]:
 
 
 def _packed(plan: Plan) -> bytes:
-    if any(each.recording for each in [*plan.agents.values(), *plan.judges]):
+    if any(each.recording for each in [*plan.agents.values(), *plan.helpers]):
         raise ConfigError(
             "A recording cannot follow runs to other processes. Give recording=False, or leave out executor=."
         )

@@ -88,6 +88,18 @@ COMMANDS = {
         (0, 1),
         (CONVERSATION,),
     ),
+    "case": Command(
+        "case.case",
+        "FILE",
+        "Keep the last turn as a case for evaluations.",
+        (1, 1),
+        (
+            CONVERSATION,
+            Option("call", "", "CALL", "A call that was expected: NAME or 'NAME(a=1)'.", many=True),
+            Option("no-call", "", "", "No call was expected."),
+            Option("text", "", "TEXT", "What the answer must hold. Give several as alternatives.", many=True),
+        ),
+    ),
     "panel": Command("panel.panel", "", "Show the workbench's widgets.", options=(CONVERSATION,)),
     "recording": Command(
         "recording.recording",

@@ -1,7 +1,7 @@
 import pytest
 
 from nbagent import ConfigError, FileError, Image, evaluate
-from nbagent.lab.evaluation.cases import load
+from nbagent.lab.evaluation.loading import load
 from nbagent.testing import ScriptedModel
 
 

@@ -59,7 +59,7 @@ def test_a_case_that_fails_does_not_stop_the_rest():
         lambda request: ProviderError("Down.") if "2+2" in request.messages[0].text else "5"
     )
     report = evaluate({"m": model}, sums(3))
-    assert [row.passed for row in report.rows] == [True, False, True]
+    assert [row.passed for row in report.rows] == [True, None, True]
     assert report.scores["m"].errors == 1
     assert "ProviderError: Down." in Page(html_of(report)).text
 

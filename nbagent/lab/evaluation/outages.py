@@ -1,0 +1,46 @@
+"""Failures that say nothing about a variant, and when to stop trying it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from nbagent import errors
+
+
+def _family(kind: type[Exception]) -> Iterator[str]:
+    yield kind.__name__
+    for each in kind.__subclasses__():
+        yield from _family(each)
+
+
+# These stand for an error's type where the failure was not in the variant's own run.
+WORKER_LOST, NO_USER = "WorkerLost", "SimulatedUserFailed"
+# A refusal is the model's answer. A function variant's own client goes by the names that vendors' SDKs share.
+_OUTAGES = {
+    *_family(errors.ProviderError),
+    *_family(errors.ModelUnavailableError),
+    *("AuthenticationError", "APIConnectionError", "APITimeoutError", "InternalServerError"),
+    *(WORKER_LOST, NO_USER),
+} - {errors.RefusalError.__name__}
+_LASTING = {*_family(errors.AuthError), *_family(errors.QuotaError), *_family(errors.ModelUnavailableError)}
+_MOST_IN_A_ROW = 5
+
+
+def is_outage(error_type: str | None) -> bool:
+    return error_type in _OUTAGES
+
+
+class Outages:
+    """Counts each variant's failures in a row."""
+
+    def __init__(self) -> None:
+        self._in_a_row: Counter[str] = Counter()
+
+    def is_hopeless(self, variant: str, error_type: str | None) -> bool:
+        """Take note of how a run ended. Cases that are too long may stand together, so they do not count."""
+        if not is_outage(error_type) or error_type == errors.ContextOverflowError.__name__:
+            self._in_a_row[variant] = 0
+            return False
+        self._in_a_row[variant] += 1
+        return error_type in _LASTING or self._in_a_row[variant] >= _MOST_IN_A_ROW
