@@ -6,6 +6,7 @@ import json
 import os
 import queue
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Any
 
 from nbagent.errors import ConfigError
@@ -32,7 +33,7 @@ def check(path: Path, folder: Path) -> None:
     # With no folders to look in, the kernel is that of this interpreter.
     manager = KernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     environment = {name: value for name, value in os.environ.items() if name != "JPY_SESSION_NAME"}
-    manager.start_kernel(cwd=str(folder), env=environment)
+    manager.start_kernel(cwd=str(folder), env=environment, stdout=DEVNULL, stderr=DEVNULL)
     client = manager.blocking_client()
     try:
         client.start_channels()

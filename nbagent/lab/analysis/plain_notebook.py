@@ -117,7 +117,7 @@ def _told(asked: Asked, work: Work) -> list[Json | Piece]:
 
 def _forms(pieces: Sequence[Piece]) -> list[str]:
     """How a copy of each may read, longest first."""
-    codes = (code for each in pieces for code in (each.code, each.assigned_to([each.name])))
+    codes = (code for each in pieces for code in (each.code, each.inline, each.assigned_to([each.name])))
     return sorted({_unnumbered(visible(code)) for code in codes}, key=len, reverse=True)
 
 

@@ -15,6 +15,7 @@ from nbagent.history.records import Node
 from nbagent.lab.analysis import nodes
 from nbagent.lab.analysis.calls import CallWriter
 from nbagent.lab.analysis.deeds import Deed, deed_of
+from nbagent.lab.export import layout
 from nbagent.lab.export.values import NotCarried
 from nbagent.messages import Attachment, Json, Message, Outcome
 from nbagent.render.formats import visible
@@ -45,6 +46,15 @@ class Piece:
     def source(self) -> str:
         """What reorders or hides text is made visible, so that the code is what the user reads."""
         return visible(self.assigned_to(self.variables)).strip("\n")
+
+    @property
+    def inline(self) -> str:
+        """The source for a cell that it shares, where a cell magic cannot stand."""
+        if not self.source.startswith("%%"):
+            return self.source
+        head, _, body = self.source.partition("\n")
+        name, _, line = head.removeprefix("%%").partition(" ")
+        return layout.call("get_ipython().run_cell_magic", *map(layout.string, (name, line, body)))
 
     def cell(self) -> Json:
         return nodes.code(self.source, self.outputs)

@@ -32,14 +32,14 @@ def cells(state: KernelState, line: Parsed) -> None:
         return show_more(state.shell, text, "\n".join([text, *notes]))
     state.chronicle.variables |= writer.variables
     text = f"The code that ran makes {plural(len(pieces), 'cell')}."
-    code = "\n\n".join(piece.source for piece in pieces)
+    code = "\n\n".join(piece.inline for piece in pieces)
     state.chronicle.offered.add(code.strip())
     if not state.link.is_there and not state.cells.is_interactive:
         return show(state.shell, text, elements.remark(text) + elements.pre(code), f"{text}\n\n{code}")
     editor = CellEditor(state.shell, state.cells, state.link, None)
     try:
         for piece in pieces:
-            editor.insert_done(piece.source, piece.outputs)
+            editor.insert_done(piece.source if state.link.is_there else piece.inline, piece.outputs)
     except ToolError as error:
         raise ConfigError(f"Not every cell was inserted. {error} Run this cell again.") from None
     where = "They are below." if state.link.is_there else "This editor takes only one, so it has them all."

@@ -35,7 +35,8 @@ class Slot:
 class Outline:
     """`position` is the index of the running cell, or for a widget's callback, the end.
 
-    `notebook` tells this notebook from others, `name` is its file's, and `places` has each cell's index by id.
+    `notebook` tells this notebook from others, `places` has each cell's index by its id, and `name` is
+    that of the file.
     """
 
     slots: Sequence[Slot]

@@ -29,7 +29,7 @@ _OUT_OF_ORDER = (
 
 
 class OnScreen(NamedTuple):
-    """The cell and key of each prompt that has an answer, the exchanges that can be had, and what was undone."""
+    """The cell and key of each answered prompt, the exchanges that can be had, and the undone keys."""
 
     prompts: list[tuple[str | None, str]]
     exchanges: list[Exchange]

@@ -77,6 +77,19 @@ def test_a_handle_keeps_its_name_after_its_cell_has_run(without_plugin):
     assert without_plugin.cells() == SELECTED
 
 
+def test_commands_and_written_files_are_repeated_by_one_cell_and_reading_is_not(without_plugin):
+    client, note = without_plugin, without_plugin.nb.cwd / "notes" / "a.txt"
+    write = ("write_file", {"path": "notes/a.txt", "content": "one\n"})
+    append, read = ("shell", {"command": "echo two >> notes/a.txt"}), ("read_file", {"path": "notes/a.txt"})
+    client.run("%agent tools add files shell", calling(write, append, read))
+    code = client.cells()
+    note.unlink()
+    note.parent.rmdir()
+    client.run(code)
+    assert note.read_text() == "one\ntwo\n" and "read_file" not in code
+    assert client.export().text.count("echo two >> notes/a.txt") == 2  # In the prompt, and as one cell.
+
+
 def test_a_client_that_takes_no_cells_is_shown_the_code(nb):
     nb.run(SETUP).check()
     nb.run(calling(PARK)).check()

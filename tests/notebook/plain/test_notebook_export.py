@@ -243,7 +243,8 @@ def test_check_runs_the_export_in_a_fresh_kernel(with_plugin):
     with_plugin.run(calling(PARK), running("open('ran.txt', 'a').write('x')"))
     assert with_plugin.attempt("1 / 0").error
     plain = with_plugin.export("--check")
-    assert "runs to its end" in with_plugin.editor.cells[-1].outputs[-1]["data"]["text/plain"]
+    _, checked = with_plugin.editor.cells[-1].outputs
+    assert "runs to its end" in checked["data"]["text/plain"]
     assert (with_plugin.nb.cwd / "ran.txt").read_text() == "xx"
     assert plain.cell("1 / 0").metadata.tags == ["raises-exception"]
 
