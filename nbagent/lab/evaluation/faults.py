@@ -28,13 +28,13 @@ def wrong_call(row: Row) -> str:
     return f"called {in_order(row.called)} instead of {in_order(expected)}"
 
 
-def explanation(row: Row) -> str:
-    """The error or the checks' reasons, and what was called."""
+def explained(row: Row) -> str:
+    """The error, or the fault with the checks' reasons; and then what was called."""
     faults = [each for each in row.verdicts if each.passed is row.passed and each.reason]
-    said = [row.error or "", *(each.reason for each in faults)]
+    said = [row.error or f"{fault(row)}.", *(each.reason for each in faults)]
     is_told = any(each.tools is not None for each in faults)  # Such a check's reason has the calls.
     if not is_told and (wrong := wrong_call(row)):
         said.append(f"It {wrong}.")
     elif not is_told and row.called:
         said.append(f"It called {in_order(row.called)}.")
-    return " ".join(filter(None, said))
+    return " ".join(said)

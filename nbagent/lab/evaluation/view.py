@@ -84,10 +84,7 @@ def html(report: Report) -> str:
 
 
 def _failure(row: Row, *, whole: bool) -> str:
-    line = f"  {faults.title(row)}: {faults.fault(row)}"
-    if whole and (explanation := faults.explanation(row)):
-        return f"{line}. {one_line(explanation, 300)}"
-    return line
+    return f"  {faults.title(row)}: {one_line(faults.explained(row), 400) if whole else faults.fault(row)}"
 
 
 def _repeats(report: Report) -> int:
@@ -106,7 +103,7 @@ def _errors(report: Report, *, whole: bool) -> list[str]:
     """What kept runs from being scored. An error's own words vary, so the short form has only its type."""
 
     def named(row: Row) -> str:
-        return one_line((whole and row.for_display().error) or faults.fault(row), 600)
+        return one_line((whole and row.for_display().error) or row.error_type or faults.fault(row), 600)
 
     errors = [
         f"{one_line(name, 40)} was stopped, and has no score: {named(row)}"
