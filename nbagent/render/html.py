@@ -23,17 +23,17 @@ MAX_TOTAL_CHARS = 12_000_000
 MAX_PENDING_CHARS = 200_000
 
 
-def trace(result: RunResult, *, raises: bool = False, in_python: bool = False) -> str:
+def trace(result: RunResult, *, raises: bool = False, in_python: bool = False, latest: bool = False) -> str:
     """The whole output of a run. Its size is bounded, however long the run was.
 
     If the caller `raises` a failed run's error, the cell shows that, so the trace does not. A run that goes
-    on only `in_python` names no magic.
+    on only `in_python` names no magic. The rows of the kernel's `latest` say how to reach their values.
     """
     if result.status == "running":
         end = unfinished()
     else:
         end = "" if raises and result.status == "failed" else ending(result, in_python=in_python)
-    return Steps(result).run(result) + end + usage.summary(result)
+    return Steps(result if latest else None).run(result) + end + usage.summary(result)
 
 
 def unfinished(text: str = "") -> str:
@@ -88,7 +88,6 @@ class Steps:
     """Draws steps, nested runs included, until the room that one output has is used up."""
 
     def __init__(self, latest: RunResult | None = None) -> None:
-        """The rows of the `latest` result say how to reach their values."""
         self._indexes = {id(record): at for at, record in enumerate(latest.tool_calls)} if latest else {}
         self._markup = MAX_MARKUP_CHARS
         self._total = MAX_TOTAL_CHARS

@@ -70,8 +70,10 @@ def test_schemas_only_reports_shapes_and_no_values(nb):
     assert told(nb).endswith("customers: 3,000 → 1,996 rows\npin: created, int")
 
 
-def test_a_private_run_counts_its_changes_and_names_none(nb):
-    cell = nb.run(python(f"{DROP}\nsecret = 1", options="--private")).check()
+@pytest.mark.parametrize(("setting", "options"), [("", "--private"), ("%config NBAgent.private = True", "")])
+def test_a_private_run_counts_its_changes_and_names_none(nb, setting, options):
+    nb.run(setting).check()
+    cell = nb.run(python(f"{DROP}\nsecret = 1", options=options)).check()
     assert "1 change to variables" in heading(cell) and "created 1 variable" in heading(cell)
     undone = nb.run(UNDO).check()
     assert "Put back: 1 variable." in undone.text
@@ -126,6 +128,15 @@ def test_turns_are_undone_one_after_another_also_past_a_change_in_place(nb):
         nb.run(UNDO).check()
         shapes.append(nb.eval("customers.shape"))
     assert shapes == [[1996, 3], [1996, 3], [3000, 2]]
+
+
+def test_what_interrupted_code_had_changed_is_shown_and_can_be_undone(nb):
+    cell = nb.start(python(f"{DROP}\nprint('wait' + 'ing')\n__import__('time').sleep(60)"))
+    nb.wait_for("waiting")
+    nb.interrupt()
+    nb.finish()
+    assert "customers: 3,000 → 1,996 rows" in heading(cell)
+    assert "Put back: customers." in nb.run(UNDO).text
 
 
 def test_a_plain_undo_says_that_the_changes_stay_and_they_can_still_be_undone(nb):
@@ -207,6 +218,9 @@ def test_a_row_says_how_to_reach_a_large_value(nb, code):
     cell = nb.run(python("1", code)).check()
     (way,) = [word for word in Page(cell.html).text.split() if word.startswith("nbagent.last()")]
     assert nb.eval(f"len({way})") == 1996
+    assert way in nb.run("earlier = nbagent.last()\nearlier").html
+    nb.run("%%agent\nNext").check()
+    assert way not in nb.run("earlier").html
 
 
 def test_last_is_the_latest_prompt_of_a_cell_or_of_python_and_a_reset_forgets_it(nb):

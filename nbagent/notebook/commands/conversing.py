@@ -10,6 +10,7 @@ from nbagent.history.conversation import Conversation
 from nbagent.messages import Json
 from nbagent.notebook import prompts, running
 from nbagent.notebook.display.live import LiveDisplay
+from nbagent.notebook.display.static import show_charts
 from nbagent.notebook.history.entries import Entry, checksum
 from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.options import Parsed
@@ -146,6 +147,7 @@ def show_run(
         from nbagent.notebook.widgets import buttons
 
         buttons.offer(state, run.result, live.display_id, conclude)
+        show_charts(state.shell, run.result)
 
 
 def fix(state: KernelState, line: Parsed) -> None:

@@ -11,7 +11,13 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from nbagent import events
 from nbagent.notebook.display.capture import uncaptured
-from nbagent.notebook.display.static import UnseenDisplay, appends_updates, bundle_above_error, has_front_end
+from nbagent.notebook.display.static import (
+    UnseenDisplay,
+    appends_updates,
+    bundle_above_error,
+    has_front_end,
+    show_charts,
+)
 from nbagent.notebook.display.terminal import TerminalView
 from nbagent.privacy import DISPLAY
 from nbagent.render import figures
@@ -116,7 +122,9 @@ class NotebookView:
                 self._shell.display_pub.publish(*output, transient={"display_id": self.name})
             elif output:
                 self._shell.display_pub.publish(*output)
-            for figure in (*figures.charts(result), *figures.for_print(result)) if result else ():
+            if result and not result.pending:  # A pending run's come below its buttons.
+                show_charts(self._shell, result)
+            for figure in figures.for_print(result) if result else ():
                 self._shell.display_pub.publish(*figure)
 
     def _paint(self) -> None:

@@ -7,6 +7,7 @@ import uuid
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from nbagent import host
 from nbagent.messages import Json
 from nbagent.render import elements, figures
 from nbagent.render.html import trace
@@ -36,18 +37,22 @@ def appends_updates(shell: InteractiveShell) -> bool:
 
 def bundle(result: RunResult, **metadata: object) -> tuple[Json, Json]:
     """The data and metadata of a run's output."""
-    return output(transcript(result), trace(result), status=result.status, **metadata)
+    html = trace(result, latest=result is host.current().latest)
+    return output(transcript(result), html, status=result.status, **metadata)
 
 
 def bundle_for_python(shell: InteractiveShell, result: RunResult) -> tuple[Json, Json]:
     """`bundle`, for a result that the magics cannot answer. In a notebook, the text is fixed for nbval."""
     text = transcript(result, in_python=not has_front_end(shell))
-    return output(text, trace(result, in_python=True), status=result.status)
+    html = trace(result, in_python=True, latest=result is host.current().latest)
+    return output(text, html, status=result.status)
 
 
 def bundle_above_error(result: RunResult, **metadata: object) -> tuple[Json, Json]:
     """`bundle`, for a cell that goes on to raise the run's error, if it has one."""
-    return output(transcript(result), trace(result, raises=True), status=result.status, **metadata)
+    return output(
+        transcript(result), trace(result, raises=True, latest=True), status=result.status, **metadata
+    )
 
 
 def show(

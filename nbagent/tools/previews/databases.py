@@ -123,10 +123,10 @@ def _of_sqlalchemy(given: Any) -> str:
 
     engine = given.engine
     kind = f"SQLAlchemy {type(given).__name__} to {engine.dialect.name}"
-    if given is not engine and not given.closed and not given.invalidated:
-        # A second connection to SQLite would wait for this one's lock, and miss its new tables.
-        if is_a(held := given.connection.driver_connection, "sqlite3", "Connection"):
-            return of_sqlite(held, kind)
+    is_open = given is not engine and not given.closed and not given.invalidated
+    # A second connection to SQLite would wait for this one's lock, and miss its new tables.
+    if is_open and is_a(held := given.connection.driver_connection, "sqlite3", "Connection"):
+        return of_sqlite(held, kind)
     if isinstance(engine.pool, pool.QueuePool) and engine.pool.checkedout() >= engine.pool.size() > 0:
         return f"{kind}. Its tables are not listed, since all its pool's connections are in use."
     if not isinstance(engine.pool, pool.StaticPool | pool.SingletonThreadPool):
