@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from nbagent.lab.evaluation.evaluate import evaluate
     from nbagent.lab.evaluation.report import Report
     from nbagent.lab.export import export
+    from nbagent.lab.improve.improve import improve
+    from nbagent.lab.improve.improvement import Improvement
     from nbagent.lab.latest import last
     from nbagent.messages import Image, Message, ToolCall, ToolResult
     from nbagent.models.base import Model, Request
@@ -72,6 +74,8 @@ _MODULES = {
     "lab.evaluation.evaluate": "evaluate",
     "lab.evaluation.report": "Report",
     "lab.export": "export",
+    "lab.improve.improve": "improve",
+    "lab.improve.improvement": "Improvement",
     "messages": "Image Message ToolCall ToolResult",
     "models.base": "Model Request",
     "models.limiter": "RateLimiter",
@@ -110,6 +114,7 @@ __all__ = [
     "FileError",
     "Hooks",
     "Image",
+    "Improvement",
     "LLMSummarizer",
     "LocalModel",
     "MCPServer",
@@ -151,6 +156,7 @@ __all__ = [
     "compare",
     "evaluate",
     "export",
+    "improve",
     "last",
     "set_price",
     "tool",

@@ -7,6 +7,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import TypeAlias
 
 # Called, as often as the caller likes, with how many are finished and a remark.
@@ -14,6 +15,22 @@ Progress: TypeAlias = Callable[[int, str], None]
 
 _REDRAW_SECONDS = 0.2
 _WIDTH = 24
+
+_diverted_to: ContextVar[Progress | None] = ContextVar("nbagent_progress", default=None)
+
+
+@contextlib.contextmanager
+def diverted(show: Progress) -> Iterator[None]:
+    """For a part of a larger job: the progress in this block goes to `show`, and gets no bar of its own."""
+    token = _diverted_to.set(show)
+    try:
+        yield
+    finally:
+        _diverted_to.reset(token)
+
+
+def diversion() -> Progress | None:
+    return _diverted_to.get()
 
 
 def throttled(total: int, draw: Callable[[float, str], object]) -> Progress:

@@ -14,10 +14,12 @@ from nbagent.messages import Json
 from nbagent.models.keys import map_text, masked
 from nbagent.notebook.cells import Cells
 from nbagent.notebook.document.reading import Reading
+from nbagent.notebook.document.sources import Document
 from nbagent.notebook.frontend.link import Link, PluginError, Refusal
 from nbagent.render.displays import STANDS_FOR
 from nbagent.render.formats import visible
 from nbagent.tools.previews import charts
+from nbagent.tools.saved_cells import joined
 
 _MOST_OUTPUT_CHARS = 8_000_000
 _NOT_READING = "The user has not let you read the notebook. They can, with %agent notebook on."
@@ -65,7 +67,7 @@ class CellEditor:
             return self._offer(kind, source)
         outputs = map_text(outputs, masked)
         place = {"after": None if after is None else self._id_of(after), **self._origin}
-        self._ask("insert", kind=kind, source=source, outputs=outputs, count=count, **place)
+        _ask(self._link, "insert", kind=kind, source=source, outputs=outputs, count=count, **place)
         # A run that goes on after an answer has no end of its own cell left to wait for.
         in_own_cell = self._cells.running.execution == self._execution
         (self._link.tell_at_end if in_own_cell else self._link.tell)("tidy", **self._origin)
@@ -89,10 +91,7 @@ class CellEditor:
         if not self._link.is_there or id is None:
             self._proposed[number] = edited
             return "No editor is connected, so the user can only copy it from this call."
-        lines = list(difflib.unified_diff(seen.split("\n"), edited.split("\n"), n=2, lineterm=""))[3:]
-        self._ask(
-            "propose", id=id, old=seen, new=edited, diff=[" …" if each[0] == "@" else each for each in lines]
-        )
+        propose(self._link, id, seen, edited)
         self._proposed[number] = edited
         return f"It is shown as a diff under cell {number}."
 
@@ -103,14 +102,6 @@ class CellEditor:
         if not 1 <= number <= len(slots):
             raise ToolError(f"The notebook's cells are numbered from 1 to {len(slots)}.")
         return slots[number - 1].id
-
-    def _ask(self, operation: str, **request: object) -> None:
-        try:
-            self._link.ask(operation, **request)
-        except Refusal as error:
-            raise ToolError(f"The notebook refused it, as {error}.") from None
-        except PluginError as error:
-            raise ToolError(f"It may not have reached the notebook. {error}") from None
 
     def _offer(self, kind: str, source: str) -> str:
         """Every client can take one code cell, which appears when the running cell ends."""
@@ -141,3 +132,28 @@ class CellEditor:
             *filter(charts.is_drawn, [*ran.record.charts, charts.of_value(ran.value) or {}]),
         ):
             yield {"output_type": "display_data", "data": bundle, "metadata": {}}
+
+
+def code_cells(document: Document) -> dict[str, str]:
+    """The sources of those that are not hidden, by id."""
+    places = [place for place, slot in enumerate(document.slots) if not slot.is_hidden]
+    try:
+        cells = document.read(places, each=0, total=_MOST_OUTPUT_CHARS).values()
+    except PluginError as error:
+        raise ToolError(f"The notebook could not be read: {error}") from None
+    return {cell["id"]: joined(cell["source"]) for cell in cells if cell["cell_type"] == "code"}
+
+
+def propose(link: Link, id: str, old: str, new: str) -> None:
+    """Show the edit as a diff under the cell. Only the user's click applies it."""
+    lines = list(difflib.unified_diff(old.split("\n"), new.split("\n"), n=2, lineterm=""))[3:]
+    _ask(link, "propose", id=id, old=old, new=new, diff=[" …" if each[0] == "@" else each for each in lines])
+
+
+def _ask(link: Link, operation: str, **request: object) -> None:
+    try:
+        link.ask(operation, **request)
+    except Refusal as error:
+        raise ToolError(f"The notebook refused it, as {error}.") from None
+    except PluginError as error:
+        raise ToolError(f"It may not have reached the notebook. {error}") from None

@@ -1,0 +1,1 @@
+"""Searching for a better system prompt and better descriptions."""
