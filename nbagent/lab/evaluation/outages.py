@@ -14,14 +14,14 @@ def _family(kind: type[Exception]) -> Iterator[str]:
         yield from _family(each)
 
 
-# These stand for an error's type where the failure was not in the variant's own run.
-WORKER_LOST, NO_USER = "WorkerLost", "SimulatedUserFailed"
+# It stands for the error's type in a run that could not go on, because nobody played the user.
+NO_USER = "SimulatedUserFailed"
 # A refusal is the model's answer. A function variant's own client goes by the names that vendors' SDKs share.
 _OUTAGES = {
     *_family(errors.ProviderError),
     *_family(errors.ModelUnavailableError),
     *("AuthenticationError", "APIConnectionError", "APITimeoutError", "InternalServerError"),
-    *(WORKER_LOST, NO_USER),
+    NO_USER,
 } - {errors.RefusalError.__name__}
 _LASTING = {*_family(errors.AuthError), *_family(errors.QuotaError), *_family(errors.ModelUnavailableError)}
 _MOST_IN_A_ROW = 5

@@ -18,7 +18,6 @@ from nbagent.budget import Budget
 from nbagent.drivers import blocking, many
 from nbagent.errors import ConfigError, ReplayError
 from nbagent.lab import variants
-from nbagent.lab.evaluation.outages import WORKER_LOST
 from nbagent.lab.evaluation.plan import Plan, Trial
 from nbagent.lab.evaluation.stored import Entry, StoredRun
 from nbagent.lab.evaluation.trial import attempt
@@ -93,7 +92,7 @@ class Workers:
                 "failed",
                 settings.model.name,
                 error=f"{type(error).__name__}: {error}",
-                error_type=WORKER_LOST,
+                error_type=type(error).__name__,
                 private=settings.private or trial.dialogue.private,
             )
             return Entry(trial.key, trial.variant, trial.number, trial.sample, failed)

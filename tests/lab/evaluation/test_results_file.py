@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import nbagent
 from nbagent import Agent, Budget, FileError, Price, ProviderError, checks, evaluate, tool
 from nbagent.testing import ScriptedModel, call
 from tests.support.markup import assert_inert, hostile
@@ -74,6 +75,44 @@ def test_a_file_of_version_1_is_still_taken_up(path):
     assert [message.role for message in result.messages] == ["user", "assistant", "tool", "assistant"]
     assert (result.tool_calls[0].args, result.tool_calls[0].output) == ({"a": 6, "b": 7}, "42")
     assert result.usage.cost == pytest.approx(Price(1, 2).of(result.usage))
+
+
+def stored_conversation(path):
+    """What made the sample of version 2: a file, two turns, a held call and a score."""
+
+    @nbagent.tool(approve=True)
+    def refund(order: str) -> str:
+        return "refunded"
+
+    model = ScriptedModel(["It is A1.", call("refund", order="A1")])
+    turns = [{"prompt": "Which order?", "expected": "A1"}, {"prompt": "Refund it.", "tools": "refund"}]
+    cases = [{"turns": turns, "history": [("user", "Hello"), ("assistant", "Hello.")]}]
+    report = evaluate(
+        Agent(model, tools=[refund]),
+        cases,
+        turns="turns",
+        history="history",
+        files=[nbagent.File(b"Order A1 is late.", name="note.txt")],
+        checks=checks.chose(),
+        results=path,
+    )
+    return report, model.requests
+
+
+def test_a_file_of_version_2_is_still_taken_up(path):
+    shutil.copy(SAMPLE.with_name("evaluation-v2.jsonl"), path)
+    report, requests = stored_conversation(path)
+    (row,) = report.rows
+    assert (requests, row.passed, row.status, row.expected_tools) == ([], True, "pending", ("refund",))
+    assert row.result.messages[2].files[0].text == "Order A1 is late."
+
+
+def test_a_file_of_version_1_becomes_one_of_version_2_when_a_row_is_added(path):
+    shutil.copy(SAMPLE, path)
+    stored_conversation(path)
+    header, *lines = path.read_bytes().splitlines()
+    assert (json.loads(header)["version"], lines[:-1]) == (2, SAMPLE.read_bytes().splitlines()[1:])
+    assert not stored_evaluation(path)[1]
 
 
 def test_running_again_sends_only_what_is_new(path):
