@@ -9,7 +9,7 @@ from dataclasses import replace
 from nbagent.messages import Attachment, Message
 
 HANDLE = re.compile(r"@result_\d+")
-# An attached table's handle is named after its file. It counts as one only where that file is known.
+# An attached table's handle is named after its file. In code it may also be a decorator.
 ANY_HANDLE = re.compile(r"@result_\d+|@file(?:_\w+)?")
 MOST_OBJECTS = 64
 MOST_BYTES = 2**30

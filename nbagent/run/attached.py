@@ -53,7 +53,7 @@ def check_readable(files: Sequence[Attachment], settings: Settings) -> None:
 def notes(files: Sequence[Attachment], settings: Settings) -> list[Note]:
     """These depend on the model or on a library's version, so none is in the transcript."""
     found = [
-        Note(f"{file.name}: {remark}", "warning", if_private="Check how an attached table was read.")
+        Note(remark, "warning", if_private="Check how an attached file was read.")
         for file in files
         for remark in file.remarks[:_MOST_REMARKS]
     ]

@@ -70,6 +70,7 @@ def keep(run: Run, invocation: Invocation) -> None:
     if record.approval == "edited":
         record.output += f"\n[The user changed the arguments to {record.arguments}]"
     node = run.tree.append(_message(run, invocation))
+    record.files = node.message.files  # A table may have been given another handle.
     if record.handle:
         run.tree.hold(node, record.value, previews.size_of(record.value))
     run.state_may_have_changed()

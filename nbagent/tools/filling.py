@@ -113,9 +113,7 @@ def fill(
                 return typed
             shown[typed], kinds[typed] = _shown(value, typed, schemas_only), kind_of(value)
             if _names_a_file(value) and os.path.abspath(value) not in attached:
-                hints.append(
-                    Note(f"{typed} sends only a file's name. To send the file, add -f {typed}.", "hint")
-                )
+                hints.append(Note(f"{typed} sends only a file's name. To send the file, add -f {typed}."))
         return shown[typed].text
 
     text = _TOKEN.sub(replace, prompt)

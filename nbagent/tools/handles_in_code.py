@@ -5,17 +5,21 @@ from __future__ import annotations
 import contextlib
 import io
 import keyword
+import re
 import tokenize
 from collections.abc import Callable, Container
 
 from nbagent.history.handles import ANY_HANDLE, HANDLE
+
+_DEFINITION = re.compile(r"\s*(async|def|class)\s")
 
 
 def with_names(code: str, attached: Container[str], name_of: Callable[[str], str]) -> str:
     """The code with a name in place of each handle. `attached` has the handles of files."""
     lines = io.StringIO(code).readlines()
     for row, column, handle in reversed(_handles_in(code) if ANY_HANDLE.search(code) else []):
-        if HANDLE.fullmatch(handle) or handle in attached:
+        may_decorate = any(map(_DEFINITION.match, lines[row:]))
+        if HANDLE.fullmatch(handle) or handle in attached or not may_decorate:
             line = lines[row - 1]
             lines[row - 1] = line[:column] + name_of(handle) + line[column + len(handle) :]
     return "".join(lines)

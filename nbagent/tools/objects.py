@@ -51,6 +51,9 @@ class Scope:
         return self._found[classes]
 
     def held(self, handle: str) -> Any:
+        if handle not in self.handles and not HANDLE.fullmatch(handle):
+            advice = did_you_mean(handle, self.handles) or " Ask the user to attach its file again"
+            raise ToolError(f"{handle} is not in memory.{advice}")
         if handle not in self.handles:
             raise ToolError(f"{handle} is not in memory. Call the tool that made it again")
         return self.handles[handle]

@@ -58,11 +58,24 @@ def test_how_a_pdf_went_is_shown_but_is_not_in_the_transcript(nb):
     assert "goes as text" in cell.html and "goes as text" not in cell.text
 
 
+def test_the_output_says_that_a_file_was_not_utf_8(nb):
+    (nb.cwd / "old.txt").write_bytes("Café crème à 5 €".encode("cp1252"))
+    assert "old.txt is not UTF-8, and was read as Windows-1252" in nb.run("%%agent -f old.txt\nRead").html
+
+
 def test_a_tool_and_python_take_a_table_by_its_handle(nb):
     nb.run(TOOLS + "%agent tools add python").check()
     assert "Got 24.75" in nb.run('%%agent -f orders.csv\ncall total {"table": "@file_orders"}').check().text
     cell = nb.run('%%agent\ncall python {"code": "@file_orders.city[1]"}', answers=["y"]).check()
     assert "Got Lima" in cell.text
+
+
+def test_code_hears_that_a_table_is_gone_and_a_decorator_is_no_handle(nb):
+    nb.run("%agent tools add python\nfile_cache = lambda function: 7").check()
+    cell = nb.run('%%agent\ncall python {"code": "@file_orders.sum()"}', answers=["y"])
+    assert "@file_orders is not in memory. Ask the user to attach" in cell.text
+    cell = nb.run('%%agent\ncall python {"code": "@file_cache\\ndef f(): pass\\nf"}', answers=["y"])
+    assert "Got 7" in cell.text
 
 
 @pytest.mark.parametrize(("name", "content"), [("report.pdf", "Costs fell."), ("book.xlsx", "Rent")])
@@ -102,7 +115,7 @@ def test_a_refused_file_sends_nothing_and_leaves_the_cells_earlier_turn(nb, opti
 
 
 def test_a_path_that_sends_only_its_name_hints_at_the_option(nb):
-    nb.run("path, word = 'report.pdf', 'nowhere.pdf'").check()
+    nb.run("path, word = 'report.pdf', 'nowhere.pdf'\n%agent tools add python").check()
     cell = nb.run("%%agent\nRead {path} and {word}").check()
     assert "add -f {path}" in cell.html and "-f {word}" not in cell.html and "-f {path}" not in cell.text
     assert "add -f" not in nb.run("%%agent -f {path}\nRead {path}").check().html

@@ -58,6 +58,7 @@ def test_files_of_one_name_keep_a_handle_each():
     agent.ask("Last year", files=[orders(1)])
     result = agent.ask("This year", files=[orders(2), orders(3), orders(1)])
     assert [each.value for each in result.tool_calls[1:]] == [1, 2, 3, 24.75]
+    assert list(result.tool_calls[0].files[0].tables) == ["@file_orders_4"]
     assert 'pass "@file_orders_4"' in sent(agent) and "@file_orders_5" not in sent(agent)
 
 

@@ -62,7 +62,7 @@ def read(name, content):
 def test_a_csv_file_as_people_save_it_reads_like_a_clean_one(content):
     table, remarks = read("t.csv", content)
     pandas.testing.assert_frame_equal(table, CLEAN)
-    assert remarks == ()
+    assert ["is not UTF-8" in each for each in remarks] == [True] * isinstance(content, bytes)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,9 @@ def test_each_visible_sheet_gets_a_handle_and_a_hidden_one_stays_back():
     data = files.workbook(hidden=["Pay"], Pay=[["salary"], [9]], **{"Q 1": rows, "Q-1": rows}, Blank=[])
     part = File(data, "Año 2024.xlsx").part()
     assert list(part.tables) == ["@file_año_2024_q_1", "@file_año_2024_q_1_2"]
-    assert "salary" not in part.text and part.remarks == ("The hidden sheet 'Pay' is left out.",)
+    assert "salary" not in part.text and part.remarks == (
+        "Año 2024.xlsx: The hidden sheet 'Pay' is left out.",
+    )
 
 
 def test_a_notebook_goes_with_its_outputs_and_without_its_hidden_cells():

@@ -28,25 +28,37 @@ _MOST_LOOKED_AT = 1000
 
 def options_for(written: Any, delimiter: str | None, *, is_text: bool) -> Json:
     """The options of `read_csv` or `read_excel`. Only a file that `is_text` has a notation for numbers."""
-    values = {name: _values(written[name]) for name in written}
-    as_text = [name for name in written if any(map(_CODE.fullmatch, values[name]))]
-    options: Json = {}
-    if is_text:
-        with_point = [name for name in written if all(map(_DECIMAL_POINT.fullmatch, values[name]))]
-        with_comma = [name for name in written if all(map(_DECIMAL_COMMA.fullmatch, values[name]))]
-        only_point, only_comma = set(with_point) - set(with_comma), set(with_comma) - set(with_point)
-        numbers, thousands = with_point, ","
-        if only_comma and not only_point and delimiter:
-            numbers, thousands, options["decimal"] = with_comma, ".", ","
-        is_settled = "decimal" in options or (not only_comma and (only_point or not delimiter))
-        if is_settled and any(thousands in value for name in numbers for value in values[name]):
-            options["thousands"] = thousands
-            # pandas would take the mark out of 31.12.2024 and 1,2,3 too.
-            others = (name for name in written if name not in numbers)
-            as_text += [name for name in others if any(thousands in value for value in values[name])]
+    cells = {name: _lines(written[name]) for name in written}
+    options = _notation(cells, delimiter) if is_text else {}
+    as_text = [name for name in cells if _any_is(_CODE, cells[name])]
+    if mark := options.get("thousands"):
+        # pandas would take the mark out of 31.12.2024 and 1,2,3 too.
+        number = _DECIMAL_POINT if mark == "," else _DECIMAL_COMMA
+        as_text += [name for name in cells if mark in cells[name] and not _all_are(number, cells[name])]
     if as_text:
         options["dtype"] = dict.fromkeys(as_text, "str")
     return options
+
+
+def _notation(cells: dict[str, str], delimiter: str | None) -> Json:
+    """The decimal and thousands marks, where the numbers leave no doubt of them."""
+    with_comma = [each for each in cells.values() if "," in each and _all_are(_DECIMAL_COMMA, each)]
+    only_comma = any(not _all_are(_DECIMAL_POINT, each) for each in with_comma)
+    has_thousands = any("," in each and _all_are(_DECIMAL_POINT, each) for each in cells.values())
+    if not (only_comma or has_thousands):
+        return {}
+    if not delimiter:  # Commas between the cells mean a country that has the decimal point.
+        return {} if only_comma else {"thousands": ","}
+    only_point = any(
+        _all_are(_DECIMAL_POINT, each) and not _all_are(_DECIMAL_COMMA, each) for each in cells.values()
+    )
+    if only_point == only_comma:
+        return {}
+    if only_point:
+        return {"thousands": ","}
+    if any("." in each and _all_are(_DECIMAL_COMMA, each) for each in cells.values()):
+        return {"decimal": ",", "thousands": "."}
+    return {"decimal": ","}
 
 
 def tidying(written: Any, table: Any) -> Iterator[tuple[str, Json]]:
@@ -58,7 +70,7 @@ def tidying(written: Any, table: Any) -> Iterator[tuple[str, Json]]:
         # The empty rows have made objects of truth values, and floats of whole numbers.
         yield "infer_objects", {}
         floats = (name for name in table.select_dtypes("float") if 0 < rows[name].count() == len(rows))
-        if whole := [name for name in floats if all(map(_WHOLE.fullmatch, _values(rows[name])))]:
+        if whole := [name for name in floats if _all_are(_WHOLE, _lines(rows[name]))]:
             yield "astype", {"dtype": dict.fromkeys(whole, "int64")}
     names = {name: name.strip() for name in written if isinstance(name, str) and name.strip() not in written}
     if names and len(set(names.values())) == len(names):
@@ -76,21 +88,21 @@ def doubts(written: Any, table: Any, options: Json) -> Iterator[str]:
     if all(_is_plain_number(str(name)) for name in table):
         yield "The first row is taken as the header, though it holds only numbers."
     for name in table.select_dtypes(["object", "string"]):
-        if odd := _spoils_numbers(_values(table[name])):
+        if odd := _spoils_numbers(table[name].dropna()):
             yield f"Column {name!r} is kept as text, because of values such as {odd!r:.40}."
     if options.get("sep") == ";" and "decimal" not in options:
-        marked = [value for name in written for value in _values(written[name]) if _has_point(value)]
+        marked = [value for name in written for value in _first(written[name]) if _has_point(value)]
         if marked and all(map(_AMBIGUOUS.fullmatch, marked)):
             yield f"The point in {marked[0]} is read as a decimal point, though it may mark thousands."
 
 
-def _spoils_numbers(values: list[str]) -> str | None:
+def _spoils_numbers(column: Any) -> str | None:
     """If most of the values are meant as numbers, the first that pandas does not take for one."""
-    first = values[:_MOST_LOOKED_AT]
+    first = _first(column)
     numbers = [each for each in first if _NUMBER_LIKE.fullmatch(each) and not _DOTTED_DATE.fullmatch(each)]
     if 2 * len(numbers) <= len(first) or any(map(_CODE.fullmatch, first)):
         return None
-    return next(itertools.filterfalse(_is_plain_number, values), None)
+    return next(itertools.filterfalse(_is_plain_number, (str(each).strip() for each in column)), None)
 
 
 def _is_plain_number(value: str) -> bool:
@@ -101,5 +113,18 @@ def _has_point(value: str) -> bool:
     return "." in value and _is_plain_number(value)
 
 
-def _values(column: Any) -> list[str]:
-    return [str(value).strip() for value in column.dropna().unique().tolist()]
+def _first(column: Any) -> list[str]:
+    return [str(value).strip() for value in column.dropna().head(_MOST_LOOKED_AT).unique()]
+
+
+def _lines(written: Any) -> str:
+    """A column with each cell after a line break, since one search is far faster than one for each cell."""
+    return "\n".join(["", *written.dropna().tolist()])
+
+
+def _any_is(pattern: re.Pattern[str], lines: str) -> bool:
+    return bool(re.search(rf"\n(?:{pattern.pattern}) *$", lines, re.MULTILINE))
+
+
+def _all_are(pattern: re.Pattern[str], lines: str) -> bool:
+    return not re.search(rf"\n(?!(?:{pattern.pattern}) *$)", lines, re.MULTILINE)

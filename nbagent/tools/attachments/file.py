@@ -113,8 +113,9 @@ def _content(data: bytes, name: str, path: str | None, encoding: str | None) -> 
         raise ValueError("the picture is too large. Scale it down, or import PIL.Image so that nbagent can")
     if suffix in WORKBOOKS:
         return tables.of_workbook(data, name, path)
+    remarks: list[str] = []
     try:
-        text, encoding = decoding.decode(data, name, encoding)
+        text, encoding = decoding.decode(data, name, encoding, remarks.append)
     except decoding.NotText as error:
         raise ValueError(
             f"{error}. Attach a PDF, a PNG, JPEG, GIF or WebP, text, CSV, a workbook or a notebook. "
@@ -122,8 +123,12 @@ def _content(data: bytes, name: str, path: str | None, encoding: str | None) -> 
         ) from None
     text = decoding.plain_line_ends(text)
     if suffix in (".csv", ".tsv"):
-        return tables.of_csv(text, name, path, encoding)
-    return _checked((documents.notebook if suffix == ".ipynb" else documents.text)(text, name))
+        read = tables.of_csv(text, name, path, encoding)
+    elif suffix == ".ipynb":
+        read = documents.notebook(text, name)
+    else:
+        read = documents.text(text, name)
+    return _checked(dataclasses.replace(read, remarks=(*remarks, *read.remarks)))
 
 
 def _checked(attachment: Attachment) -> Attachment:

@@ -127,7 +127,7 @@ def _attachment(
         tables={handle: sheet.table for handle, sheet in named.items()},
         table_bytes=sum(size_of(sheet.table) for sheet in sheets),
         schema="\n\n".join(_previews(named, schemas_only=True)),
-        remarks=tuple(remarks),
+        remarks=tuple(f"{name}: {remark}" for remark in remarks),
     )
 
 
