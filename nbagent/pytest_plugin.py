@@ -41,5 +41,5 @@ def agent_recording(request: pytest.FixtureRequest) -> Iterator[Recording]:
         yield recording
     if recording.failure:
         raise recording.failure
-    if recording.mode != "replay" and recording.was_used and request.node.stash.get(_PASSED, False):
+    if recording.is_writable and recording.was_used and request.node.stash.get(_PASSED, False):
         recording.prune()

@@ -69,7 +69,7 @@ def _values(state: KernelState, option: Option) -> list[str]:
         case "type":
             return [name for name, value in namespace.items() if isinstance(value, type) and name[0] != "_"]
         case "mode":
-            return ["auto", "replay", "record"]
+            return ["auto", "replay", "record", "reuse"]
         case "reasoning-effort":
             return ["none", "low", "medium", "high"]
     return []

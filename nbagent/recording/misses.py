@@ -6,6 +6,7 @@ import difflib
 import json
 import os
 import shlex
+from pathlib import Path
 
 from nbagent.errors import ReplayError
 from nbagent.messages import Json, ToolCall
@@ -55,7 +56,23 @@ def of_result(recording: Tape, call: ToolCall) -> ReplayError:
     )
 
 
+def why_a_model_is_needed(recording: Tape, request: Request) -> str:
+    """What goes before the error of a model that cannot be asked."""
+    is_result = bool(request.messages) and request.messages[-1].role == "tool"
+    return (
+        f"This {'tool result' if is_result else 'prompt'} is not in the recording {recording.path.name}, so "
+        "it needs a model. For the recorded answer, undo your edit, restart the kernel and run from the top. "
+        "For a new one, mend this:"
+    )
+
+
 def _way_out(recording: Tape) -> str:
+    if _was_exported(recording.path):
+        # Its test has stand-ins for the model, so no mode could record through it.
+        return (
+            "This recording was exported with its test. If you meant the change, make it in the notebook "
+            "too, run the questions or the evaluation again, and export again with --force (force=True)."
+        )
     start = "To record again, "
     if recording.mode_was_given:
         start += "take away the mode 'replay' where it is opened, and "
@@ -65,6 +82,13 @@ def _way_out(recording: Tape) -> str:
         return f"{start}run: nbagent record {shlex.quote(notebook)}"
     command = f"pytest {shlex.quote(test)}" if test else "python SCRIPT"
     return f"{start}run: NBAGENT_RECORDING=auto {command} (for a notebook: nbagent record NOTEBOOK)"
+
+
+def _was_exported(path: Path) -> bool:
+    try:
+        return "written_by" in json.loads(path.read_bytes().partition(b"\n")[0])
+    except (OSError, ValueError):
+        return False
 
 
 def _nearest(entries: dict[str, Entry], model: str, outline: Outline) -> RecordedReply | None:

@@ -17,8 +17,9 @@ class Recording(Tape):
 
     Give it as `Agent(recording=...)`, use `wrap(model)`, or open it with `with` for every run in the block.
 
-    `mode` is "auto" (replay what is there, and record the rest), "replay" (never call a model) or "record"
-    (start anew). It defaults to `NBAGENT_RECORDING`, else "replay" under pytest, else "auto".
+    `mode` is "auto" (replay what is there, and record the rest), "replay" (never call a model), "record"
+    (start anew) or "reuse" (replay what is there, approvals too, and run the rest without recording it).
+    It defaults to `NBAGENT_RECORDING`, else "replay" under pytest, else "auto".
     `scrub` holds regular expressions, (pattern, replacement) pairs or functions, for text that differs
     from run to run. A model that an existing file does not know runs unrecorded, unless `any_model`.
     """

@@ -18,6 +18,7 @@ from nbagent.results import Note
 from nbagent.usage import Usage
 
 _LOCAL = "local"
+_NO_MODEL = (errors.ModelUnavailableError, errors.AuthError, errors.ProviderConnectionError)
 
 
 class Recorded(Wrapper):
@@ -51,10 +52,17 @@ class Recorded(Wrapper):
             if request.messages and request.messages[-1].role == "user":
                 yield Notice(Note(self._unrecorded(), "recording"))
             yield from self._live(request)
-        elif request.private or not self._writes:
-            yield from self._live(request)
         else:
-            yield from self._record(request, outline)
+            writes = self._writes and recording.is_writable and not request.private
+            try:
+                yield from self._record(request, outline) if writes else self._live(request)
+            except _NO_MODEL as error:
+                # A reader may never have needed a model until this request, and would not know why now.
+                if not found and not request.private and recording.came_with_replies_of(self.model):
+                    from nbagent.recording import misses
+
+                    error.args = (f"{misses.why_a_model_is_needed(recording, request)}\n\n{error}",)
+                raise
 
     def __repr__(self) -> str:
         return f"{self.recorded_in!r}.wrap({self.model!r})"

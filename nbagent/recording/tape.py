@@ -17,7 +17,7 @@ from nbagent.recording.entries import Answered, Entry, RecordedReply, RequestIds
 from nbagent.recording.matching import Matcher, Outline
 from nbagent.recording.store import Store, pieces_of
 
-MODES = ("auto", "replay", "record")
+MODES = ("auto", "replay", "record", "reuse")
 VARIABLE = "NBAGENT_RECORDING"
 
 # The files that NBAGENT_RECORDING=record has started anew. Opening one again must not drop its new entries.
@@ -56,11 +56,12 @@ class Tape:
         # Each list of tools that the file has, by its id.
         self._tool_lists = {id: pieces_of(entries, id) for id in {each.request.tools for each in replies}}
         self._outdated: frozenset[str] = frozenset()
+        self._first_models = frozenset(name for each in replies for name in (each.model, each.asked) if name)
         self.models: frozenset[str] = frozenset()
         if self.mode == "auto" and not any_model and not self._journal:
-            self.models = frozenset(name for each in replies for name in (each.model, each.asked) if name)
+            self.models = self._first_models
         if self._journal:
-            journal.write(self._journal, self.path, writable=self.mode != "replay")
+            journal.write(self._journal, self.path, writable=self.is_writable)
             # Several notebooks may share the file, so the old entries are passed over, and pruned at the end.
             if by_variable:
                 self._outdated = self._inherited - journal.read(self._journal)[self.path].recorded
@@ -83,6 +84,11 @@ class Tape:
         return f"Recording({self.path.name!r})"
 
     @property
+    def is_writable(self) -> bool:
+        """If not, nobody is there to record, so a person's recorded answers are replayed too."""
+        return self.mode in ("auto", "record")
+
+    @property
     def was_used(self) -> bool:
         return bool(self._used)
 
@@ -92,6 +98,10 @@ class Tape:
     def takes_model(self, model: Model) -> bool:
         """Whether this model's replies belong in the file."""
         return not self.models or not self.models.isdisjoint(names_of(model)) or not self.path.exists()
+
+    def came_with_replies_of(self, model: Model) -> bool:
+        """Whether the file had replies of this model when it was opened."""
+        return not self._first_models.isdisjoint(names_of(model))
 
     def spellings(self, outline: Outline) -> Iterator[RequestIds]:
         """The ids that a request may be recorded under: its own, then those with reworded built-in tools."""

@@ -37,7 +37,7 @@ class Recorder:
         allowed = outer is None or outer.recording is not self.recording or outer.writes
         self.writes: bool = (
             allowed
-            and self.recording.mode != "replay"
+            and self.recording.is_writable
             and not settings.private
             and self.recording.takes_model(settings.model)
         )
@@ -58,7 +58,7 @@ class Recorder:
         return self.recording.place_of_asking(pending.id, Answered(id, pending.question, "none"), asker)
 
     def recall_answer(self, pending: Pending) -> Answer | None:
-        if self.recording.mode != "replay" or not (found := self._answered(self._asking(pending))):
+        if self.recording.is_writable or not (found := self._answered(self._asking(pending))):
             return None
         self.recording.mark_used(found)
         if found.answer in ("approve", "always"):

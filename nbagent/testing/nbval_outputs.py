@@ -15,6 +15,8 @@ _RESULT = re.compile(r"^( *)← .*(?:\n\1  .*)*", re.M)
 _ECHO = re.compile(
     r"^.*(?:\n\[y\]es, \[a\]lways, .* to decide later:| \(Enter to answer later\)) .*\n?", re.M
 )
+# IPython says this when a notebook is run a second time in one kernel.
+_LOADED = re.compile(r"^The nbagent extension is already loaded\..*\n +%reload_ext nbagent\n?", re.M)
 
 
 def adapt(cells: Iterable[Any]) -> None:
@@ -49,13 +51,10 @@ def _is_ours(output: Any) -> bool:
 
 
 def _steady(output: Any, scrubbers: list[scrubbing.Scrubber]) -> Any:
-    if (
-        output.get("name") in ("stdin", "stdout")
-        and "Enter to " in output["text"]
-        and _ECHO.search(output["text"])
-    ):
+    if output.get("name") in ("stdin", "stdout"):
+        text = _LOADED.sub("", output["text"])
         output = copy.deepcopy(output)
-        output["text"] = _ECHO.sub("", output["text"])
+        output["text"] = _ECHO.sub("", text) if "Enter to " in text else text
         return output if output["text"] else None
     if output.get("metadata", {}).get("nbagent", {}).get("figure"):
         return None  # It only repeats a picture from the trace, for exports to LaTeX.

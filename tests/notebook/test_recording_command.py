@@ -1,10 +1,11 @@
 """`%agent recording` in a real kernel, and a notebook that JupyterLab saved under nbval."""
 
+import nbformat
 import pytest
 
 from tests.support.kernel import Kernel
 from tests.support.lab import Lab
-from tests.support.recordings import command, lines
+from tests.support.recordings import command, lines, write_notebook
 from tests.support.server import Server, chat
 
 pytestmark = pytest.mark.slow
@@ -101,3 +102,59 @@ def test_a_notebook_that_jupyterlab_ran_and_saved_passes_nbval_without_its_serve
     assert saved.cells[3].execution_count
     outcome = command(tmp_path, "pytest", "--nbval", notebook.path.name)
     assert "5 passed" in outcome.stdout, outcome.stdout
+
+
+ORDERS = """%load_ext nbagent
+from nbagent import tool
+from nbagent.testing import ScriptedModel, call
+
+@tool(approve=True)
+def send(to: str):
+    return f"Sent to {to}."
+
+def answer(request):
+    last = request.messages[-1]
+    return last.text if last.role == "tool" else call("send", to=last.text)
+
+mine = ScriptedModel(answer, name="mine")
+%agent model mine
+%agent recording chat.jsonl"""
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    """A notebook with an approval, as a front end saves it after Run All, twice."""
+    folder = tmp_path_factory.mktemp("orders")
+    sources = [ORDERS, "team = 'sales'", "%%agent -t send\n{team}", "%agent recording prune"]
+    notebook = nbformat.read(write_notebook(folder / "orders.ipynb", *sources), 4)
+    notebook.cells[1].metadata.tags = ["parameters"]
+    with Kernel(env={"NBAGENT_RECORDING": "auto"}) as kernel:
+        kernel.run(f"import os; os.chdir({str(folder)!r})").check()
+        for cell in notebook.cells * 2:
+            ran = kernel.run(cell.source, cell.id, answers=["y"]).check()
+            cell.outputs, cell.execution_count = list(map(nbformat.from_dict, ran.outputs)), 1
+    nbformat.write(notebook, folder / "orders.ipynb")
+    return folder
+
+
+def test_a_notebook_that_was_run_twice_passes_nbval(recorded):
+    assert "already loaded" in (recorded / "orders.ipynb").read_text()
+    outcome = command(recorded, "pytest", "--nbval", "orders.ipynb")
+    assert "4 passed" in outcome.stdout, outcome.stdout
+
+
+def test_under_papermill_reuse_replays_approvals_and_leaves_the_file_alone(recorded):
+    before = (recorded / "chat.jsonl").read_bytes()
+
+    def transcript(*parameters):
+        done = command(
+            recorded, "papermill", "orders.ipynb", "out.ipynb", *parameters, NBAGENT_RECORDING="reuse"
+        )
+        assert done.returncode == 0, done.stdout
+        outputs = nbformat.read(recorded / "out.ipynb", 4).cells[-2].outputs
+        return "".join(each.data.get("text/plain", "") for each in outputs)
+
+    assert transcript().endswith("← [approved] Sent to sales.\nSent to sales.")
+    other = transcript("-p", "team", "legal")
+    assert "legal" in other and "Pending" in other and "Sent to" not in other
+    assert (recorded / "chat.jsonl").read_bytes() == before

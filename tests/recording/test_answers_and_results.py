@@ -20,13 +20,14 @@ def outcome(result):
 
 
 @pytest.mark.parametrize("answer", [True, False, "always", Deny("Too big."), {"a": 10, "b": 1}])
-def test_an_approval_is_reused_in_replay_mode_only(path, answer):
+def test_an_approval_is_reused_only_where_nothing_is_recorded(path, answer):
     def run(model, mode, **settings):
         return Agent(model, tools=[guarded], recording=Recording(path, mode), **settings).run("2+3?")
 
     live = run(adding(), "auto", wait_for=ScriptedAnswers(answer))
     assert run(absent(), "auto").status == "pending"
     assert outcome(run(absent(), "replay")) == outcome(live)
+    assert outcome(run(absent(), "reuse")) == outcome(live)
     assert run(absent(), "replay", wait_for=False).status == "pending"
 
 

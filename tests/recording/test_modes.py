@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nbagent import Agent, ConfigError, LLMSummarizer, Note, Recording, ReplayError, Tool, Usage
+from nbagent.errors import AuthError, ModelUnavailableError, ProviderConnectionError
 from nbagent.events import TextDelta
 from nbagent.messages import Message, Opaque, Reasoning
 from nbagent.models.base import Request
@@ -215,3 +216,37 @@ def test_prune_leaves_what_was_used_and_what_others_have_added_since(path):
     assert "stale" not in path.read_text()
     assert run(absent(), path, "replay", "added").text == "Re: added"
     assert run(absent(), path, "replay", "kept", tools=[add]).text == "It is 5."
+
+
+def test_reuse_replays_what_it_has_and_runs_the_rest_without_writing(path):
+    Agent(ScriptedModel(["Old"]), recording=Recording(path, "auto")).run("One")
+    before, recording = path.read_bytes(), Recording(path, "reuse")
+    for agent in (
+        Agent(ScriptedModel(echo), recording=recording),
+        Agent(recording.wrap(ScriptedModel(echo))),
+    ):
+        assert [agent.run(prompt).text for prompt in ("One", "Two")] == ["Old", "Re: Two"]
+        assert agent.run("One", fresh=True).text == "Re: One"
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("mode", ["auto", "reuse"])
+@pytest.mark.parametrize("kind", [ModelUnavailableError, AuthError, ProviderConnectionError])
+def test_a_reader_with_no_model_is_told_that_the_request_is_not_recorded(path, mode, kind):
+    def failure(prompt, name="scripted", tool=add):
+        model = ScriptedModel(lambda request: kind("No model."), name=name)
+        with pytest.raises(kind) as raised:
+            Agent(model, tools=[tool], recording=Recording(path, mode), max_retries=0).run(prompt)
+        return str(raised.value)
+
+    def altered(a: int, b: int) -> int:
+        """Add two numbers."""
+        return 6
+
+    assert failure("2+3?") == "No model."  # Nobody has recorded anything yet.
+    Agent(adding(), tools=[add], recording=Recording(path, "auto")).run("2+3?")
+    edited = failure("2+4?")
+    assert edited.startswith("This prompt is not in the recording chat.jsonl")
+    assert "undo your edit" in edited and edited.endswith("No model.")
+    assert failure("2+3?", tool=Tool.from_function(altered, name="add")).startswith("This tool result is not")
+    assert failure("2+3?", name="another") == "No model."

@@ -107,7 +107,7 @@ COMMANDS = {
         "Record replies in a file, and replay them.",
         (0, 1),
         (
-            Option("mode", "", "MODE", "auto, replay or record."),
+            Option("mode", "", "MODE", "auto, replay, record or reuse."),
             Option("any-model", "", "", "Also record models that the file does not have yet."),
             Option("scrub", "", "REGEX", "Text that must not break a match.", many=True),
         ),

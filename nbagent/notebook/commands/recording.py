@@ -18,6 +18,7 @@ _MEANINGS = {
     "auto": "replays what it has, and records the rest",
     "replay": "never calls a model",
     "record": "starts anew",
+    "reuse": "replays what it has, and runs the rest unrecorded",
 }
 
 
@@ -59,6 +60,8 @@ def _prune(state: KernelState) -> None:
         raise ConfigError("There is no recording to prune. Open one with %agent recording FILE.")
     if ".ipynb::" in os.environ.get("PYTEST_CURRENT_TEST", ""):
         outcome = "a test leaves the file as it is"
+    elif state.recording.mode == "reuse":
+        outcome = "reuse mode leaves the file as it is"
     elif journal.current():
         outcome = "left to nbagent record, which knows every notebook that shares the file"
     else:
