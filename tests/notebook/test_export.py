@@ -312,3 +312,44 @@ def test_a_private_conversation_is_refused(cells, shared_kernel, server, tmp_pat
     cells("%%agent --private -c diary\nDear diary")
     assert "'diary' is private" in shared_kernel.run(f"%agent export {name} -c diary").error
     assert not list(tmp_path.iterdir())
+
+
+PRICE = "def price(item: str) -> int:\n    return taxed(PRICES[item])"
+TAXED = "def taxed(net):\n    return net * 2"
+
+
+def ask_price(cells, server, item):
+    server.add(chat(calls=[("price", {"item": item})]), chat("There."))
+    cells(f"%%agent -t price\nWhat does {item} cost?", cell_id=item)
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [(PRICE + " + 1", "price"), (TAXED + " + 1", "taxed"), ("PRICES['tea'] = 4", "PRICES")],
+    ids=["tool", "helper", "data"],
+)
+def test_a_change_since_a_question_was_answered_is_named(cells, server, tmp_path, change, name):
+    cells("PRICES = {'tea': 3, 'jam': 5}", TAXED, PRICE)
+    ask_price(cells, server, "tea")
+    cells(PRICE.replace(":\n", ':\n    """The price."""  # In euros.\n'))
+    assert "Changed" not in cells("%agent export shop.py")
+    cells(change)
+    ask_price(cells, server, "jam")
+    assert f"Changed since 'What does tea cost?' was answered: {name}." in cells("%agent export shop.py")
+    for item in ("tea", "jam"):
+        ask_price(cells, server, item)
+    assert "Changed" not in cells("%agent export shop.py")
+    assert_passes(tmp_path)
+
+
+def test_the_advice_of_a_failed_exported_test_works(cells, server, tmp_path):
+    cells("PRICES = {'tea': 3}", TAXED, PRICE)
+    ask_price(cells, server, "tea")
+    cells("%agent export shop.py")
+    edit(tmp_path / "shop.py", "net * 2", "net * 3")
+    status, output = run_tests(tmp_path)
+    assert status == 1 and "export again with --force" in output and "NBAGENT_RECORDING=" not in output
+    cells(TAXED.replace("2", "3"))
+    ask_price(cells, server, "tea")
+    cells("%agent export shop.py --force")
+    assert_passes(tmp_path)

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from nbagent import events
+from nbagent.lab.export import dependencies
 from nbagent.messages import Message
 from nbagent.run.run import Run
 from nbagent.settings import Settings
@@ -16,6 +17,7 @@ from nbagent.settings import Settings
 _ORIGIN = "origin"
 _ANSWERS = "answers"
 _DREW = "drew"
+_RAN_ON = "ran on"
 
 
 @dataclass(slots=True)
@@ -46,6 +48,12 @@ def drew(result: Message) -> bool:
     return bool(result.images) and bool(result.memo.get(_DREW, True))
 
 
+def ran_on(result: Message) -> Mapping[str, int]:
+    """The `dependencies` of the tool that gave this result, as they were then."""
+    found: Mapping[str, int] = result.memo.get(_RAN_ON, {})
+    return found
+
+
 def watch(run: Run, standing: Mapping[str, object]) -> None:
     """Note the origin of a run that is starting, and later what its tools are told and how it ends."""
     if isinstance(run.opening, Message):
@@ -58,7 +66,10 @@ def watch(run: Run, standing: Mapping[str, object]) -> None:
     def observe(event: events.Event) -> None:
         if isinstance(event, events.ToolFinished) and event.record.state != "pending":
             record = event.record
-            run.tree.newest.message.memo.update({_ANSWERS: record.answers, _DREW: bool(record.displays)})
+            memo = run.tree.newest.message.memo
+            memo.update({_ANSWERS: record.answers, _DREW: bool(record.displays)})
+            if (tool := run.settings.tools.by_name().get(record.name)) and not tool.is_built_in:
+                memo[_RAN_ON] = dependencies.of(tool.function)
         elif isinstance(event, events.RunFinished) and noted:
             noted.status = event.result.status
 

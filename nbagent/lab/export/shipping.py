@@ -11,7 +11,7 @@ from pathlib import Path
 from nbagent import hooks, host
 from nbagent.errors import ConfigError
 from nbagent.history.conversation import Conversation
-from nbagent.lab.export import replay, stamps
+from nbagent.lab.export import dependencies, origins, replay, stamps
 from nbagent.lab.export.collecting import Collector
 from nbagent.lab.export.exported import Example, Exported
 from nbagent.lab.export.module import Module
@@ -133,6 +133,7 @@ def _notes(module: Module, test: TestFile, exchanges: list[ExportedExchange]) ->
     if {"python", "variables"} & {each.name for each in module.settings.tools if each.is_built_in}:
         notes.append("In the module, the built-in tools do not see the kernel's variables.")
     notes += [f"The test does not run {name}, as {why}." for name, why in sorted(test.not_run.items())]
+    notes += _changes_since(module, test, exchanges)
     if test.approved:
         notes.append(
             f"The test runs {', '.join(test.approved)} again, with the approvals that were given. "
@@ -151,6 +152,28 @@ def _notes(module: Module, test: TestFile, exchanges: list[ExportedExchange]) ->
             f"Some replies are not from the module's model, and are recorded as {', '.join(others)}."
         )
     return notes
+
+
+def _changes_since(module: Module, test: TestFile, exchanges: list[ExportedExchange]) -> list[str]:
+    """The test runs today's tools, and compares with results that may come from earlier ones."""
+    altered_by_tools = {name for name, piece in module.pieces.items() if piece.changes}
+    changed: set[str] = set()
+    prompts = []
+    for exchange in exchanges:
+        names: set[str] = set()
+        for past in exchange.calls:
+            if (tool := exchange.tool_of(past)) and tool.name not in test.not_run:
+                then, now = origins.ran_on(past.node.message), dependencies.of(tool.function)
+                names |= {name for name in then.keys() & now.keys() if then[name] != now[name]}
+        if names := names - altered_by_tools:
+            changed |= names
+            prompts.append(repr(one_line(exchange.nodes[0].message.text, 40)))
+    if not changed:
+        return []
+    return [
+        f"Changed since {_listed(prompts)} was answered: {_listed(sorted(changed))}. If a result now "
+        "differs, the test fails. Run the questions again, and export again."
+    ]
 
 
 def _variables(settings: Settings, exchanges: list[ExportedExchange]) -> dict[str, object]:
