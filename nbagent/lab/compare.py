@@ -25,9 +25,12 @@ from nbagent.usage import Usage
 class Comparison(Mapping[str, RunResult]):
     """Each run's `RunResult`, by name, in the order given. Repeats are named `name #1`, `name #2`."""
 
-    def __init__(self, results: Mapping[str, RunResult], notes: Iterable[Note] = ()) -> None:
+    def __init__(
+        self, results: Mapping[str, RunResult], notes: Iterable[Note] = (), together: int = 1
+    ) -> None:
         self._results = dict(results)
         self._notes = list(notes)
+        self._together = together
 
     @property
     def usage(self) -> Usage:
@@ -50,7 +53,7 @@ class Comparison(Mapping[str, RunResult]):
         return view.text(self, self._notes, usage=True)
 
     def _repr_mimebundle_(self, **_: object) -> tuple[Json, Json]:
-        return output(repr(self), view.html(self, self._notes))
+        return output(repr(self), view.html(self, self._notes, self._together))
 
 
 def compare(
@@ -75,7 +78,7 @@ def compare(
     base = _conversation(conversation, named.values())
     settled = {name: Settings.of(agent, base, **overrides) for name, agent in named.items()}
     runs = start_all(settled, prompt_message(prompt, images, files), base, repeat, budget)
-    comparison = Comparison({name: run.result for name, run in runs.items()})
+    comparison = Comparison({name: run.result for name, run in runs.items()}, together=repeat)
     try:
         drive_all(runs, concurrency)
     except BaseException as error:

@@ -150,7 +150,7 @@ class KernelHost(Host, Watcher):
 
     def request_sent(self, run: Run, request: Request) -> None:
         if not request.private and (id := self._conversation_of(run)) is not None:
-            self._state.ledger.add_request(id, run.settings.model, request)
+            self._state.ledger.add_request(id, run, request)
 
     def turn_finished(self, run: Run, turn: Turn) -> None:
         self._state.ledger.add_turn(self._conversation_of(run) or _PYTHON, turn)

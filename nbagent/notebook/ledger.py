@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import deque
+from collections.abc import Iterable, Iterator
 
 from nbagent.models.base import Model, Request
 from nbagent.render.request import SentRequest
 from nbagent.render.usage import Row
 from nbagent.results import Turn
+from nbagent.run.run import Run
 from nbagent.usage import Usage
 
 _REQUESTS = 100
@@ -22,10 +25,30 @@ class Ledger:
         self.turns: deque[tuple[str, Usage]] = deque(maxlen=_TURNS)
         self._usage: dict[tuple[str, str, str | None, bool], list[Usage]] = {}
         self._counts: dict[str, int] = {}
+        self._held_back: dict[Run, list[tuple[str, Model, Request]]] = {}
 
-    def add_request(self, conversation: str, model: Model, request: Request) -> None:
+    def add_request(self, conversation: str, run: Run, request: Request) -> None:
+        held = self._held_back.get(run.lineage[-1])
+        if held is None:
+            self._number(conversation, run.settings.model, request)
+        else:
+            held.append((conversation, run.settings.model, request))
+
+    @contextlib.contextmanager
+    def in_columns(self, runs: Iterable[tuple[str, Run]]) -> Iterator[None]:
+        """The requests of these labelled runs, which overlap, are numbered run by run and not by timing."""
+        labels = {run: label for label, run in runs}
+        self._held_back |= {run: [] for run in labels}
+        try:
+            yield
+        finally:
+            for run, label in labels.items():
+                for conversation, model, request in self._held_back.pop(run):
+                    self._number(conversation, model, request, label)
+
+    def _number(self, conversation: str, model: Model, request: Request, column: str = "") -> None:
         number = self._counts[conversation] = self._counts.get(conversation, 0) + 1
-        self._sent.append((conversation, SentRequest(number, model, request)))
+        self._sent.append((conversation, SentRequest(number, model, request, column)))
 
     def requests(self, conversation: str) -> dict[int, SentRequest]:
         """The conversation's requests that are still kept, by number."""

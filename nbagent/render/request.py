@@ -39,11 +39,15 @@ _ESTIMATE = "Tokens are estimated, at four characters each."
 
 
 class SentRequest(NamedTuple):
-    """A request that went to a model. `number` counts those of its conversation, from 1."""
+    """A request that went to a model. `number` counts those of its conversation, from 1.
+
+    `column` labels its run, if that was one of a comparison.
+    """
 
     number: int
     model: Model
     request: Request
+    column: str = ""
 
 
 def view(

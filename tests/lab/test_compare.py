@@ -170,3 +170,16 @@ def test_markup_stays_text():
 def test_bad_arguments_are_named(agents, options, message):
     with pytest.raises(ConfigError, match=message):
         nbagent.compare(agents, "Hi", **options)
+
+
+@pytest.mark.parametrize("repeat", [1, 2])
+def test_names_that_start_alike_are_shown_where_they_part(repeat):
+    start, end = "You are a careful assistant. " * 30, " Never guess." * 30
+    names = [f"{start}Answer in {language}.{end}" for language in ("French", "Frisian", "German")]
+    runs = nbagent.compare({name: guesser() for name in names}, "2+4?", repeat=repeat)
+    shown = Page(html_of(runs)).text
+    for language in ("French", "Frisian", "German"):
+        assert shown.count(language) == 2 * repeat  # In the table, and above the column.
+        assert str(runs).count(language) == repeat
+    assert shown.count("#2") == 6 * (repeat - 1)
+    assert start not in shown

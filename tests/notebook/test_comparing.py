@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import nbformat
@@ -128,3 +129,48 @@ def test_saved_outputs_are_inert_survive_distrust_and_pass_nbval():
         command = [sys.executable, "-m", "pytest", "-q", "--nbval", "--nbval-current-env", notebook.path.name]
         ran = subprocess.run(command, cwd=lab.root, capture_output=True, text=True)
         assert "3 passed" in ran.stdout, ran.stdout + ran.stderr
+
+
+@pytest.mark.browser
+def test_runs_that_belong_together_share_a_row_on_a_laptop(tmp_path):
+    start = "You are a careful assistant who answers the questions of our shop's customers politely."
+    rows = {
+        f'-m a -m b -s "{start} Be brief." -s "{start} Be thorough."': [2, 2],
+        "-m a -m b --repeat 3": [3, 3],
+        "-s 1 -s 2 -s 3 -s 4": [2, 2],
+    }
+    with Lab(width=1366) as lab, lab.open([SETUP, *(f"%%agent {each}\nHi" for each in rows)]) as notebook:
+        notebook.run_all()
+        for trusted in (True, False):
+            notebook.reopen(trusted=trusted)
+            for cell, expected in enumerate(rows.values(), 1):
+                notebook.select(cell)
+                columns = notebook.output(cell).locator("div[style*='290px']")
+                columns.first.wait_for()
+                tops = Counter(each.bounding_box()["y"] for each in columns.all())
+                assert list(tops.values()) == expected
+
+
+@pytest.mark.parametrize("late", ["a", "b"])
+def test_inspect_counts_a_comparisons_requests_by_column_whichever_ends_first(kernel, late):
+    kernel.run(f"""
+import threading
+ended = threading.Event()
+def racing(name):
+    def answer(request):
+        if request.messages[-1].role == "tool":
+            ended.set()
+            return "Done."
+        assert name != {late!r} or ended.wait(20)
+        return call("add", a=1, b=2)
+    return ScriptedModel(answer, name=name)
+left, right = racing("a"), racing("b")
+%agent reset --all""").check()
+    kernel.run("%%agent -m left -m right -t add\nGo").check()
+    for number, (model, column) in enumerate([("a", "left")] * 2 + [("b", "right")] * 2, 1):
+        cell = kernel.run(f"%agent inspect {number}").check()
+        assert cell.text.startswith(f"Request {number} of 4 in conversation 'default', to {model}\n")
+        assert f"column {column}" in cell.html
+    assert kernel.run("%agent inspect").text == cell.text
+    kernel.run("%%agent\nAlone").check()
+    assert "comparison" not in kernel.run("%agent inspect").html

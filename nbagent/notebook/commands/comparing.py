@@ -23,7 +23,8 @@ def compare(state: KernelState, prompt: Prompt, *, whole_cell: bool) -> None:
         )
     # The models must not see this cell's old answer to much the same question.
     place = prompt.place
-    runs = start_all(prompt.variants, prompt.message, place.fork(), options.get("repeat") or 1, cell="")
+    repeat = options.get("repeat") or 1
+    runs = start_all(prompt.variants, prompt.message, place.fork(), repeat, cell="")
     notes = []
     if not any(run.settings.private for run in runs.values()):
         if place.replaces:
@@ -33,16 +34,18 @@ def compare(state: KernelState, prompt: Prompt, *, whole_cell: bool) -> None:
             )
         notes += place.what_it_follows()
     notes += prompt.notes
-    comparison = Comparison({name: run.result for name, run in runs.items()}, notes)
+    together = repeat if repeat > 1 else len(options.get("system") or [None])
+    comparison = Comparison({name: run.result for name, run in runs.items()}, notes, together)
     try:
-        drive_all(runs)
+        with state.ledger.in_columns(zip(view.labels(runs, 120), runs.values(), strict=True)):
+            drive_all(runs)
     finally:
         if variable := options.get("output"):
             state.shell.user_ns[variable] = comparison
         state.changed()
         if whole_cell and static.has_front_end(state.shell):
             state.shell.display_pub.clear_output(wait=True)
-        static.show(state.shell, repr(comparison), view.html(comparison, notes), str(comparison))
+        static.show(state.shell, repr(comparison), view.html(comparison, notes, together), str(comparison))
         static.show_charts(state.shell, *comparison.values())
     if all(result.status == "failed" for result in comparison.values()):
         raise AgentError("Every run failed, so there is nothing to compare.")

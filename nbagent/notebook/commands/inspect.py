@@ -8,6 +8,7 @@ from nbagent.notebook import prompts
 from nbagent.notebook.display.static import show
 from nbagent.notebook.kernel import DEFAULT, KernelState
 from nbagent.notebook.options import Parsed
+from nbagent.render.elements import remark
 from nbagent.render.formats import one_line
 from nbagent.render.request import steady_name, view
 from nbagent.run import approvals
@@ -32,7 +33,11 @@ def inspect(state: KernelState, line: Parsed) -> None:
         kept = f"requests {first} to {last}" if first < last else f"only request {last}"
         raise ConfigError(f"No request {line.words[0]:.20} is kept. Conversation {id!r} has {kept}.")
     title = f"Request {chosen.number} of {last} in conversation {id!r}, to {steady_name(chosen.model)}"
-    show(state.shell, *view(title, chosen.model, chosen.request, sent.get(chosen.number - 1)))
+    text, html, terminal = view(title, chosen.model, chosen.request, sent.get(chosen.number - 1))
+    if chosen.column:  # Recorded notebooks have the text without it.
+        column = f"From the comparison's column {chosen.column}"
+        html, terminal = f"{remark(column)}{html}", f"{column}\n{terminal}"
+    show(state.shell, text, html, terminal)
 
 
 def dry_run(state: KernelState, options: Parsed, text: str) -> None:
