@@ -48,17 +48,23 @@ def of_csv(path: Path, text: str) -> list[object]:
 
 
 def of_workbook(path: Path) -> list[object]:
-    """From the sheet named "cases", or else the first that shows anything."""
+    """From the sheet named "cases", else the first with a column such as "prompt", else the first."""
     sheets = _sheets(path)
     if not sheets:
         return []
-    name = next((each for each in sheets if each.strip().casefold() == "cases"), next(iter(sheets)))
-    if len(sheets) > 1 and name.strip().casefold() != "cases":
+    named = [name for name in sheets if name.strip().casefold() == "cases"]
+    name = (named or [name for name in sheets if _has_usual_header(sheets[name])] or list(sheets))[0]
+    if len(sheets) > 1 and not named:
         host.current().remark(
             f"{path.name} has {len(sheets)} sheets, and the cases were read from {name!r}. "
             "To use another, name it 'cases'."
         )
     return _cases(path, _from_header(path, sheets[name]))
+
+
+def _has_usual_header(lines: list[Line]) -> bool:
+    rows = [cells for _, cells in lines]
+    return any(cell.casefold() in _USUAL_HEADERS for cell in rows[delimited.header_of(rows)])
 
 
 def _sheets(path: Path) -> dict[str, list[Line]]:

@@ -62,7 +62,7 @@ class Check:
 
     def apply(self, result: RunResult, case: Case) -> Verdict:
         try:
-            verdict = _understood(self.function(result, Case(case)))
+            verdict = _understood(self.function(result, case.copy()))
         except Exception as error:
             verdict = Verdict("", False, f"{type(error).__name__}: {error}".removesuffix(": "))
         return dataclasses.replace(verdict, name=self.name, reason=verdict.reason[:_REASON_CHARS])

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nbagent import FileError, checks, evaluate
-from nbagent.lab.evaluation.cases import load
+from nbagent.lab.evaluation.loading import load
 from nbagent.testing import ScriptedModel
 
 CASES = [{"question": 'Say "café", twice', "expected": "007"}, {"question": "Two\nlines", "expected": ""}]
@@ -189,6 +189,10 @@ def test_what_is_left_out_is_said(folder, caplog):
     sheets, title = caplog.messages
     assert "has 2 sheets, and the cases were read from 'One'" in sheets
     assert "row 2 was read as the column names" in title
+
+
+def test_the_sheet_with_prompts_is_found_behind_a_cover(folder):
+    assert read(folder, "covered.xlsx", workbook(About=[["Read me"], ["Made in May"]], One=ROWS)) == CASES
 
 
 def test_a_workbook_names_the_extra_that_reads_it(folder, monkeypatch):
