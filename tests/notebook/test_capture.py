@@ -182,3 +182,32 @@ def test_a_figure_that_cannot_be_drawn_does_not_fail_the_call(kernel):
     cell = kernel.run("import matplotlib.pyplot as plt\nwith tool():\n    plt.title(r'$\\nope$')").check()
     assert cell.outputs == []
     assert "A figure could not be drawn" in kernel.eval(PRINTED)[0]
+
+
+THREADED = """
+import sys, threading
+from concurrent.futures import ThreadPoolExecutor
+
+def tell(word):
+    print("out", word)
+    print("err", word, file=sys.stderr)
+    display({"text/plain": f"shown {word}"}, raw=True)
+
+pool = ThreadPoolExecutor(1)
+
+def look_up():
+    thread = threading.Thread(target=tell, args=["thread-secret"])
+    thread.start()
+    thread.join()
+    pool.submit(tell, "pool-secret").result()
+    return "Found."
+"""
+
+
+def test_what_a_private_tools_threads_print_stays_out_of_the_cell(nb):
+    nb.run(THREADED).check()
+    private = nb.run("%%agent -c quiet --private -t look_up\ncall look_up {}").check()
+    assert "look_up" in private.text and "secret" not in str(private.messages)
+    # The pool's thread began as private work, and now serves a run that is not.
+    public = str(nb.run("%%agent -c loud -t look_up\ncall look_up {}").check().messages)
+    assert "out thread-secret" in public and "shown pool-secret" in public

@@ -24,6 +24,7 @@ from nbagent.notebook.display.static import has_front_end
 from nbagent.render.displays import STANDS_FOR
 from nbagent.render.formats import clip
 from nbagent.results import ToolRecord
+from nbagent.run.private_work import is_private_work
 from nbagent.tools.previews import charts
 from nbagent.tools.printed import Printed
 from nbagent.wording import cut_mark, plural
@@ -104,7 +105,10 @@ class _Sink:
         self.record.charts = tuple(chart for _, chart in self._charts)
 
 
-_current: ContextVar[_Sink | None] = ContextVar("nbagent_capture", default=None)
+# Outside any tool the sink is a closed one. `None` lets output through on purpose.
+_OUTSIDE = _Sink(ToolRecord("", "", {}))
+_OUTSIDE.open = False
+_current: ContextVar[_Sink | None] = ContextVar("nbagent_capture", default=_OUTSIDE)
 _lock = threading.RLock()
 _running: set[_Sink] = set()
 _undo = contextlib.ExitStack()
@@ -161,7 +165,12 @@ def uncaptured() -> Iterator[None]:
 
 def _sink() -> _Sink | None:
     sink = _current.get()
-    return sink if sink and sink.open else None
+    if sink is None or sink.open:
+        return sink
+    # A thread that a tool starts has no context to say whose it is. Private output from one is dropped.
+    if threading.current_thread() is not threading.main_thread() and is_private_work():
+        return _Sink(ToolRecord("", "", {}))
+    return None
 
 
 class _Stream:
