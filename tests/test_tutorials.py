@@ -10,6 +10,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
+from tests.support.analysis import Plain
 from tests.support.kernel import Kernel
 from tests.support.lab import Lab
 from tests.support.listener import listening
@@ -28,6 +29,9 @@ MODEL = f"local:{GRANITE}"
 READERS_MODEL = """
 class Mine:
     name, window, asked = "readers:model", 8192, 0
+
+    def why_not_pdf(self, pdf):  # So attached files reach it as they were recorded.
+        return ""
 
     def stream(self, request):
         from nbagent import Recording
@@ -90,6 +94,17 @@ def test_a_tutorial_passes_strict_nbval_offline_and_leaves_no_file(copy, offline
     assert not any(cell.metadata.get("tags") or "NBVAL_" in cell.source for cell in cells)
 
 
+def test_the_data_analysis_tutorial_leaves_a_plain_notebook_with_its_chart(copy, offline):
+    with Kernel(copy, {**offline, "NBAGENT_RECORDING": "replay"}) as kernel:
+        for cell in code_cells(copy / "03-data-analysis.ipynb")[:-1]:
+            kernel.run(cell.source, cell.id).check()
+        kernel.run("%agent export harbour.ipynb").check()
+    plain = Plain(copy / "harbour.ipynb")
+    assert 'average(table=file_rides, column="minutes")' in plain.code
+    assert "image/png" in plain.cell("plot_hours(hours=result_1)").outputs[0].data
+    assert "dropna" not in plain.text and "%agent" not in plain.text
+
+
 def test_changing_a_tools_result_fails_with_that_diff(copy, offline):
     path = copy / FIRST
     path.write_text(path.read_text("utf-8").replace('lamp\\": 37', 'lamp\\": 36'), "utf-8")
@@ -111,7 +126,8 @@ def test_tutorials_that_jupyterlab_ran_and_saved_pass_too(copy, offline):
                 notebook.save()
     for name in names:
         assert (copy / name).read_bytes() != (NOTEBOOKS / name).read_bytes()
-        assert all(cell.execution_count for cell in code_cells(copy / name))
+        # What `%agent cells` inserts has not run.
+        assert all(cell.execution_count or "nbagent" in cell.metadata for cell in code_cells(copy / name))
         status, output = nbval(copy, name, offline)
         assert status == 0, output
 

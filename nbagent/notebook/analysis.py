@@ -30,7 +30,7 @@ FROM_BEFORE = (
     "A long one may lack code, until its prompt is run again."
 )
 _PRIVATE = "Left out as private, with any code: {}."
-_UNDONE = "Left out as undone: {}. What that changed in place or through your tools is not repeated."
+_UNDONE = "Left out as undone: {}. A change made in place or by your own tools is not repeated."
 _UNANSWERED = "Left out, with no answer that this kernel knows of: {}."
 _PENDING = "Still waiting for you, so without the call that waits: {}."
 

@@ -25,6 +25,9 @@ def adapt(cells: Iterable[Any]) -> None:
     for cell in cells:
         scrubbers = by_notebook.setdefault(cell.parent, [])
         cell.compare_outputs = functools.partial(_compare, cell.compare_outputs, scrubbers)
+        if "nbagent" in cell.cell.metadata and cell.cell.execution_count is None:
+            # `%agent cells` inserted it with a call's outputs, and nbval fails an unrun cell that has any.
+            cell.cell.outputs = []
 
 
 def _compare(

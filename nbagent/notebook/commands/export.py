@@ -21,15 +21,14 @@ from nbagent.settings import Settings
 
 
 def export(state: KernelState, line: Parsed) -> None:
-    if line.words[0].lower().endswith(".ipynb"):
-        return _notebook(state, line)
+    path = as_path(state.filled(line.words[0]))
+    if path.suffix.lower() == ".ipynb":
+        return _notebook(state, line, path)
     if line.get("check"):
         raise ConfigError("--check runs an exported notebook. Name a .ipynb file, or run a module's test.")
     conversation = state.conversation_here(line.get("conversation"))
     settings, others = _settings(state, conversation), state.conversations.values()
-    done = exporting.export_conversation(
-        settings, conversation, others, line.words[0], force=bool(line.get("force"))
-    )
+    done = exporting.export_conversation(settings, conversation, others, path, force=bool(line.get("force")))
     html = f"<div>Wrote {', '.join(elements.code(file.name) for file in done.files)}.</div>"
     if done.missing:
         rows = [(elements.Html(elements.code(name)), why) for name, why in done.missing.items()]
@@ -37,11 +36,11 @@ def export(state: KernelState, line: Parsed) -> None:
     show(state.shell, repr(done), html + "".join(map(elements.remark, done.notes)))
 
 
-def _notebook(state: KernelState, line: Parsed) -> None:
+def _notebook(state: KernelState, line: Parsed, path: Path) -> None:
     from nbagent.lab.analysis import checking, plain_notebook
     from nbagent.notebook import analysis
 
-    path, only = as_path(state.filled(line.words[0])), line.get("conversation")
+    only = line.get("conversation")
     if only and state.conversation_here(only).private:
         raise ConfigError(f"Conversation {only!r} is private, so it is not exported. Choose another.")
     if _is_running_notebook(state, path):

@@ -1,9 +1,11 @@
 """`%agent cells`, in a real kernel."""
 
+import nbformat
 import pytest
 
 from tests.support.analysis import PARK, SETUP, TOTAL, running
 from tests.support.echo import calling
+from tests.support.offline import nbval
 
 SELECTED = 'result_1 = select(table=rides, station="Park")\nresult_1'
 
@@ -101,6 +103,15 @@ def test_it_says_when_no_code_ran_and_names_an_unknown_conversation(client):
     client.run("%agent ask hello")
     assert client.run("%agent cells").text == "No code has run in this conversation."
     assert "No conversation named 'other'" in client.attempt("%agent cells -c other").error
+
+
+@pytest.mark.slow
+def test_nbval_runs_an_inserted_cell_without_comparing_what_the_call_showed(tmp_path):
+    shown = nbformat.v4.new_output("display_data", {"text/plain": "2"})
+    cell = nbformat.v4.new_code_cell("1 + 1", outputs=[shown], metadata={"nbagent": {"prompt": "a"}})
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "inserted.ipynb")
+    status, output = nbval(tmp_path, "inserted.ipynb", {})
+    assert status == 0 and "1 passed" in output, output
 
 
 def test_a_private_conversation_is_refused(client):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.analysis import PARK, TOTAL, running
+from tests.support.analysis import PARK, TOTAL, Plain, running
 from tests.support.echo import calling
 
 GUARDED = """\
@@ -315,6 +315,12 @@ def test_only_an_unedited_export_is_overwritten_without_force(without_plugin):
 def test_the_running_notebook_is_never_overwritten(with_plugin):
     assert "notebook that is running" in with_plugin.attempt("%agent export test.ipynb --force").error
     assert not (with_plugin.nb.cwd / "test.ipynb").exists()
+
+
+def test_the_file_may_be_named_by_a_variable_and_lie_in_another_folder(without_plugin, tmp_path):
+    without_plugin.run(f"report = {str(tmp_path / 'my report.ipynb')!r}")
+    assert "Its relative paths" in without_plugin.run("%agent export {report}").html
+    assert "rides" in Plain(tmp_path / "my report.ipynb").run()
 
 
 def test_check_is_only_for_notebooks(without_plugin):
