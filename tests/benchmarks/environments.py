@@ -19,6 +19,7 @@ PACKAGES = {
     "chatlas": ["chatlas", "openai"],
     "pydantic_ai": ["pydantic-ai-slim[openai]"],
     "openai_agents": ["openai-agents"],
+    "inspect_ai": ["inspect-ai", "openai"],
     # With the newest releases of its dependencies, lisette does not import.
     "lisette": ["lisette==0.1.37", "litellm==1.100.1", "toolslm==0.3.44", "fastcore==2.1.11"],
 }
