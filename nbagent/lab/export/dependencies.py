@@ -8,8 +8,9 @@ import functools
 import inspect
 import marshal
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from types import CodeType, FunctionType
+from typing import Any
 
 _MOST_ITEMS = 5000
 _DATA = (bool, int, float, str, bytes, tuple, list, dict, set, frozenset)
@@ -44,9 +45,9 @@ def _functions_in(value: object) -> Iterator[FunctionType]:
             yield inner
 
 
-def _data(value: object) -> bytes:
-    """Empty for what is large, or holds other objects. An export does not copy those either."""
-    if type(value) in _DATA and not (isinstance(value, list | dict | set) and len(value) > _MOST_ITEMS):
+def _data(value: Any) -> bytes:
+    """Empty for what is large, or holds other objects."""
+    if type(value) in _DATA and not (isinstance(value, Sized) and len(value) > _MOST_ITEMS):
         with contextlib.suppress(ValueError):
             return marshal.dumps(value, 0)  # Later versions depend on which objects are shared.
     return b""
