@@ -115,7 +115,7 @@ class Host:
         return terminal_bar(total)
 
     def board(self) -> contextlib.AbstractContextManager[Callable[[str], object]]:
-        """Gives a function that shows HTML in place of the last, until the block ends. A script has no use."""
+        """Gives a function that shows HTML in place of the last, until the block ends."""
         return contextlib.nullcontext(lambda html: None)
 
     def stopped_by(self, error: BaseException) -> None:

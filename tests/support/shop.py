@@ -1,4 +1,4 @@
-"""A shop whose scripted model picks tools by the words of their descriptions, and a writer that mends those."""
+"""A shop whose scripted model picks tools by their descriptions, and a writer that mends those."""
 
 import re
 

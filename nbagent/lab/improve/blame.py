@@ -9,7 +9,7 @@ from nbagent.lab.evaluation.rows import Row
 from nbagent.lab.improve.texts import SYSTEM
 from nbagent.tools.descriptions import tool_of
 
-MOST_TEXTS = 4
+MOST_TEXTS = 6
 _MOST_RUNS = 5
 
 

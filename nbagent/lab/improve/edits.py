@@ -39,8 +39,8 @@ def offer(changes: Mapping[str, Change], tools: Mapping[str, Tool]) -> None:
         return
     if edited:
         surroundings.remark(
-            f"The changes are offered as edits under {plural(len(edited), 'cell')}. After you accept one, run "
-            "its cell again, and any that makes an Agent from it."
+            f"The changes are offered as edits under {plural(len(edited), 'cell')}. After you accept one, "
+            "run its cell again, and any that makes an Agent from it."
         )
     if left:
         surroundings.remark(f"No one cell could take these, so copy them by hand: {', '.join(left)}.")

@@ -100,11 +100,9 @@ class _Job:
         self._draw: Callable[[str], object] = lambda html: None
 
     def notice(self) -> str:
-        held, tools = len(self._split.held_out), ", ".join(self._texts.tools)
-        said = [
-            f"Up to {plural(self._max_runs, 'run')}. {held} of {len(self._material.cases)} cases are held out."
-        ]
-        if tools:
+        held, cases = len(self._split.held_out), len(self._material.cases)
+        said = [f"Up to {plural(self._max_runs, 'run')}. {held} of {cases} cases are held out."]
+        if tools := ", ".join(self._texts.tools):
             said.append(f"Tools really run, many times, unless they are guarded or stubbed: {tools}.")
         return " ".join([*said, f"{self._writer_name} reads the runs of the other cases."])
 

@@ -82,15 +82,25 @@ class Search:
         self._rounds_without_failure += 1
         return self._rounds_without_failure > 2 * math.ceil(len(self._split.seen) / self._split.batch)
 
-    def _select(self, state: object, traces: list[list[Row]], *_: object) -> list[str]:
+    def _select(
+        self, state: object, traces: list[list[Row]], scores: object, index: int, candidate: Candidate
+    ) -> list[str]:
         """It stays with one kind of text for as long as rewriting that kind helps."""
-        failures = [row for rows in traces for row in rows if row.passed is False]
-        return blame.suspects(self._texts.open, failures, self._setbacks) if failures else []
+        if all(row.passed for rows in traces for row in rows):
+            return []
+        failures = [row for row in self._known_runs(candidate) if not row.passed]
+        return blame.suspects(self._texts.open, failures, self._setbacks)
+
+    def _known_runs(self, candidate: Candidate) -> list[Row]:
+        """The worst run of each case in the batch, and in the version's scoring, which is paid for."""
+        by_case = self._run(candidate, [*self._batch, *self._split.scored])
+        decided = ([row for row in rows if row.passed is not None] for rows in by_case.values())
+        return [min(rows, key=_credit) for rows in decided if rows]
 
     # What gepa asks of an adapter, a callback and a logger
 
     def evaluate(self, batch: list[int], candidate: Candidate, capture_traces: bool = False) -> Any:
-        by_case = self._run(candidate, batch)
+        self._batch, by_case = batch, self._run(candidate, batch)
         traces = [[row for row in by_case[number] if row.passed is not None] for number in batch]
         for number, rows in zip(batch, traces, strict=True):
             if rows:
@@ -102,12 +112,8 @@ class Search:
     def make_reflective_dataset(
         self, candidate: Candidate, eval_batch: Any, components_to_update: list[str]
     ) -> dict[str, list[dict[str, Row]]]:
-        """The runs that a version was scored by are paid for, so the writer gets them beside the batch."""
-        self._batch = eval_batch.outputs
-        by_case = self._run(candidate, [*self._batch, *self._split.scored])
-        decided = ([row for row in rows if row.passed is not None] for rows in by_case.values())
-        worst = [min(rows, key=_credit) for rows in decided if rows]
-        return {name: [{"row": row} for row in blame.evidence(name, worst)] for name in components_to_update}
+        runs = self._known_runs(candidate)
+        return {name: [{"row": row} for row in blame.evidence(name, runs)] for name in components_to_update}
 
     def propose_new_texts(
         self, candidate: Candidate, dataset: Mapping[str, Sequence[Mapping[str, Row]]], names: list[str]

@@ -64,8 +64,8 @@ def split(
     needed = (2 * len(held) + 2 * len(scored) + 2 * batch) * repeat + MOST_TEXTS
     if max_runs < needed:
         raise ConfigError(
-            f"max_runs={max_runs} is too few to try one change, and to run {plural(len(held), 'held-out case')} "
-            f"before and after. Give at least {needed}."
+            f"max_runs={max_runs} is too few to try one change, and to run "
+            f"{plural(len(held), 'held-out case')} before and after. Give at least {needed}."
         )
     return Split(sorted(held), seen, scored, batch, repeat)
 

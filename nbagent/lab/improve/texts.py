@@ -65,8 +65,9 @@ class Texts:
         names = [SYSTEM if name == "system" and name not in self.tools else name for name in given]
         for name in names or [""]:
             if not isinstance(name, str) or name not in self.original:
+                near = did_you_mean(str(name), ["system", *self.original])
                 raise ConfigError(
-                    f"only= names no text: {name!r:.60}.{did_you_mean(str(name), ['system', *self.original])} "
+                    f"only= names no text: {name!r:.60}.{near} "
                     'It takes "system", tools\' names and "tool.parameter".'
                 )
         return [key for key in self.original if key in names or tool_of(key) in names]
