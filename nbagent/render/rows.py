@@ -76,7 +76,7 @@ def tool_row(
     if widgets := sum(bundle.get(displays.STANDS_FOR) == "widget" for bundle in record.displays):
         body.append(remark(f"It showed {plural(widgets, 'widget')}, which a trace does not keep."))
     if charts := sum(map(is_drawn, record.charts)):
-        body.append(remark(f"It drew {plural(charts, 'chart')}, shown below the trace."))
+        body.append(remark(f"It drew {plural(charts, 'chart')}, shown outside the trace."))
     if record.state not in ("running", "pending"):
         title = "Error" if record.state == "error" else "Result"
         title += f", kept as {one_line(record.handle)}" if record.handle else ""
