@@ -8,6 +8,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+NO_DELIMITER = "\x1f"
+PROMPT_HEADERS = ("prompt", "prompts", "question", "questions", "input", "query", "text")
+
 _DELIMITERS = ",;\t|"
 _DECLARED = re.compile(r'"?sep=([,;\t|])"?[ ,;\t]*(?=\n)', re.IGNORECASE)
 _SNIFFED_CHARS = 50_000
@@ -21,7 +24,10 @@ class Layout(NamedTuple):
 
 
 def layout_of(text: str) -> Layout:
-    """With the delimiter that the text declares, or else the one that gives most rows the header's width."""
+    """With the delimiter that the text declares, or else the one that gives most rows the header's width.
+
+    One column whose text holds commas or the like gets `NO_DELIMITER`.
+    """
     declared = _DECLARED.match(text)
     head = without_declaration(text)[:_SNIFFED_CHARS]
 
@@ -32,7 +38,24 @@ def layout_of(text: str) -> Layout:
         fitting = sum(len(row) == width for row in rows[start:] if any(map(str.strip, row)))
         return (fitting, width) if width > 1 else (0, 0), Layout(delimiter, start)
 
-    return max(map(read, declared[1] if declared else _DELIMITERS), key=lambda pair: pair[0])[1]
+    layout = max(map(read, declared[1] if declared else _DELIMITERS), key=lambda pair: pair[0])[1]
+    rows = list(csv.reader(io.StringIO(head), delimiter=layout.delimiter))
+    first = next((at for at, row in enumerate(rows) if any(map(str.strip, row))), 0)
+    if any(len(row) > 1 for row in rows) and _is_one_column(rows[first:]):
+        return Layout(NO_DELIMITER, first)
+    return layout
+
+
+def _is_one_column(rows: list[list[str]]) -> bool:
+    """Whether the first row names the only column. If not, it is a wider header or the title above one."""
+    if len(rows[0]) != 1:
+        return False
+    name, start = rows[0][0].strip(), header_of(rows)
+    if name.casefold() in PROMPT_HEADERS or start == 0:
+        return True
+    is_punctuated = any(cell.startswith(" ") for cell in rows[start][1:])
+    has_sentence = any(len(cell.split()) > 2 or cell.endswith(("?", "!", ".")) for cell in rows[start])
+    return is_punctuated and (has_sentence or len(name.split()) == 1)
 
 
 def without_declaration(text: str) -> str:

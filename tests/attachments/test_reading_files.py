@@ -181,3 +181,10 @@ def test_a_missing_reader_names_the_extra(monkeypatch, name, module):
 def test_a_variable_is_no_file():
     with pytest.raises(ConfigError, match=r"not a DataFrame.*\{name\}"):
         File(CLEAN)
+
+
+@pytest.mark.parametrize("mark", [";", ",", " |"])
+def test_one_column_of_sentences_keeps_its_header(mark):
+    reviews = [f"Came late{mark} but works", f"Good{mark} cheap", f"Loud{mark} heavy"]
+    table, _ = read("reviews.csv", "\n".join(["review", *reviews]))
+    assert table.to_dict("list") == {"review": reviews}

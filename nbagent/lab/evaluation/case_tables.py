@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import datetime
 import io
-import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -16,9 +15,6 @@ from nbagent.errors import FileError
 from nbagent.jsonl import damaged
 from nbagent.optional import require
 
-_NO_DELIMITER = "\x1f"
-_LOOKED_AT = 1000
-_USUAL_HEADERS = ("prompt", "prompts", "question", "questions", "input", "query", "text")
 _TOTAL = re.compile(
     r"(grand |sub-?)?(totals?|sum|summe|gesamt|totale|totaal|итого|合計|合计):?", re.IGNORECASE
 )
@@ -35,9 +31,10 @@ def of_csv(path: Path, text: str) -> list[object]:
     try:
         delimiter = delimited.layout_of(text).delimiter
         text = delimited.without_declaration(text)
-        if _is_one_column(text, delimiter):
-            delimiter = _NO_DELIMITER
         lines = _from_header(path, _lines(path, text, delimiter))
+        if lines and len(lines[0][1]) == 1:  # Its first comma may come after what the layout looked at.
+            delimiter = delimited.NO_DELIMITER
+            lines = _lines(path, text, delimiter)
     finally:
         csv.field_size_limit(previous)
     for number, cells in lines:
@@ -64,7 +61,7 @@ def of_workbook(path: Path) -> list[object]:
 
 def _has_usual_header(lines: list[Line]) -> bool:
     rows = [cells for _, cells in lines]
-    return any(cell.casefold() in _USUAL_HEADERS for cell in rows[delimited.header_of(rows)])
+    return any(cell.casefold() in delimited.PROMPT_HEADERS for cell in rows[delimited.header_of(rows)])
 
 
 def _sheets(path: Path) -> dict[str, list[Line]]:
@@ -102,22 +99,6 @@ def _as_shown(cell: object) -> str:
     if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
         return str(cell.date())
     return str(cell).replace("\r\n", "\n").strip()
-
-
-def _is_one_column(text: str, delimiter: str) -> bool:
-    """Whether the first line names the only column, in whose prompts the delimiter is mere punctuation.
-
-    Otherwise it is a header of several names, or the title above one.
-    """
-    rows = list(itertools.islice(csv.reader(io.StringIO(text.lstrip()), delimiter=delimiter), _LOOKED_AT))
-    if not rows or len(rows[0]) != 1:
-        return False
-    name, start = rows[0][0].strip(), delimited.header_of(rows)
-    if name.casefold() in _USUAL_HEADERS or start == 0:
-        return True
-    is_punctuated = any(cell.startswith(" ") for cell in rows[start][1:])
-    has_sentence = any(len(cell.split()) > 2 or cell.endswith(("?", "!", ".")) for cell in rows[start])
-    return is_punctuated and (has_sentence or len(name.split()) == 1)
 
 
 def _lines(path: Path, text: str, delimiter: str) -> list[Line]:

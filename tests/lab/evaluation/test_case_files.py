@@ -199,3 +199,7 @@ def test_a_workbook_names_the_extra_that_reads_it(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "python_calamine", None)
     with pytest.raises(FileError, match=r"jupyter-nbagent\[files\].*or save it as CSV"):
         read(folder, "clean.xlsx", SAVED["clean.xlsx"])
+
+
+def test_one_column_may_have_its_first_comma_far_down(folder):
+    assert read(folder, "long.csv", b"Frage\n" + b"Hi\n" * 20_000 + b"Hi, you\n")[-1] == {"Frage": "Hi, you"}
