@@ -56,7 +56,7 @@ def _choices(state: KernelState, magic: str, words: list[str], partial: str) -> 
 def _values(state: KernelState, option: Option) -> list[str]:
     namespace = state.shell.user_ns
     match option.name:
-        case "model" | "summarizer":
+        case "model" | "summarizer" | "writer":
             return _models(state)
         case "tools":
             return state.tools.candidates()
@@ -64,7 +64,7 @@ def _values(state: KernelState, option: Option) -> list[str]:
             return [*TOOL_CHOICES, *state.tools.names]
         case "conversation":
             return list(state.conversations)
-        case "vars":
+        case "vars" | "checks" | "stubs" | "setup":
             return list(user_variables(namespace))
         case "type":
             return [name for name, value in namespace.items() if isinstance(value, type) and name[0] != "_"]

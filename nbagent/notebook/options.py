@@ -69,6 +69,23 @@ BASE_URL = Option("base-url", "", "URL", "The model's server.")
 MODEL = Option("model", "m", "MODEL", "provider:model, or a variable. Give several to compare.", many=True)
 NO_WAIT = Option("no-wait", "", "", "Leave approvals pending in place of asking.")
 
+IMPROVE = (
+    Option("checks", "", "A,B", "Variables that hold checks, or one that holds a list.", _names, many=True),
+    Option("writer", "", "MODEL", "The model that rewrites; by default, the one that is improved."),
+    Option("max-runs", "", "N", "The most runs in all; 200 by default.", _count),
+    Option("held-out", "", "N", "How many cases the search never sees, or which share.", _number),
+    Option("only", "", "A,B", "Change only these: system, TOOL or TOOL.PARAMETER.", _names, many=True),
+    Option("seed", "", "N", "Decides which cases are held out, and the search's path.", _count),
+    Option("prompt", "", "TEMPLATE", "The prompt, with a {column} of the cases."),
+    Option("stubs", "", "VARIABLE", "A dict of stand-ins for tools that must not really run."),
+    Option("setup", "", "VARIABLE", "A function that makes fresh state for each run."),
+    Option("results", "", "FILE", "Keep the runs here, to continue after a restart."),
+    Option("share-traces", "", "", "Let the writer read private runs."),
+    Option("model", "m", "MODEL", "The model or Agent to improve; by default, the kernel's."),
+    Option("system", "s", "TEXT", "The system prompt to start from: text or {variable}."),
+    Option("output", "o", "VARIABLE", "Store the Improvement.", _variable),
+)
+
 _READERS: dict[type | None, Callable[[str], object]] = {int: _count, float: _number}
 
 

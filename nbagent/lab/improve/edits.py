@@ -22,6 +22,8 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 # `%config NBAgent.system = "..."` is an assignment but for its first word. Other magics are not Python.
 _CONFIG = re.compile(r"^%config ", re.MULTILINE)
 _MAGIC = re.compile(r"^([ \t]*)[%!]", re.MULTILINE)
+_NOT_PYTHON = re.compile(r"\s*%%(?!(agent_tools|time|capture)\b)")
+_SYSTEM_CELL = re.compile(r"(\s*%%agent_system\b[^\n]*\n)(.*)", re.DOTALL)
 
 
 def offer(changes: Mapping[str, Change], tools: Mapping[str, Tool]) -> None:
@@ -64,11 +66,14 @@ def edit(
 
 
 def _as_system_prompt(sources: Mapping[str, str], change: Change) -> list[tuple[str, str]]:
-    return [
-        (id, _with(source, node, _literal(change.after)))
-        for id, source in sources.items()
-        for node in _strings(_parsed(source), change.before)
-    ]
+    """An edit for each `%%agent_system` cell and each literal that holds the old one."""
+    found = []
+    for id, source in sources.items():
+        if (cell := _SYSTEM_CELL.fullmatch(source)) and cell[2].strip() == change.before:
+            found.append((id, cell[1] + change.after))
+        for node in _strings(_parsed(source), change.before):
+            found.append((id, _with(source, node, _literal(change.after))))
+    return found
 
 
 def _as_description(
@@ -122,7 +127,7 @@ def _parsed(source: str) -> ast.AST:
     """Every node is where it is in the source. A cell that cannot be read has none."""
     for code in (source, _MAGIC.sub(r"\1pass #", _CONFIG.sub("_config.", source))):
         try:
-            return ast.parse("" if source.lstrip().startswith("%%") else code)
+            return ast.parse("" if _NOT_PYTHON.match(source) else code)
         except (SyntaxError, ValueError):
             continue
     return ast.parse("")

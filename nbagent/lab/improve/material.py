@@ -13,7 +13,7 @@ from nbagent.budget import Budget
 from nbagent.errors import ConfigError
 from nbagent.lab.evaluation import kept
 from nbagent.lab.evaluation.cases import Case, Files
-from nbagent.lab.evaluation.checks import collect
+from nbagent.lab.evaluation.checks import Check, chose, collect, contains
 from nbagent.lab.evaluation.dialogues import Reading
 from nbagent.lab.evaluation.evaluate import evaluate
 from nbagent.lab.evaluation.loading import load
@@ -30,11 +30,11 @@ class Material:
     def __init__(self, agent: Agent, cases: object, checks: object, options: Mapping[str, Any]) -> None:
         loaded = load(cases, options.get("encoding"))
         self.cases = dict(enumerate(loaded, 1))
-        self.options = {**options, "checks": checks if collect(checks) else kept.checks_for(loaded)}
+        self.options = {**options, "checks": checks if collect(checks) else _usual_checks(loaded)}
         if not self.options["checks"]:
             raise ConfigError(
-                "improve needs checks, to tell a good run from a bad one, such as checks.chose(...). "
-                "Only cases from %agent case bring their own."
+                "improve needs checks, to tell a good run from a bad one. Give some, or give the cases "
+                "a column 'tools' with the calls that are wanted, or 'expected' with text for the answer."
             )
         folder = Path(cases).expanduser().parent if isinstance(cases, str | os.PathLike) else None
         self._read_files(Files(options.get("files"), folder))
@@ -68,6 +68,13 @@ class Material:
             self.options["files"] = _FILES
         elif given is not None:
             self.options["files"] = files.of(Case()) or given
+
+
+def _usual_checks(cases: list[Case]) -> list[Check]:
+    if any(case.is_kept for case in cases):
+        return kept.checks_for(cases)
+    by_column = {"tools": chose, "expected": contains}
+    return [make() for column, make in by_column.items() if any(_has(case, column) for case in cases)]
 
 
 def _has(case: Case, column: str) -> bool:

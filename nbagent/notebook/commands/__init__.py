@@ -7,7 +7,17 @@ from dataclasses import dataclass
 
 from nbagent.errors import ConfigError, did_you_mean
 from nbagent.notebook.kernel import KernelState
-from nbagent.notebook.options import ASK, BASE_URL, CONVERSATION, MODEL, NO_WAIT, OUTPUT, Option, parse
+from nbagent.notebook.options import (
+    ASK,
+    BASE_URL,
+    CONVERSATION,
+    IMPROVE,
+    MODEL,
+    NO_WAIT,
+    OUTPUT,
+    Option,
+    parse,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +78,13 @@ COMMANDS = {
     "history": Command("history.history", "", "Show branches and the context.", options=(CONVERSATION,)),
     "undo": Command("history.undo", "", "Take back the last turn.", options=(CONVERSATION, _VARIABLES)),
     "cells": Command("cells.cells", "", "Insert the code that ran, as cells.", options=(CONVERSATION, _LAST)),
+    "improve": Command(
+        "improve.improve",
+        "CASES",
+        "Search for better descriptions and a better system prompt. Tools really run.",
+        (1, 1),
+        IMPROVE,
+    ),
     "fork": Command("history.fork", "NAME", "Copy a conversation.", (1, 1), (CONVERSATION,)),
     "compact": Command("history.compact", "", "Summarise now.", options=(CONVERSATION, MODEL)),
     "reset": Command("history.reset", "", "Forget a conversation.", options=(CONVERSATION, _ALL)),
