@@ -100,7 +100,7 @@ def test_the_data_analysis_tutorial_leaves_a_plain_notebook_with_its_chart(copy,
             kernel.run(cell.source, cell.id).check()
         kernel.run("%agent export harbour.ipynb").check()
     plain = Plain(copy / "harbour.ipynb")
-    assert 'average(table=file_rides, column="minutes")' in plain.code
+    assert 'average(table=file_winter, column="minutes")' in plain.code
     assert "image/png" in plain.cell("plot_hours(hours=result_1)").outputs[0].data
     assert "dropna" not in plain.text and "%agent" not in plain.text
 

@@ -229,7 +229,20 @@ def test_a_call_that_cannot_be_written_is_named_with_those_that_need_it(client):
     plain.run()
 
 
-def test_a_prompt_from_outside_any_cell_costs_no_pass_over_the_conversation(nb):
+def test_a_prompt_between_two_cells_stands_between_them_as_the_panels_do(client):
+    client.run("%agent ask first", "x = 1")
+    talk = "get_ipython()._nbagent.conversations['default']"
+    client.nb.eval(f"Agent(model).ask('second', conversation={talk}).text")
+    client.run("y = 2")
+    assert [cell.source for cell in client.export().cells[-4:]] == [
+        "x = 1",
+        "> **Prompt**\n>\n> second",
+        "SECOND",
+        "y = 2",
+    ]
+
+
+def test_a_prompt_from_python_costs_no_pass_over_the_conversation(nb):
     nb.run("%agent ask first").check()
     nb.run("talk = get_ipython()._nbagent.conversations['default']\nbranch = talk.tree.branch()").check()
     nb.run("Agent(model).ask('second', conversation=talk)").check()
