@@ -5,8 +5,10 @@ from __future__ import annotations
 import argparse
 import contextlib
 import importlib.util
+import io
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from fractions import Fraction
 from importlib.metadata import version
@@ -99,9 +101,20 @@ def _share(text: str) -> Fraction:
 
 
 def _eval(options: argparse.Namespace) -> int:
-    from nbagent.lab.gate.command import run
+    # Python ends a crash with status 1, which CI would take for a verdict.
+    try:
+        from nbagent.lab.gate.command import run
 
-    return int(run(options))
+        if isinstance(
+            sys.stdout, io.TextIOWrapper
+        ):  # A log's encoding may lack a tick, or a prompt's script.
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return int(run(options))
+    except AgentError:
+        raise
+    except Exception:
+        traceback.print_exc()
+        return 2
 
 
 def _record(options: argparse.Namespace) -> int:

@@ -23,7 +23,8 @@ def fault(row: Row) -> str:
 def wrong_call(row: Row) -> str:
     """As in "called cancel instead of refund"; nothing if the right tools were called, or none was named."""
     expected = row.expected_tools
-    if expected is None or fits(expected, row.called):
+    has_failed = any(each.tools is not None and not each.passed for each in row.verdicts)
+    if expected is None or not has_failed or fits(expected, row.called):
         return ""
     return f"called {in_order(row.called)} instead of {in_order(expected)}"
 

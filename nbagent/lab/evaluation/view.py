@@ -74,7 +74,7 @@ def html(report: Report) -> str:
         + "".join(banner(escape(each)) for each in _warnings(report))
         + _scrolling(table(headers, lines, right=range(1, len(headers))))
         + remark(_spending(report))
-        + "".join(label(heading) + difference.html for heading, difference in _differences(report))
+        + "".join(_spaced(label(heading) + each.html) for heading, each in _differences(report))
         + plot.html(report.scores)
         + _tool_choices(report)
         + _disagreements(report)
@@ -281,6 +281,10 @@ def _trace(row: Row, steps: Steps) -> str:
 
 def _more(count: int, where: str) -> str:
     return remark(f"… and {number(count)} more, in {where}.") if count else ""
+
+
+def _spaced(body: str) -> str:
+    return f'<div style="margin:10px 0">{body}</div>'
 
 
 def _scrolling(body: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -91,4 +92,6 @@ def _marks(case_digest: str | None, result: RunResult) -> Marks:
 
 
 def _content(message: Message) -> Hashable:
-    return masked(message.text), message.images, tuple(each.digest for each in message.files)
+    # Saving a file elsewhere may change its line endings, its spaces and how its accents are composed.
+    words = unicodedata.normalize("NFC", masked(message.text)).split()
+    return " ".join(words), message.images, tuple(each.digest for each in message.files)

@@ -49,7 +49,7 @@ def of_run(report: Report, most_unscored: int) -> Finding:
         return Finding(RUN, Status.PASSED, f"{plural(scored, 'run')} scored{left}.")
     culprits = [row.for_display() for row in report.stopped.values()] or undecided
     if culprits and culprits[0].limit != "budget":
-        cause = faults.explained(culprits[0])
+        cause = culprits[0].error or faults.explained(culprits[0])
     else:
         cause = "The budget ran out."
     count = f"{unscored:,} of {plural(unscored + scored, 'run')}"

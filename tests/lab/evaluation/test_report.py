@@ -167,6 +167,13 @@ def test_a_variant_that_was_given_up_has_no_score_and_its_error_is_named():
         assert "guesser against" not in view and "agree on every case" not in view
 
 
+def test_a_judge_whose_key_is_refused_is_named_and_not_the_check_that_failed():
+    judge = checks.judge(failing(AuthError("The key was refused.")), "It is right.")
+    report = evaluate({"m": guesser()}, sums(30), checks=[checks.contains(), judge], concurrency=1)
+    assert "m was stopped, and has no score: AuthError" in repr(report)
+    assert "The key was refused." in next(line for line in str(report).splitlines() if "no score" in line)
+
+
 def test_answers_from_before_a_variant_was_given_up_do_not_make_it_the_best():
     model = ScriptedModel(lambda request: "3" if "2+1?" in request.messages[-1].text else AuthError("No."))
     variants = {"cut": model, "guesser": guesser()}

@@ -86,7 +86,7 @@ def test_an_exported_module_passes_after_a_rewording_and_fails_once_its_tool_is_
 
     def after_changing(old, new, *flags):
         module.write_text(module.read_text().replace(old, new))
-        return command(tmp_path, "nbagent", "eval", "adder.py", "cases.csv", *flags)
+        return command(tmp_path, "nbagent", "eval", "adder.py", "cases.csv", *flags, PYTHONIOENCODING="ascii")
 
     module = tmp_path / "adder.py"
     (tmp_path / "cases.csv").write_text("prompt,expected\n1+2,3\n2+3,5\n3+4,7\n4+5,9\n")
@@ -205,6 +205,12 @@ def test_a_baseline_from_the_first_release_is_read_and_left_as_it_is(gate):
     assert Path("old.jsonl").read_bytes() == SAMPLE.read_bytes()
 
 
+def test_a_case_is_known_after_an_editor_changed_its_line_endings_and_accents(gate):
+    gate("--results", "base.jsonl", cases=write_lines({"prompt": "Caf\xe9\n1 + 1", "expected": 2}))
+    cases = write_lines({"prompt": "Cafe\u0301\r\n1\xa0+ 1", "expected": 2})
+    assert "From 100% to 100% on 1 case." in gate("--baseline", "base.jsonl", cases=cases).text
+
+
 def test_a_baseline_of_other_cases_passes_nothing(gate):
     gate("--results", "base.jsonl")
     write_cases([70, 80])
@@ -258,6 +264,21 @@ def test_a_refused_key_is_an_error_and_no_verdict(gate, server):
     assert (outcome.status, "That key is wrong." in outcome.text) == (2, True)
     xml = JUnitXml.fromfile("j.xml")
     assert xml.errors and not xml.failures
+
+
+def test_a_judge_that_cannot_be_reached_is_an_error(gate):
+    more = """
+from nbagent import AuthError, testing
+checks = checks.judge(testing.ScriptedModel(lambda _: AuthError("Not the judge's key.")), "It is right.")
+"""
+    outcome = gate("--min-pass", "0.5", more=more)
+    assert outcome.status == 2
+    assert "Not the judge's key." in outcome.text.partition("ERROR:")[2]
+
+
+def test_a_file_that_cannot_be_written_is_an_error_after_the_report(gate):
+    outcome = gate("--html", "cases.csv/report.html")
+    assert (outcome.status, "10/10" in outcome.text, "Cannot write" in outcome.text) == (2, True, True)
 
 
 def test_a_few_runs_may_be_allowed_to_go_unscored(gate, server):
