@@ -13,9 +13,10 @@ from nbagent.errors import ConfigError, FileError, did_you_mean
 from nbagent.models.base import Model
 from nbagent.models.catalog import names_of
 from nbagent.recording import journal
-from nbagent.recording.entries import Answered, Entry, RecordedReply, RequestIds
+from nbagent.recording.entries import Answered, Entry, RecordedReply, RequestIds, RequestPiece
 from nbagent.recording.matching import Matcher, Outline
 from nbagent.recording.store import Store, pieces_of
+from nbagent.tools.previews import relation_rows
 
 MODES = ("auto", "replay", "record", "reuse")
 VARIABLE = "NBAGENT_RECORDING"
@@ -53,6 +54,8 @@ class Tape:
         entries = self._store.entries()
         self._inherited = frozenset(entries)
         replies = [each for each in entries.values() if isinstance(each, RecordedReply)]
+        pieces = (each.content or {} for each in entries.values() if isinstance(each, RequestPiece))
+        relation_rows.note(self, (str(each.get("text", "")) for each in pieces))
         # Each list of tools that the file has, by its id.
         self._tool_lists = {id: pieces_of(entries, id) for id in {each.request.tools for each in replies}}
         self._outdated: frozenset[str] = frozenset()

@@ -1,5 +1,7 @@
 """Connections, lazy frames and relations as a model sees them, in a real kernel."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support.data_work import WITH_PYTHON, python, told
@@ -141,3 +143,23 @@ def test_a_private_run_leaves_no_tables_name_in_the_cell(nb):
     nb.run("db = fill(duckdb.connect())").check()
     cell = nb.run(python("db", options="--private")).check()
     assert LISTED in told(nb) and "buyer" not in str(cell.outputs)
+
+
+def test_a_recording_that_holds_a_relations_rows_still_replays(nb):
+    sample = Path(__file__).parents[1] / "samples" / "recording-v1-relations.jsonl"
+    nb.run(f"""
+import gc, duckdb
+from nbagent import Agent, Recording
+from nbagent.testing import ScriptedModel, call
+def rows():
+    return duckdb.sql("select 1 as a")
+def nested():
+    return {{"r": duckdb.sql("select 2 as a")}}
+def replayed():
+    recording = Recording({str(sample)!r}, "replay")
+    return Agent(ScriptedModel([]), tools=[rows, nested], recording=recording).run("Go").text
+""").check()
+    assert nb.eval("replayed()") == "ok"
+    nb.run("Agent(ScriptedModel(['ok'])).run('Go'); gc.collect()").check()
+    live = "Agent(ScriptedModel([call('rows'), 'ok']), tools=[rows]).run('Go').tool_calls[0].output"
+    assert "not computed" in nb.eval(live)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from nbagent.optional import is_a
-from nbagent.tools.previews import databases
+from nbagent.tools.previews import databases, relation_rows
 from nbagent.tools.previews.kinds import Presented, defines, described, kind_of, safe_repr
 from nbagent.wording import plural, shorten
 
@@ -36,7 +36,7 @@ def preview(value: Any, max_chars: int, schemas_only: bool) -> Presented | None:
         dtypes = value.dtypes.items() if value.ndim == 2 else [(value.name, value.dtype)]
         return _lazy(value, [(str(name), str(dtype)) for name, dtype in dtypes])
     # Its repr would run the query. With `schemas_only` its columns are an addition, for recordings' sake.
-    if is_a(value, "duckdb", "DuckDBPyRelation") and not schemas_only:
+    if is_a(value, "duckdb", "DuckDBPyRelation") and not (schemas_only or relation_rows.are_shown()):
         return replace(_lazy(value, databases.relation_columns(value)), addition=_HOW_TO_RUN)
     if is_a(value, "sqlite3", "Connection"):
         return described(databases.of_sqlite(value, kind_of(value)))
