@@ -76,7 +76,7 @@ def _values(state: KernelState, option: Option) -> list[str]:
 
 
 def _arguments(state: KernelState, words: list[str], partial: str) -> list[str]:
-    from nbagent.notebook.commands.setup import TOOL_ACTIONS
+    from nbagent.notebook.commands.tools import TOOL_ACTIONS
 
     match words:
         case ["model"]:

@@ -64,7 +64,7 @@ class AgentMagics(Magics):
     @cell_magic
     def agent_tools(self, line: str, cell: str) -> None:
         """Run the body, and register the functions that it defines, except those that start with `_`."""
-        from nbagent.notebook.commands.setup import announce_tools
+        from nbagent.notebook.commands.tools import announce_tools
 
         state, shell = self._state, self._state.shell
         if line.strip():

@@ -52,7 +52,7 @@ COMMANDS = {
     "model": Command("setup.model", "[NAME]", "Choose the model, or show it.", (0, 1), (BASE_URL,)),
     "key": Command("setup.key", "PROVIDER", "Type a key without saving it.", (1, 1), (BASE_URL,)),
     "tools": Command(
-        "setup.tools", "[add|remove|allow|ask|deny NAME...]", "List or change the tools.", (0, _MANY)
+        "tools.tools", "[add|remove|allow|ask|deny NAME...]", "List or change the tools.", (0, _MANY)
     ),
     "notebook": Command(
         "setup.notebook", "[on|off]", "Let every prompt read the notebook, or show if it may.", (0, 1)
