@@ -21,7 +21,7 @@ def reworded(docstring: str, parameter: str, old: str, new: str) -> str | None:
         return None
     wanted = (summary, returns, {**described, parameter: new}) if parameter else (new, returns, described)
     attempts = _replaced(docstring, old, new) if old else _added(docstring, summary, parameter, new)
-    return next((each for each in attempts if _read(each) == wanted), None)
+    return next((each for each in map(str.strip, attempts) if _read(each) == wanted), None)
 
 
 def _read(docstring: str) -> tuple[str, str, dict[str, str]]:

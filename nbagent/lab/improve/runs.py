@@ -45,7 +45,7 @@ class Runs:
 
     def __init__(self, max_runs: int, budgets: Sequence[Budget], show: Callable[[int], object]) -> None:
         self.used = self.undecided = 0
-        self.usage = Usage()
+        self.usage = Usage(cost=0.0)
         self.is_cut_short = False
         self._max_runs = max_runs
         self._budgets = budgets

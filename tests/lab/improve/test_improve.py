@@ -201,7 +201,7 @@ def test_a_file_of_cases_brings_its_checks_and_finds_its_attachments(tmp_path):
     (folder / "cases.csv").write_text("\n".join(["prompt,tools,doc", *lines]))
     shop = Shop()
     assert shop.improve(folder / "cases.csv", checks=None, files="doc").shown
-    assert all(each.messages[0].files for each in shop.model.requests)
+    assert all("A note." in repr(each.messages[0]) for each in shop.model.requests)
 
 
 def test_a_budget_covers_the_writer_and_leaves_enough_for_the_comparison():
