@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from nbagent.errors import ConfigError
 from nbagent.models.providers import PROVIDERS, vendor
+from nbagent.models.traits import made_by
 from nbagent.usage import Estimate, Usage
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
+
+# The providers that genai-prices knows by another name.
+_SELLERS = {"gemini": "google", "vertex": "google", "bedrock": "aws", "foundry": "azure"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,17 +125,29 @@ def _listed(usage: Usage, provider: str, model: str, when: float) -> float | Non
         cache_read_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,
     )
+    listing = _listing(provider, model)
+    if listing is None:
+        return None
+    seller, entry = listing
     try:
-        found = genai_prices.calc_price(
-            tokens,
-            model.removeprefix("models/"),
-            provider_id="google" if provider == "gemini" else provider,
-            genai_request_timestamp=datetime.fromtimestamp(when, UTC),
-        )
-    except (LookupError, ValueError):
+        found = entry.calc_price(tokens, seller, genai_request_timestamp=datetime.fromtimestamp(when, UTC))
+    except ValueError:
         return None
     # The data also lists models whose token prices it lacks, and those come out as zero.
     return float(found.total_price) if found.total_price or model.endswith(":free") else None
+
+
+def _listing(provider: str, model: str) -> tuple[Provider, ModelInfo] | None:
+    """The model's entry in genai-prices. The name as given comes first, since a region can cost more."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    seller = _SELLERS.get(provider, provider)
+    # Bedrock's names may come at the end of an ARN.
+    given = model.rpartition("/")[2] if provider == "bedrock" else model
+    for name in (given, made_by(provider, model)[1]):
+        with contextlib.suppress(LookupError):
+            return get_snapshot().find_provider_model(name, None, seller, None)
+    return None
 
 
 def _plain(model_name: str) -> str:

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import re
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from nbagent.limits import MAX_IMAGE_BYTES
 from nbagent.messages import Json
 
 
-class Traits(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Traits:
     """One model's abilities and demands."""
 
     window: int | None = None
     vision: bool = True
+    # The most pictures in one request. The newest are kept.
+    most_images: int | None = None
     # The largest picture that the provider takes.
     image_bytes: int = MAX_IMAGE_BYTES
     # The type of the block that takes a PDF in Chat Completions, if there is one.
@@ -49,10 +53,20 @@ class Traits(NamedTuple):
     short_ids: bool = False
     # A user message may not follow a tool message.
     bridge: bool = False
+    # Gemini demands a signature on the first call of each reply.
+    signed_calls: bool = False
+    # Whether Gemini's own tools need `includeServerSideToolInvocations` beside functions.
+    server_tool_flag: bool = True
+    # Whether a part that holds only a signature may be sent back.
+    bare_signatures: bool = True
+
+    def _replace(self, **changes: Any) -> Traits:
+        return replace(self, **changes)
 
 
 _OPENAI = ("openai", "azure")
 _SELF_HOSTED = ("openai", "vllm", "llamacpp", "lmstudio")
+_HOSTS = ("azure", "bedrock", "foundry", "vertex")
 _ANY = ()
 
 # Providers, a pattern for the start of the model's name, and what to set. Later rows win.
@@ -70,15 +84,19 @@ _ROWS: list[tuple[tuple[str, ...], str, dict[str, Any]]] = [
     (_OPENAI, r"gpt-5\.[46]|gpt-6", {"tools_need_responses": True}),
     (_OPENAI, r"gpt-6.*-astra|gpt-6\.\d-sol", {"must_reason": True}),
     (("openai",), r"gpt-|o\d|chatgpt|ft:", {"pdf_block": "file"}),
+    (("azure",), "", {"pdf_block": ""}),
     (("openrouter",), "", {"pdf_block": "file"}),
     (("mistral",), "", {"pdf_block": "document_url"}),
+    (_OPENAI, r"gpt-\d|o\d|chatgpt|ft:", {"most_images": 500}),
     (("azure",), "", {"max_tokens_field": "max_completion_tokens"}),
+    (("azure",), r"(?i).*(stral|mixtral)", {"max_tokens_field": "max_tokens", "stream_options": False}),
     (
         ("anthropic",),
         "",
         {
             "binds_signatures": True,
             "image_bytes": 5 * 2**20 * 3 // 4,  # 5 MB once in base64
+            "most_images": 100,
             "schema": "never",
             "temperature": "unless reasoning",
             "web_search": {"type": "web_search_20250305", "name": "web_search"},
@@ -101,11 +119,14 @@ _ROWS: list[tuple[tuple[str, ...], str, dict[str, Any]]] = [
         {"forcing": "ask", "must_reason": True},
     ),
     (("gemini",), "", {"schema": "always", "bridge": True, "web_search": {"googleSearch": {}}}),
+    (("gemini",), r"(?!gemini-[12])", {"signed_calls": True}),
     (("gemini",), r"gemini-([1-4]|(flash|pro).*-latest)", {"window": 1_000_000, "reasons": True}),
     (("gemini",), r"gemini-[12]", {"schema": "alone", "result_images": False, "effort": "budget"}),
     (("gemini",), r"gemini-(1|2\.0)|gemma-[1-3]", {"effort": "never", "reasons": False}),
     (("gemini",), r".*-(lite|image)", {"reasons": False}),
     (("gemini",), r".*-pro", {"must_reason": True}),
+    (("vertex",), "", {"server_tool_flag": False, "bare_signatures": False}),
+    (("bedrock",), "", {"web_search": None}),
     (("ollama",), "", {"forcing": "ask", "effort": "switch", "window": 16_384}),
     (("ollama",), r".*gpt-oss", {"effort": "level"}),
     (("ollama",), r".*[-:]cloud$", {"window": None}),
@@ -117,23 +138,51 @@ _ROWS: list[tuple[tuple[str, ...], str, dict[str, Any]]] = [
         r"anthropic/claude-((opus|sonnet)-5\.[5-9]|(fable|mythos)-5\.[1-9]|[a-z]+-[6-9])",
         {"forcing": "ask"},
     ),
-    (("groq",), "", {"schema": "never", "max_tokens_field": "max_completion_tokens"}),
+    (("groq",), "", {"schema": "never", "max_tokens_field": "max_completion_tokens", "most_images": 5}),
     (("groq",), r"openai/gpt-oss", {"schema": "alone", "web_search": {"type": "browser_search"}}),
     (("groq",), r"openai/gpt-oss|qwen/qwen3|moonshotai/kimi-k2", {"window": 131_072}),
     (("deepseek",), "", {"vision": False, "schema": "never", "forcing": "ask", "needs_reasoning": True}),
     (("deepseek",), r"deepseek-(flash|v4)", {"window": 1_000_000}),
-    (("mistral",), "", {"short_ids": True, "bridge": True, "stream_options": False}),
+    (("deepseek",), r"deepseek-flash", {"vision": True}),
+    (("mistral",), "", {"short_ids": True, "bridge": True, "stream_options": False, "most_images": 8}),
     (("mistral",), r"mistral-(small|medium|large)-latest", {"window": 262_144}),
+    (("mistral",), r"zai-glm", {"vision": False}),
     (("mistral",), r"codestral", {"window": 256_000, "vision": False}),
-    ((*_SELF_HOSTED, "azure", "openrouter"), r"(?i).*(stral|mixtral)", {"short_ids": True, "bridge": True}),
+    ((*_SELF_HOSTED, *_HOSTS, "openrouter"), r"(?i).*(stral|mixtral)", {"short_ids": True, "bridge": True}),
     (("llamacpp", "lmstudio"), "", {"forcing": "required"}),
     (_ANY, r".*gpt-oss", {"vision": False}),
 ]
 
 
+# What a cloud host puts before and after the name that a model's maker gave it.
+_HOST_PREFIX = r"^(.*/)?(([a-z-]+\.)?(anthropic|openai)\.)?"
+_HOST_SUFFIX = r"(@.*|-v\d+(:\w+)*|-\d+:\d+)$"
+_MAKERS = {r"claude": "anthropic", r"gemini-|gemma-": "gemini", r"gpt-|o\d": "openai"}
+
+
+def made_by(vendor: str, model: str) -> tuple[str, str]:
+    """The provider whose rows and protocol fit a model, and the model's name there.
+
+    `("bedrock", "us.anthropic.claude-haiku-4-5-v1:0")` gives `("anthropic", "claude-haiku-4-5")`. A host's
+    model from any other maker stays the host's.
+    """
+    if vendor == "openrouter":
+        return vendor, model.removeprefix("~")
+    if vendor == "gemini":
+        return vendor, model.rpartition("/")[2]
+    if vendor not in _HOSTS:
+        return vendor, model
+    name = re.sub(_HOST_SUFFIX, "", re.sub(_HOST_PREFIX, "", model))
+    if vendor == "foundry":
+        return "anthropic", name  # a deployment's name is free text
+    return next((maker for start, maker in _MAKERS.items() if re.match(start, name)), vendor), name
+
+
 def traits_of(vendor: str, model: str) -> Traits:
+    """A model on a cloud host has its maker's rows as well as the host's."""
+    maker, name = made_by(vendor, model)
     found: dict[str, Any] = {}
     for vendors, pattern, traits in _ROWS:
-        if (vendors is _ANY or vendor in vendors) and re.match(pattern, model):
+        if (vendors is _ANY or vendor in vendors or maker in vendors) and re.match(pattern, name):
             found |= traits
     return Traits(**found)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
@@ -11,6 +12,7 @@ from nbagent.limits import MAX_PDF_BYTES, MAX_PDF_PAGES
 from nbagent.messages import Attachment, Image, Json, Message, Part, Role, Text, ToolCall
 from nbagent.models.base import TOOL_CHOICES, Request, ToolSpec
 from nbagent.models.codecs.history import Piece, Prefix, encode_history
+from nbagent.models.codecs.pictures import newest_pictures
 from nbagent.models.codecs.reader import Reader
 from nbagent.models.codecs.wire_json import array, dumps, parse_object
 from nbagent.models.traits import Traits
@@ -47,7 +49,7 @@ class Codec(ABC):
         self.model = model
         self.provider = provider
         self.traits = traits
-        self.memo_key = f"{type(self).__name__} {provider} {model} {traits.vision} {traits.pdfs}"
+        self.memo_key = sys.intern(f"{type(self).__name__} {provider} {model} {traits}")
         # Kept from the latest request, for the next to start from: its messages up to and including the
         # last reply, its tools, and the encoding of everything before that reply.
         self.latest: tuple[list[Message], bytes | None, Prefix | None] = [], None, None
@@ -67,7 +69,7 @@ class Codec(ABC):
     def encode(self, request: Request) -> Encoded:
         specs, choice, instruction = self._choose(request)
         tools = self.tools([self._declared(spec) for spec in specs], self._provider_tools(request))
-        messages = self.messages(request)
+        messages, crowded = newest_pictures(self.messages(request), self.model, self.traits.most_images)
         if instruction:
             messages = [*messages, Message.user(instruction)]
         history, warnings = encode_history(self, messages, tools)
@@ -79,7 +81,7 @@ class Codec(ABC):
         rest = {name: value for name, value in body.items() if not isinstance(value, bytes | None)}
         if rest:
             fields.append(dumps(rest)[1:-1])
-        return Encoded(b"{%b}" % b",".join(fields), history.stamp, warnings)
+        return Encoded(b"{%b}" % b",".join(fields), history.stamp, warnings + crowded)
 
     def messages(self, request: Request) -> list[Message]:
         """The messages to encode."""

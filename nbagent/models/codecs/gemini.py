@@ -168,9 +168,11 @@ class GeminiCodec(Codec):
 
     def message(self, role: Role, parts: tuple[Part, ...], ids: tuple[str, ...]) -> bytes:
         call_ids = iter(ids)
+        if not self.traits.bare_signatures:
+            parts = tuple(part for part in parts if not isinstance(part, Text | Reasoning) or part.text)
         encoded = [found for part in parts if (found := _part(part, call_ids))]
         first_call = next((part for part in encoded if "functionCall" in part), None)
-        if first_call and not self.model.removeprefix("models/").startswith(("gemini-1", "gemini-2")):
+        if first_call and self.traits.signed_calls:
             first_call.setdefault(_SIGNATURE, _NO_SIGNATURE)
         return elements(encoded)
 
@@ -178,6 +180,7 @@ class GeminiCodec(Codec):
         if schema := self.output_schema(request):
             # A forced call cannot be combined with a JSON answer.
             schema = for_gemini(schema) if choice in ("auto", "none") else None
+        mixed = request.tools and request.provider_tools
         system = [data for role, data in pieces if role == "system"]
         return {
             "tools": tools,
@@ -185,7 +188,7 @@ class GeminiCodec(Codec):
             "contents": array([b'{"role":"%b","parts":[%b]}' % each for each in by_role(pieces, _ROLES)]),
             "toolConfig": present(
                 functionCallingConfig=_CHOICES.get(choice, {"mode": "ANY", "allowedFunctionNames": [choice]}),
-                includeServerSideToolInvocations=True if request.tools and request.provider_tools else None,
+                includeServerSideToolInvocations=True if mixed and self.traits.server_tool_flag else None,
             ),
             "generationConfig": present(
                 maxOutputTokens=request.max_tokens,

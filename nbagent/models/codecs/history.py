@@ -29,6 +29,7 @@ from nbagent.messages import (
     skip,
     unchanged,
 )
+from nbagent.models.codecs.pictures import why_unsendable
 
 if TYPE_CHECKING:
     from nbagent.models.codecs.codec import Codec
@@ -188,7 +189,7 @@ def _prompt(codec: Codec, message: Message) -> _Entry:
     warnings = []
 
     def picture(image: Image) -> Part:
-        if reason := _unsendable(codec, image):
+        if reason := why_unsendable(image, codec.model, codec.traits, codec.image_types):
             warnings.append(f"A picture was left out: {reason}.")
             return Text(f"\n[{warnings[-1]}]")
         return image
@@ -213,7 +214,7 @@ def _prompt(codec: Codec, message: Message) -> _Entry:
 
 def _result(codec: Codec, message: Message) -> _Entry:
     (result,) = message.results
-    reasons = [_unsendable(codec, image) for image in result.images]
+    reasons = [why_unsendable(image, codec.model, codec.traits, codec.image_types) for image in result.images]
     images = tuple(image for image, reason in zip(result.images, reasons, strict=True) if not reason)
     warnings = [f"A picture was left out: {reason}." for reason in reasons if reason]
     text = "\n".join([result.text, *(f"[{warning}]" for warning in warnings)])
@@ -261,16 +262,6 @@ def _assistant(codec: Codec, message: Message) -> _Entry:
 def _name(name: str) -> str:
     """A model can make up a tool's name that no provider would accept back."""
     return re.sub("[^A-Za-z0-9_-]", "_", name[:64]) or "_"
-
-
-def _unsendable(codec: Codec, image: Image) -> str:
-    if not codec.traits.vision:
-        return f"{codec.model} cannot see pictures"
-    if image.media_type not in codec.image_types:
-        return f"{codec.model} does not take {image.media_type}"
-    if len(image.data) * 3 // 4 > codec.traits.image_bytes:
-        return f"it is larger than the limit of {codec.traits.image_bytes / 2**20:g} MB"
-    return ""
 
 
 def _merged(first: _Entry, second: _Entry) -> _Entry:
