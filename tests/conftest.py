@@ -7,6 +7,7 @@ import tempfile
 
 PROVIDER_VARIABLE = re.compile(
     r"(OPENAI|ANTHROPIC|GEMINI|GOOGLE|OLLAMA|OPENROUTER|GROQ|DEEPSEEK|MISTRAL|AZURE|VLLM|LLAMACPP|LMSTUDIO"
+    r"|AWS|BOTO|CLOUD_ML|CLOUDSDK|GCLOUD|GCE|IDENTITY|IMDS|MSI"
     r"|OTEL)_.*|NBAGENT_(MODEL|RECORDING)|HF_TOKEN|HUGGING_FACE_HUB_TOKEN"
 )
 
@@ -22,5 +23,19 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # A developer's own IPython profile could name a model or load extensions.
 _profile = tempfile.TemporaryDirectory(prefix="nbagent-ipython-")
 os.environ["IPYTHONDIR"] = _profile.name
+
+# Left alone, the clouds' sign-in libraries would search the home folder, run the vendors' command-line
+# tools and probe metadata addresses.
+_nowhere = os.path.join(_profile.name, "no-credentials")
+os.environ |= {
+    "AWS_CONFIG_FILE": _nowhere,
+    "AWS_SHARED_CREDENTIALS_FILE": _nowhere,
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "BOTO_CONFIG": _nowhere,
+    "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
+    "GOOGLE_APPLICATION_CREDENTIALS": _nowhere,
+    "CLOUDSDK_CONFIG": _nowhere,
+    "NO_GCE_CHECK": "true",
+}
 
 pytest_plugins = ["tests.support.notebook", "tests.support.editor"]
