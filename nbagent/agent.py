@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -141,6 +141,21 @@ class Agent(HasSettings):
         return await _awaited(
             self._start(prompt_message(prompt, images, files), self._open(conversation), overrides)
         )
+
+    def astream(
+        self,
+        prompt: str | Message,
+        *,
+        conversation: Which = None,
+        images: Iterable[object] = (),
+        files: Iterable[object] = (),
+        **overrides: Any,
+    ) -> AsyncGenerator[Event, None]:
+        """`stream`, for `async for`. Async tools run on the caller's event loop."""
+        from nbagent.drivers import awaitable
+
+        chosen = Conversation() if conversation is None else self._open(conversation)
+        return awaitable.Stream(self._start(prompt_message(prompt, images, files), chosen, overrides))
 
     def resume(self, result: RunResult | Which, answer: Any, **overrides: Any) -> RunResult:
         """Answer what a pending run waits for, and go on. After a load, give its conversation or id.

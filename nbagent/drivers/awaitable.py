@@ -1,16 +1,20 @@
-"""The driver for `arun` and `aask`. Requests go to a thread; the loop and the tools stay on the caller's."""
+"""The driver for `arun`, `aask` and `astream`.
+
+Requests go to a thread; the loop and the tools stay on the caller's.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import inspect
-from collections.abc import Callable
+from collections import deque
+from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
 from nbagent.drivers.cursor import Cursor
 from nbagent.drivers.tasks import exits_contained
-from nbagent.events import Event, Reply
+from nbagent.events import Event, ToolProgress
 from nbagent.loop import loop
 from nbagent.models.deadline import Expired
 from nbagent.results import RunResult
@@ -34,9 +38,92 @@ async def drive(run: Run) -> RunResult:
     return run.result
 
 
+class Stream(AsyncGenerator[Event, None]):
+    """A run's events. The run takes its next step only when they are asked for.
+
+    Python closes an async generator some time after a `break`. This one closes as it is let go of, so the
+    next line finds the conversation repaired and free.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self._events = _events(run)
+
+    async def asend(self, value: None) -> Event:
+        return await self._events.asend(value)
+
+    async def athrow(self, *error: Any) -> Event:  # type: ignore[override]
+        return await self._events.athrow(*error)
+
+    def __del__(self) -> None:
+        with contextlib.suppress(StopIteration):
+            self._events.aclose().send(None)  # Its cleaning up never waits.
+
+
+async def _events(run: Run) -> AsyncGenerator[Event, None]:
+    ready: deque[Event] = deque()
+    stirred = asyncio.Event()
+    stir = _from_any_thread(stirred.set)
+
+    def observe(event: Event) -> None:
+        ready.append(event)
+        if isinstance(event, ToolProgress):
+            stir()
+
+    async def pauses(step: Send | Call) -> AsyncGenerator[None, None]:
+        """Carry out the step, and pause whenever there may be new events."""
+        if isinstance(step, Send):
+            async with contextlib.aclosing(_arrivals(step)) as arrivals:
+                async for event in arrivals:
+                    step.take(event)
+                    yield
+            return
+        calling = asyncio.ensure_future(_call(step))
+        calling.add_done_callback(lambda _: stirred.set())
+        try:
+            while not calling.done():
+                await stirred.wait()
+                stirred.clear()
+                yield
+        except BaseException as error:
+            step.abandon(error)
+            calling.cancel()
+            raise
+        calling.result()
+
+    run.add_observer(observe)
+    try:
+        with Cursor(loop(run)) as cursor:
+            cursor.send()
+            while step := cursor.step:
+                while ready:
+                    yield ready.popleft()
+                try:
+                    if isinstance(step, Send | Call):
+                        async with contextlib.aclosing(pauses(step)) as going:
+                            async for _ in going:
+                                while ready:
+                                    yield ready.popleft()
+                        outcome = step.reply if isinstance(step, Send) else None
+                    else:
+                        outcome = await _perform(step)
+                except Exception as error:
+                    cursor.throw(error)
+                else:
+                    cursor.send(outcome)
+    except Exception:
+        while ready:  # The end is reported before the error that caused it is raised.
+            yield ready.popleft()
+        raise
+    while ready:
+        yield ready.popleft()
+
+
 async def _perform(step: Step) -> Any:
     if isinstance(step, Send):
-        return await _send(step)
+        async with contextlib.aclosing(_arrivals(step)) as arrivals:
+            async for event in arrivals:
+                step.take(event)
+        return step.reply
     if isinstance(step, Call):
         return await _call(step)
     if isinstance(step, Ask):
@@ -45,29 +132,37 @@ async def _perform(step: Step) -> Any:
     return await _in_thread(step.function)
 
 
-async def _send(step: Send) -> Reply | None:
-    running = asyncio.get_running_loop()
+async def _arrivals(step: Send) -> AsyncGenerator[Event, None]:
+    """The model's events. Closing this early ends the request."""
     arrivals: asyncio.Queue[Event | None] = asyncio.Queue()
-
-    def post(event: Event | None) -> None:
-        with contextlib.suppress(RuntimeError):  # The caller's loop has closed.
-            running.call_soon_threadsafe(arrivals.put_nowait, event)
-
+    post = _from_any_thread(arrivals.put_nowait)
     future = background.spawn(lambda: step.pump(post))
     future.add_done_callback(lambda _: post(None))
     try:
         while event := await arrivals.get():
-            step.take(event)
+            yield event
     except BaseException:
         step.request.deadline.cancel()
         raise
     future.result()
-    return step.reply
+
+
+def _from_any_thread(function: Callable[..., object]) -> Callable[..., None]:
+    """Gives a function that has the running loop call this one."""
+    running = asyncio.get_running_loop()
+
+    def post(*arguments: object) -> None:
+        with contextlib.suppress(RuntimeError):  # The caller's loop has closed.
+            running.call_soon_threadsafe(function, *arguments)
+
+    return post
 
 
 async def _call(step: Call) -> None:
     async def work(invocation: Invocation) -> Invocation:
         assert invocation.tool
+        if invocation.interrupt:  # The run ended before this task had its turn.
+            return invocation
         if invocation.tool.parallel and not is_async(invocation.tool.function):
             await _in_thread(invocation.execute)
         else:

@@ -12,12 +12,17 @@ from tests.support.server import STALL, Server, chat
 from tests.support.tools import add, echo
 
 
-@pytest.fixture(params=["run", "arun", "stream"])
+async def last_of(events):
+    return [event async for event in events][-1]
+
+
+@pytest.fixture(params=["run", "arun", "stream", "astream"])
 def drive(request):
     return {
         "run": lambda agent: agent.run("Go"),
         "arun": lambda agent: asyncio.run(agent.arun("Go")),
         "stream": lambda agent: list(agent.stream("Go"))[-1].result,
+        "astream": lambda agent: asyncio.run(last_of(agent.astream("Go"))).result,
     }[request.param]
 
 
