@@ -57,9 +57,9 @@ COMMANDS = {
     "notebook": Command(
         "setup.notebook", "[on|off]", "Let every prompt read the notebook, or show if it may.", (0, 1)
     ),
-    "skills": Command("setup.skills", "FOLDER...", "Offer the skills in these folders.", (1, _MANY)),
+    "skills": Command("attaching.skills", "FOLDER...", "Offer the skills in these folders.", (1, _MANY)),
     "mcp": Command(
-        "setup.mcp",
+        "attaching.mcp",
         "[add FILE | add NAME URL | add NAME COMMAND... | remove NAME]",
         "Attach an MCP server's tools.",
         options=(_APPROVE,),
