@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -81,6 +82,10 @@ class Host:
         """Put a question to a person. `None` leaves the run pending."""
         return None
 
+    def prompt(self, question: str, *, secret: bool = False) -> str | None:
+        """Have a person type a line that belongs to no run, and is not kept. `None` if nobody can."""
+        return typed_line(question, secret=secret) if sys.stdin and sys.stdin.isatty() else None
+
     def compile(self, code: str) -> tuple[str, str]:
         """Turn a cell's source into Python, and give it a file name for tracebacks."""
         return code, "<python>"
@@ -123,6 +128,15 @@ class Host:
 
     def tool_defined(self, function: Callable[..., Any]) -> None:
         """`@tool` was put on a function."""
+
+
+def typed_line(question: str, *, secret: bool) -> str | None:
+    import getpass
+
+    try:
+        return getpass.getpass(question) if secret else input(question)
+    except EOFError:
+        return None
 
 
 _SCRIPT = Host()

@@ -100,6 +100,7 @@ class Tree:
         self.options = Options()
         self.file: Path | None = None  # Where it was loaded from.
         self.destination: Destination | None = None  # Where it was last sent by this process.
+        self.answering: Suspension | None = None  # What the latest run was resumed from.
         self._claimant: RunResult | None = None
         self._taken_back: list[str] = []
         self._clear()
@@ -258,7 +259,7 @@ class Tree:
         if answering and goes_on and not answered.use_up(answering.pending, self.file):
             self.close_if_answered()
             raise ConfigError(_ANSWERED_ELSEWHERE)
-        self._claimant = result
+        self._claimant, self.answering = result, answering
 
     @_locked
     def close_if_answered(self) -> bool:

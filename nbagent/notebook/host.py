@@ -15,7 +15,7 @@ from nbagent import policy
 from nbagent.budget import Budget
 from nbagent.errors import AgentError
 from nbagent.history.conversation import Conversation
-from nbagent.host import Editor, Host
+from nbagent.host import Editor, Host, typed_line
 from nbagent.lab.export import origins
 from nbagent.messages import Json, Message, ToolCall
 from nbagent.models.base import Request
@@ -91,6 +91,12 @@ class KernelHost(Host, Watcher):
                     return answer
                 question = f"That was not one of the answers. {plain(pending.question)}"
         return None
+
+    def prompt(self, question: str, *, secret: bool = False) -> str | None:
+        if not self._state.cells.running.can_ask:
+            return None
+        with capture.uncaptured(), self._way_on_after_reload():
+            return typed_line(plain(question), secret=secret)
 
     @contextlib.contextmanager
     def _way_on_after_reload(self) -> Iterator[None]:
