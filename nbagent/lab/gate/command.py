@@ -83,7 +83,7 @@ class _Gate:
         options = self._options
         if self._report:
             print(f"{self._report}\n", flush=True)
-        for finding in found:
+        for finding in findings.telling(found):
             print(plain(str(finding)), file=sys.stderr if finding.status > Status.FAILED else sys.stdout)
         if found[0].status is Status.PASSED and len(found) == 1:
             print("No pass rate was required. To fail on one, give --min-pass or --baseline.")

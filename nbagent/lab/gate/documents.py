@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from nbagent.lab.evaluation import faults, view
 from nbagent.lab.evaluation.report import Report
 from nbagent.lab.evaluation.rows import Row
-from nbagent.lab.gate.findings import Finding, Status
+from nbagent.lab.gate.findings import Finding, Status, telling
 from nbagent.render import elements
 from nbagent.render.formats import clip, one_line
 from nbagent.render.outputs import plain
@@ -23,7 +23,7 @@ _COLOURS = {Status.PASSED: "green", Status.FAILED: "red"}
 def html(name: str, report: Report | None, findings: Sequence[Finding]) -> bytes:
     title = f"Evaluation of {name}"
     body = f"<h2>{elements.escape(title)}</h2>"
-    for finding in findings:
+    for finding in telling(findings):
         text = f'<div style="white-space:pre-wrap">{elements.escape(str(finding))}</div>'
         body += elements.banner(text, _COLOURS.get(finding.status, "amber"))
     return elements.page(title, body + (view.html(report) if report else "")).encode()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -35,6 +36,12 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.status.name}: {self.text}"
+
+
+def telling(findings: Sequence[Finding]) -> list[Finding]:
+    """For a reader, who would take "PASSED" above a failure for the outcome: the worst come first."""
+    verdicts = [each for each in findings if each.rule != RUN] or findings
+    return sorted(verdicts, key=lambda each: -each.status)
 
 
 def of_run(report: Report, most_unscored: int) -> Finding:

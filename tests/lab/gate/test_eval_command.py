@@ -110,6 +110,7 @@ def test_it_fails_below_the_least_pass_rate(gate, least, status):
     outcome = gate("--min-pass", least, system="2 4")
     assert outcome.status == status
     assert "8 of 10 passed (80%)" in outcome.text
+    assert ("PASSED" in outcome.text) == (status == 0)
 
 
 @pytest.mark.parametrize("least", ["90", "-1", "nan", "most", "1/0"])
