@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -175,8 +176,9 @@ class KernelHost(Host, Watcher):
         return progress.bar(self._shell, total)
 
     def stopped_by(self, error: BaseException) -> None:
+        @functools.cache
         def shown() -> list[str]:
-            """IPython asks for this only if nothing catches the error."""
+            """IPython asks for this only if nothing catches the error, and then ipykernel asks again."""
             result = vars(error)["result"]
             if getattr(result, "rows", True):
                 display(result)

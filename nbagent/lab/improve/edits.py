@@ -45,7 +45,9 @@ def offer(changes: Mapping[str, Change], tools: Mapping[str, Tool]) -> None:
             "run its cell again, and any that makes an Agent from it."
         )
     if left:
-        surroundings.remark(f"No one cell could take these, so copy them by hand: {', '.join(left)}.")
+        surroundings.remark(
+            f"These have no single place in the cells, so copy them by hand: {', '.join(left)}."
+        )
 
 
 def edit(
@@ -146,8 +148,8 @@ def _strings(tree: ast.AST, text: str) -> Iterator[ast.Constant]:
 def _with(source: str, node: Any, code: str) -> str:
     """The source with this code in place of the node, whose columns count bytes."""
     lines = _lines(source)
-    head = b"".join(lines[: node.lineno - 1]) + lines[node.lineno - 1][: node.col_offset]
-    tail = lines[node.end_lineno - 1][node.end_col_offset :] + b"".join(lines[node.end_lineno :])
+    head: bytes = b"".join(lines[: node.lineno - 1]) + lines[node.lineno - 1][: node.col_offset]
+    tail: bytes = lines[node.end_lineno - 1][node.end_col_offset :] + b"".join(lines[node.end_lineno :])
     return head.decode() + code + tail.decode()
 
 

@@ -51,7 +51,7 @@ def improve(
 
     An interrupt or an error carries the best so far as `.result`, and the same call then continues.
     """
-    gepa = optional.require("gepa", "improve", "improve")
+    gepa = optional.require("gepa", "improve runs on Python below 3.15, and", "improve")
     if not isinstance(agent, Agent):
         raise ConfigError(f"improve takes an Agent, not a {type(agent).__name__}.")
     if type(seed) is not int:
@@ -89,6 +89,8 @@ class _Job:
         budgets = [options.get("budget"), settings.budget, *host.current().budgets]
         self._runs = Runs(max_runs, list(filter(None, budgets)), self._show_count)
         shared = {name: value for name, value in options.items() if name in _FOR_THE_WRITER_TOO}
+        if writer.private:  # The file would not keep its answers.
+            shared.pop("results", None)
         self._identity = identity_of(texts.agent_with(texts.original), options)
         self._writer_name = writer.model.name
         self._search = Search(
@@ -104,7 +106,7 @@ class _Job:
         said = [f"Up to {plural(self._max_runs, 'run')}. {held} of {cases} cases are held out."]
         if tools := ", ".join(self._texts.tools):
             said.append(f"Tools really run, many times, unless they are guarded or stubbed: {tools}.")
-        return " ".join([*said, f"{self._writer_name} reads the runs of the other cases."])
+        return " ".join([*said, f"The writer, {self._writer_name}, reads the other cases' runs."])
 
     def drive(self, gepa: Any, seed: int) -> Improvement:
         surroundings = host.current()

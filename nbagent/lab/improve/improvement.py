@@ -76,7 +76,8 @@ class Improvement:
             elements.banner(elements.escape(self._headline()), colour)
             + (difference.html if difference and self._is_compared else "")
             + diffs(self.changes, private=self.private)
-            + elements.remark(f"{self._course()} {spent(self.usage)}")
+            + elements.remark(self._course())
+            + elements.remark(spent(self.usage))
         )
 
     @property

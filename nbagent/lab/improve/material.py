@@ -40,7 +40,7 @@ class Material:
         self._read_files(Files(options.get("files"), folder))
 
         # With nothing to spend, this checks every case and runs none.
-        idle = {"budget": Budget(max_total_tokens=0), "results": None, "executor": None}
+        idle: dict[str, Any] = {"budget": Budget(max_total_tokens=0), "results": None, "executor": None}
         with progress.diverted(lambda finished, remark: None):
             evaluate(agent, loaded, **self.options | idle)
 

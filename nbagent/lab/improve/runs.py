@@ -43,7 +43,7 @@ class Runs:
     `is_cut_short`, the same call continues it.
     """
 
-    def __init__(self, max_runs: int, budgets: Sequence[Budget], show: Callable[[int], object]) -> None:
+    def __init__(self, max_runs: int, budgets: Sequence[Budget], show: Callable[[int], None]) -> None:
         self.used = self.undecided = 0
         self.usage = Usage(cost=0.0)
         self.is_cut_short = False

@@ -82,7 +82,7 @@ def _told(row: Row) -> str:
     result, lines = row.result, []
     outputs = {each.id: each.output for each in result.tool_calls}
     for message in result.messages:
-        if message.role != "tool" and message.text:
+        if message.role in ("user", "assistant") and message.text:
             lines.append(f"{message.role.capitalize()}: {_quoted(message.text)}")
         for call in message.calls:
             gave = f" and got {_quoted(outputs[call.id])}" if outputs.get(call.id) else ""

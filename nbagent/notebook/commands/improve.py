@@ -27,6 +27,8 @@ def improve(state: KernelState, line: Parsed) -> None:
     agent, cases, options = _agent(state, line), _cases(state, line.words[0]), _options(state, line)
     try:
         found = improving.improve(agent, cases, **options)
+    except ImportError as error:
+        raise ConfigError(str(error)) from None
     except BaseException as error:
         if isinstance(so_far := getattr(error, "result", None), Improvement) and so_far.runs:
             _deliver(state, so_far, variable)

@@ -312,6 +312,24 @@ def test_private_runs_reach_no_writer_without_leave_and_no_file_with_it(tmp_path
     assert "parcel" not in kept + repr(found) + found.html
 
 
+def test_a_private_writer_leaves_nothing_in_the_file_and_is_asked_again(tmp_path):
+    shop = Shop()
+    for _ in range(2):
+        assert shop.improve(writer=Agent(shop.writer, private=True), results="runs.jsonl").shown
+    assert "Write a better" not in (tmp_path / "runs.jsonl").read_text()
+
+
+def test_turns_and_a_simulated_user_are_searched_like_prompts():
+    given = [{"turns": ["Hello", each["prompt"]], "tool": each["tool"]} for each in cases()]
+    assert Shop().improve(given, turns="turns").shown
+
+    def user(request):
+        return re.search(r"Where is parcel A\d+|I want money back for B\d+", request.messages[-1].text)[0]
+
+    given = [{"goal": each["prompt"], "tool": each["tool"]} for each in cases()]
+    assert Shop().improve(given, user=ScriptedModel(user), user_turns=1).shown
+
+
 def test_cases_from_a_private_conversation_need_leave_too():
     shop = Shop()
     for each in cases(6):

@@ -85,6 +85,18 @@ model = ScriptedModel(interrupting)
     assert 0 <= first_turns - nb.eval("found.runs") <= 8  # Those that were under way.
 
 
+def test_a_failure_in_python_shows_the_best_so_far_once(nb):
+    for source in (
+        MODELS,
+        TRACK,
+        REFUND,
+        "refusing = ScriptedModel(lambda request: nbagent.AuthError('No.'))",
+    ):
+        nb.run(source).check()
+    ran = nb.run("nbagent.improve(Agent(model, tools=[track, refund]), asks, checks=right, writer=refusing)")
+    assert "UnfinishedError" in ran.error and ran.text.count("until an error stopped it") == 1
+
+
 def test_the_kernels_privacy_and_budget_hold(nb):
     for source in (MODELS, TRACK, REFUND, "%config NBAgent.private = True"):
         nb.run(source).check()
