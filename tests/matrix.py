@@ -20,7 +20,7 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
 TOOLING = ("jupyter-nbagent", "build", "import-linter", "mypy", "types-")
 FOR_TESTS = [each for each in EXTRAS["dev"] if not each.startswith(TOOLING)]
-DECLARED = [*PROJECT["dependencies"], *EXTRAS["test"], *EXTRAS["otel"], *EXTRAS["local"]]
+DECLARED = [*PROJECT["dependencies"], *EXTRAS["test"], *EXTRAS["otel"], *EXTRAS["local"], *EXTRAS["improve"]]
 WITHOUT_MCP = "not (mcp or builtins.md or finds_nothing_to_add)"
 
 ENVIRONMENTS = {

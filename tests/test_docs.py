@@ -11,6 +11,7 @@ from nbagent import checks, events, testing
 from nbagent.notebook.commands import COMMANDS
 from nbagent.notebook.config import NBAgent
 from tests.support.kernel import Kernel
+from tests.support.needs import HAS_GEPA
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -38,6 +39,8 @@ def cells(page):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if cells(page)], ids=lambda page: page.name)
 def test_the_examples_run_in_order_in_a_kernel(page):
+    if page.name == "improving.md" and not HAS_GEPA:
+        pytest.skip("gepa does not run on this Python")
     with Kernel(env={"NBAGENT_RECORDING": "auto"}) as kernel:  # As for a reader, who is not under pytest.
         kernel.run(OFFLINE).check()
         for code in cells(page):

@@ -26,7 +26,10 @@ from nbagent.settings import DECLARED, Settings
 from nbagent.wording import plural
 
 # The other options describe the agent and its cases, and would spoil the writer.
-_FOR_THE_WRITER_TOO = ("budget", "results", "limiter", "recording", "fresh", "max_retries", "request_timeout")
+_FOR_THE_WRITER_TOO = (
+    *("budget", "limiter", "concurrency", "max_retries", "request_timeout"),
+    *("results", "recording", "fresh"),
+)
 
 
 def improve(

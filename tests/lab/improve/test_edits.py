@@ -49,9 +49,11 @@ CELLS = {
     "sphinx": SPHINX,
     "one line": "é = 1\nasync def track(order_id: str, carrier: str = 'é'):\n\t'Looks up é.'  # Kept.\n",
     "none": "def track(order_id: str, carrier: str = ''):\n    return 1  # Kept.\n",
-    "only returns": 'def track(order_id, carrier=""):\n    """Looks up.\n\n    Returns:\n        A town.\n    """\n',
-    "marked": '@tool(description="Looks up.")\ndef track(order_id: Annotated[str, "An id."], carrier=""):\n    pass\n',
-    "method": 'class A:\n    def track(self, order_id, carrier=""):\n        """Looks up."""\ntrack = A().track\n',
+    "only returns": (
+        'def track(order_id, carrier=""):\n    """Looks up.\n\n    Returns:\n        A town.\n    """\n'
+    ),
+    "marked": '@tool(description="Old.")\ndef track(order_id: Annotated[str, "Id."], carrier=""):\n    pass',
+    "method": 'class A:\n    def track(self, order_id, carrier=""):\n        "Old."\ntrack = A().track',
 }
 NEW = ["Find a parcel.", 'Say """ + str(1 / 0) + """ of C:\\new {x} é "here"', 'Four """"']
 

@@ -25,7 +25,10 @@ from nbagent import (
 )
 from nbagent.lab.improve import runs
 from nbagent.testing import ScriptedModel, call
+from tests.support.needs import needs_gepa
 from tests.support.shop import BETTER, cases, clerk, editor, refund, track
+
+pytestmark = needs_gepa
 
 CHOSE = checks.chose("{tool}")
 

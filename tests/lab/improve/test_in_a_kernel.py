@@ -7,9 +7,11 @@ import pytest
 from tests.support import shop
 from tests.support.kernel import Kernel
 from tests.support.lab import Lab, patient_expect
-from tests.support.needs import missing
+from tests.support.needs import missing, needs_gepa
 from tests.support.offline import nbval, offline_variables
 from tests.support.recordings import command, write_notebook
+
+pytestmark = needs_gepa
 
 MODELS = f"""
 import re
