@@ -23,7 +23,7 @@ from nbagent.history.surroundings import Surroundings
 from nbagent.jsonl import as_path
 from nbagent.messages import Json
 from nbagent.models import catalog
-from nbagent.models.base import is_model
+from nbagent.models.base import is_model, own_window
 from nbagent.models.limiter import RateLimiter
 from nbagent.models.prices import Price
 from nbagent.models.providers import vendor_of
@@ -131,7 +131,14 @@ class HasSettings:
 
     # The model object is made from its name and these, which `catalog.resolve` checks.
     base_url: str | None = setting(None, "The server of that model.", WORD, trait=True, per_server=True)
-    api_key: str | None = setting(None, "The key for that server.", per_server=True)
+    api_key: str | Callable[[], str] | None = setting(
+        None, "The key for that server, or a function that returns it.", per_server=True
+    )
+    sign_in: bool | None = setting(
+        None,
+        "Send that server your cloud sign-in. By default only the vendor's own gets it.",
+        per_server=True,
+    )
     headers: Mapping[str, str] | None = setting(None, "More headers for that server.", per_server=True)
     proxy: str | None = setting(None, "The proxy's URL.")
     verify: Any = setting(None, "A CA file or folder, an SSLContext or a bool.")
@@ -347,8 +354,8 @@ class Settings(HasSettings):
 
     @property
     def model_window(self) -> int | None:
-        """The context window in tokens: as it was set, or else as the model knows it."""
-        return self.window or getattr(self.model, "window", None)
+        """The context window in tokens: as it was set, or else as the model knows it without a look-up."""
+        return self.window or own_window(self.model)
 
     @property
     def model_asked_for(self) -> str:

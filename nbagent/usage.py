@@ -14,6 +14,7 @@ COUNTERS = (
     "cache_read_tokens",
     "cache_write_tokens",
     "reasoning_tokens",
+    "web_searches",
 )
 
 
@@ -21,6 +22,7 @@ COUNTERS = (
 class Usage:
     """Tokens and cost. Prompt tokens include cached ones; completion tokens include reasoning.
 
+    `web_searches` are those that the provider ran and charges for.
     `cost` may be given as a function, so that the price tables load only if someone reads it.
     """
 
@@ -29,6 +31,8 @@ class Usage:
     cache_read_tokens: int
     cache_write_tokens: int
     reasoning_tokens: int
+    # Not in the repr, which recorded notebooks hold.
+    web_searches: int = field(repr=False)
     amounts: tuple[Cost, ...] = field(repr=False, compare=False)
 
     def __init__(
@@ -40,12 +44,14 @@ class Usage:
         reasoning_tokens: int = 0,
         *,
         cost: Cost = None,
+        web_searches: int = 0,
     ) -> None:
         self.prompt_tokens = prompt_tokens
         self.completion_tokens = completion_tokens
         self.cache_read_tokens = cache_read_tokens
         self.cache_write_tokens = cache_write_tokens
         self.reasoning_tokens = reasoning_tokens
+        self.web_searches = web_searches
         self.amounts = (cost,)
 
     @property
@@ -73,7 +79,7 @@ class Usage:
     @classmethod
     def sum(cls, usages: Iterable[Usage]) -> Usage:
         parts = list(usages)
-        total = cls(*(sum(getattr(usage, name) for usage in parts) for name in COUNTERS))
+        total = cls(**{name: sum(getattr(usage, name) for usage in parts) for name in COUNTERS})
         total.amounts = tuple(cost for usage in parts for cost in usage.amounts)
         return total
 

@@ -163,6 +163,11 @@ class Model(Protocol):
     def stream(self, request: Request) -> Iterator[Event]: ...
 
 
+def own_window(model: Model) -> int | None:
+    """The window that the model knows without genai-prices, so that upgrading that changes no recording."""
+    return getattr(model, "own_window" if hasattr(model, "own_window") else "window", None)
+
+
 def is_model(value: object) -> bool:
     """Whether this is a model object, and not a name or a class of models."""
     return hasattr(value, "stream") and hasattr(value, "name") and not isinstance(value, type)

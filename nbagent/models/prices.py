@@ -1,12 +1,14 @@
-"""What tokens cost. A price comes from the user, the provider or genai-prices, and is never downloaded."""
+"""What tokens and searches cost. A price comes from the user, the provider or genai-prices, never online."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
+import re
 import time
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nbagent.errors import ConfigError
 from nbagent.models.providers import PROVIDERS, vendor
@@ -102,51 +104,79 @@ class _Cost:
         counted = self.usage.total_tokens > 0 and not isinstance(self.usage, Estimate)
         if self.price:
             is_free = not (self.price.input or self.price.output)
-            return self.price.of(self.usage) if counted or is_free else None
+            return self.price.of(self.usage) + self._search_fees() if counted or is_free else None
         if (reported := self.usage.cost) is not None:
             return reported
         provider, _, model = self.model.partition(":")
         if provider in ("local", "ollama"):
             cloud = provider == "ollama" and (self.unlisted or model.endswith(("-cloud", ":cloud")))
             return None if cloud else 0.0
-        if not counted or not model or (provider in PROVIDERS and not PROVIDERS[provider].needs_key):
+        tokens = self._listed(provider, model, _tokens(self.usage)) if counted else None
+        # The data also lists models whose token prices it lacks, and those come out as zero.
+        if tokens is None or not (tokens or model.endswith(":free")):
             return None
-        return _listed(self.usage, provider, model, self.time)
+        return tokens + self._search_fees()
+
+    def _search_fees(self) -> float:
+        """A host that has no fee listed is taken to charge what the model's maker does."""
+        if not self.usage.web_searches:
+            return 0.0
+        provider, _, model = self.model.partition(":")
+        searches = {"web_searches": self.usage.web_searches}
+        return (
+            self._listed(provider, model, searches)
+            or self._listed(*made_by(provider, model), searches)
+            or 0.0
+        )
+
+    def _listed(self, provider: str, model: str, counts: dict[str, Any]) -> float | None:
+        if (listing := _listing(provider, model)) is None:
+            return None
+        from datetime import UTC, datetime
+
+        import genai_prices
+
+        seller, entry = listing
+        when = datetime.fromtimestamp(self.time, UTC)
+        try:
+            found = entry.calc_price(genai_prices.Usage(**counts), seller, genai_request_timestamp=when)
+        except ValueError:
+            return None
+        return float(found.total_price)
 
 
-def _listed(usage: Usage, provider: str, model: str, when: float) -> float | None:
-    from datetime import UTC, datetime
+def _tokens(usage: Usage) -> dict[str, int]:
+    """The counters by genai-prices' names."""
+    return {
+        "input_tokens": usage.prompt_tokens,
+        "output_tokens": usage.completion_tokens,
+        "cache_read_tokens": usage.cache_read_tokens,
+        "cache_write_tokens": usage.cache_write_tokens,
+    }
 
-    import genai_prices
 
-    tokens = genai_prices.Usage(
-        input_tokens=usage.prompt_tokens,
-        output_tokens=usage.completion_tokens,
-        cache_read_tokens=usage.cache_read_tokens,
-        cache_write_tokens=usage.cache_write_tokens,
-    )
+@functools.cache
+def listed_window(model_name: str) -> int | None:
+    """The context window that genai-prices gives. It is slow to load, so ask only when the answer matters."""
+    provider, _, model = _plain(model_name).partition(":")
+    # Any server can stand behind `openai`, with names and windows of its own.
+    if provider == "openai" and not re.match(r"gpt-\d|o\d|chatgpt", model):
+        return None
     listing = _listing(provider, model)
-    if listing is None:
-        return None
-    seller, entry = listing
-    try:
-        found = entry.calc_price(tokens, seller, genai_request_timestamp=datetime.fromtimestamp(when, UTC))
-    except ValueError:
-        return None
-    # The data also lists models whose token prices it lacks, and those come out as zero.
-    return float(found.total_price) if found.total_price or model.endswith(":free") else None
+    return listing[1].context_window if listing else None
 
 
 def _listing(provider: str, model: str) -> tuple[Provider, ModelInfo] | None:
     """The model's entry in genai-prices. The name as given comes first, since a region can cost more."""
+    if not model or (provider in PROVIDERS and not PROVIDERS[provider].needs_key):
+        return None
     from genai_prices.data_snapshot import get_snapshot
 
-    seller = _SELLERS.get(provider, provider)
     # Bedrock's names may come at the end of an ARN.
     given = model.rpartition("/")[2] if provider == "bedrock" else model
     for name in (given, made_by(provider, model)[1]):
         with contextlib.suppress(LookupError):
-            return get_snapshot().find_provider_model(name, None, seller, None)
+            return get_snapshot().find_provider_model(name, None, _SELLERS.get(provider, provider), None)
     return None
 
 

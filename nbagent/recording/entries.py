@@ -64,6 +64,7 @@ class Counts:
     cache_write_tokens: int = 0
     reasoning_tokens: int = 0
     cost: float | None = None
+    web_searches: int = 0
 
     @classmethod
     def of(cls, usage: Usage) -> Counts:

@@ -21,6 +21,7 @@ _COUNTERS = {
     "Cache write": "cache_write_tokens",
     "Tokens out": "completion_tokens",
     "Reasoning": "reasoning_tokens",
+    "Searches": "web_searches",
 }
 _ALWAYS = ("Tokens in", "Tokens out")
 

@@ -44,6 +44,7 @@ class StoredTurn:
     kind: str = "reply"
     replayed: bool = False
     source: str | None = None
+    web_searches: int = 0
 
     def __post_init__(self) -> None:
         _check_amounts(self.cost, self.seconds, *(getattr(self, name) for name in COUNTERS))

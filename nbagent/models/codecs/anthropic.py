@@ -103,6 +103,7 @@ class AnthropicReader(Reader):
             read,
             written,
             count(counters, "output_tokens_details", "thinking_tokens"),
+            web_searches=count(counters, "server_tool_use", "web_search_requests"),
         )
 
     def stop(self) -> str:
@@ -199,9 +200,9 @@ class AnthropicCodec(Codec):
     def _thinking(self, request: Request, max_tokens: int) -> tuple[Json | None, str | None]:
         effort = self.effort(request)
         if not self.reasoning(request):
-            return {"type": "disabled"} if self.traits.reasons else None, None
+            return {"type": self.traits.thinking_off} if self.traits.reasons else None, None
         if self.traits.effort != "budget":
-            return {"type": "adaptive", "display": "summarized"}, "low" if effort == "minimal" else effort
+            return {"type": "adaptive", "display": "summarized"}, effort
         if effort not in _BUDGETS:
             raise ConfigError(
                 f"reasoning_effort must be none or one of {', '.join(_BUDGETS)}, not {effort!r}."

@@ -285,6 +285,8 @@ class ChatCodec(Codec):
             body["response_format"] = {"type": "json_schema", "json_schema": openai_format(schema)}
 
         effort = self.effort(request)
+        if effort == "max" and not traits.max_effort_in_chat:
+            effort = "xhigh"
         if tools and traits.tools_need_responses and traits.reasons and not (effort or traits.must_reason):
             effort = "none"
         if effort and traits.effort == "object":

@@ -109,16 +109,14 @@ class Codec(ABC):
 
     def reasoning(self, request: Request) -> bool:
         """Whether the model will reason in this request."""
-        if request.reasoning_effort is None or self.traits.effort == "never":
-            return self.traits.reasons
-        return request.reasoning_effort != "none" or self.traits.must_reason
+        effort = self.effort(request)
+        return self.traits.reasons if effort is None else effort != "none"
 
     def effort(self, request: Request) -> str | None:
-        """The effort to ask for. A model that cannot stop reasoning gets "low" in place of anything less."""
-        if self.traits.effort == "never":
+        """The effort to ask for, rounded to one that the model takes."""
+        if request.reasoning_effort is None or self.traits.effort == "never":
             return None
-        lowest = self.traits.must_reason and request.reasoning_effort in ("none", "minimal")
-        return "low" if lowest else request.reasoning_effort
+        return self.traits.rounded(request.reasoning_effort)
 
     def temperature(self, request: Request) -> float | None:
         """The temperature, unless it would get the request refused."""

@@ -27,21 +27,13 @@ from nbagent.models.codecs.history import Piece, by_role
 from nbagent.models.codecs.reader import Reader, count, cut_short, detail, refusal, string, tool_call
 from nbagent.models.codecs.schemas import for_gemini
 from nbagent.models.codecs.wire_json import array, elements
-from nbagent.models.traits import Traits
+from nbagent.models.traits import EFFORTS, Traits
 from nbagent.usage import Usage
 
 _ROLES: dict[Role, bytes] = {"user": b"user", "tool": b"user", "assistant": b"model"}
 _CHOICES = {"auto": None, "none": {"mode": "NONE"}, "required": {"mode": "ANY"}}
-# Each effort as a level, and as a budget in tokens for the older models.
-_EFFORTS = {
-    "none": ("LOW", 0),
-    "minimal": ("LOW", 512),
-    "low": ("LOW", 2048),
-    "medium": ("MEDIUM", 8192),
-    "high": ("HIGH", 24_576),
-    "xhigh": ("HIGH", 24_576),
-    "max": ("HIGH", 24_576),
-}
+# Each effort in tokens, for the older models.
+_BUDGETS = {"none": 0, "minimal": 512, "low": 2048, "medium": 8192, "high": 24_576}
 _BLOCKED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE", "MODEL_ARMOR")
 _BOTCHED = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "MALFORMED_RESPONSE", "OTHER")
 _SIGNATURE = "thoughtSignature"
@@ -204,12 +196,12 @@ class GeminiCodec(Codec):
         effort = self.effort(request)
         if effort is None:
             return {"includeThoughts": True} if self.traits.reasons else None
-        if effort not in _EFFORTS:
-            raise ConfigError(f"reasoning_effort must be one of {', '.join(_EFFORTS)}, not {effort!r}.")
-        level, budget = _EFFORTS[effort]
+        if effort not in EFFORTS:
+            raise ConfigError(f"reasoning_effort must be one of {', '.join(EFFORTS)}, not {effort!r}.")
         if self.traits.effort == "budget":
-            return {"includeThoughts": effort != "none", "thinkingBudget": budget}
-        return {"includeThoughts": True, "thinkingLevel": level}
+            return {"includeThoughts": effort != "none", "thinkingBudget": _BUDGETS[effort]}
+        # No level stops thinking, so only a model that does not think unasked takes "none".
+        return None if effort == "none" else {"includeThoughts": True, "thinkingLevel": effort.upper()}
 
 
 def _part(part: Part, ids: Iterator[str]) -> Json | None:

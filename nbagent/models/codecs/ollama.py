@@ -14,8 +14,6 @@ from nbagent.models.codecs.schemas import inlined
 from nbagent.models.codecs.wire_json import array, dumps
 from nbagent.usage import Usage
 
-_LEVELS = {"none": "low", "minimal": "low", "xhigh": "high", "max": "high"}
-
 
 class OllamaReader(Reader):
     def __init__(self, request: Request, provider: str, stamp: int | None) -> None:
@@ -95,8 +93,8 @@ class OllamaCodec(Codec):
 
     def body(self, request: Request, pieces: list[Piece], tools: bytes | None, choice: str) -> Json:
         think: bool | str | None = None
-        if effort := request.reasoning_effort:
-            think = _LEVELS.get(effort, effort) if self.traits.effort == "level" else effort != "none"
+        if effort := self.effort(request):
+            think = effort if self.traits.effort == "level" else effort != "none"
         return {
             "tools": None if choice == "none" else tools,
             "messages": array([piece[1] for piece in pieces]),
