@@ -17,7 +17,17 @@ if TYPE_CHECKING:
 ENTRY_POINT_GROUP = "nbagent.providers"
 
 # The keywords of `resolve`, each of which is also a setting.
-OPTIONS = ("base_url", "api_key", "headers", "proxy", "verify", "http_client", "window", "text_tools")
+OPTIONS = (
+    "base_url",
+    "api_key",
+    "sign_in",
+    "headers",
+    "proxy",
+    "verify",
+    "http_client",
+    "window",
+    "text_tools",
+)
 
 _GUESSES = {
     "gpt": "openai",
@@ -118,7 +128,10 @@ def _from_plugin(name: str, provider: str, model_id: str, options: dict[str, Any
     if provider not in plugins:
         raise _unknown(name, provider)
     if key := options.get("api_key") or keys.typed(provider, options.get("base_url")):
-        keys.remember(key)
+        if callable(key):
+            key = keys.checked(key, name)
+        else:
+            keys.remember(key)
         options["api_key"] = key
     source = f"The provider {provider!r} ({plugins[provider].value})"
     try:

@@ -16,12 +16,20 @@ _OLLAMA_PORT = 11434
 
 
 class Endpoint(NamedTuple):
-    """`root` has no credentials and no query. `login` is the `Authorization` for any that the URL had."""
+    """`origin` has no credentials. `login` is the `Authorization` for any that the URL had."""
 
-    root: str
+    origin: str
+    path: str
     query: str
-    host: str
     login: str | None
+
+    @property
+    def root(self) -> str:
+        return self.origin + self.path
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.origin).hostname or ""
 
     def url(self, path: str) -> str:
         if not self.query:
@@ -34,7 +42,13 @@ def locate(vendor: str, base_url: str) -> Endpoint:
     base_url = base_url.strip()
     if vendor == "ollama" and "://" not in base_url:
         base_url = _ollama_url(base_url)
-    parts = split_url(base_url, "base_url", ("http", "https"))
+    given = parse(base_url)
+    return given._replace(path=_api_path(vendor, given.path))
+
+
+def parse(base_url: str) -> Endpoint:
+    """The URL as it was written, with its credentials masked from now on. Raises `ConfigError`."""
+    parts = split_url(base_url.strip(), "base_url", ("http", "https"))
     for secret in re.findall(r"(?i)(?:key|token|secret|sig|code)=([^&]+)", parts.query):
         keys.remember(secret)
     login = None
@@ -43,8 +57,8 @@ def locate(vendor: str, base_url: str) -> Endpoint:
         token = base64.b64encode(pair.encode()).decode()
         keys.remember(token)
         login = f"Basic {token}"
-    root = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{_api_path(vendor, parts.path.rstrip('/'))}"
-    return Endpoint(root, parts.query, parts.hostname or "", login)
+    origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+    return Endpoint(origin, parts.path.rstrip("/"), parts.query, login)
 
 
 def split_url(url: str, option: str, schemes: tuple[str, ...]) -> SplitResult:

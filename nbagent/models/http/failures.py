@@ -43,25 +43,23 @@ _STATUSES = {
     "overloaded_error": 529,
 }
 _NO_CREDIT = (
-    "insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted|spend_limit_(exceeded|reached)"
-    "|organization_usage_limit_exceeded|credit balance is too low|quotaid: \\S*perday"
+    "insufficient[_ ](user_)?(quota|balance|credit|funds)|credit_balance_exhausted|credit balance is too low"
+    "|billing.hard.limit|billing_not_active|(spend(ing)?|usage).limit.(has been )?(exceeded|reached)"
+    "|(reached|exceeded) (your|its|the) (\\w+ ){0,3}(usage|spend(ing)?) (limit|cap)|key limit exceeded"
+    "|budget.(has been )?exceeded|exceeded.?budget|out of credits|used all available credits"
+    "|quotaid: \\S*perday"
 )
 _OVERFLOW = (
-    "context_length_exceeded|exceed_context_size_error|prompt_too_long|context (length|window|size)"
-    "|(prompt|input) is too long|reduce the length of the messages|input token count|number of tokens allowed"
-    "|exceeds the available context|exceed context limit|prompt too long"
+    "context_length_exceeded|exceed_context_size_error|context (length|window|size|limit)"
+    "|(prompt|input|messages?|conversation)( is| are|_)? ?too.(long|large)|too.many.(prompt|input).tokens"
+    "|reduce the length of the (messages|prompt)|input token count|number of tokens allowed"
+    "|exceeds the available context|maximum (prompt|input|model|sequence) length|max_model_len|max_seq_len"
+    "|(prompt|input) (length|tokens?).{0,40} exceed|exceeded model token limit|model_max_prompt_tokens"
+    "|inputs. tokens \\+ .max_new_tokens|range of input length|too many tokens"
 )
-_BAD_KEY = "api_key_invalid|api key not valid|api key expired"
+_BAD_KEY = "api_key_invalid|api key not valid|api key expired|incorrect api key|expiredtoken"
 _BAD_CALL = "tool_use_failed|error parsing tool call|output_parse_failed|json_validate_failed"
 _BLOCKED = "content_filter|content_policy_violation|requires moderation|flagged as|was flagged"
-_BLIND = (
-    "(not|n't) support (image|vision|multimodal)|image input is not supported|data required for image input"
-    "|no endpoints found that support image|not a multimodal model|image_url is only supported"
-    "|unknown variant .image_url"
-)
-_NO_PDF = (
-    r"\bpdf|input_file|file_data|document_url|unknown variant .file|(type|value|tag):? .(file|document)\b"
-)
 _ADVICE = {
     "does not support tools|enable-auto-tool-choice|requires --jinja|endpoints found that support tool": (
         "Choose a model with tool calling, or pass text_tools=True to describe the tools in the prompt."
@@ -78,34 +76,26 @@ class Advice(NamedTuple):
     missing: str
 
 
-class CannotSeeError(ProviderError):
-    """The server refused the request because the model takes no pictures."""
+class Complaint(NamedTuple):
+    """What a server said. `clues` has every field of its error, as `name: value` in lower case."""
+
+    status: int | None
+    message: str
+    clues: str
 
 
-class CannotReadPdfError(ProviderError):
-    """The server refused the request because of a PDF in it."""
-
-
-def classify(
-    payload: object,
-    advice: Advice,
-    status: int | None = None,
-    headers: Mapping[str, str] | None = None,
-    *,
-    sent_pdf: bool = False,
-) -> ProviderError:
-    """The error for a body, parsed or as text. Leave `status` out for an error that came inside a 200."""
-    headers = headers or {}
+def complaint_in(payload: object, status: int | None) -> Complaint:
+    """Read an error's body, parsed or as text. `status` is `None` for one that came inside a 200."""
     error = _unwrap(payload)
     message = _message(error)
-    facts = dict(error, message=message)
-    status = status or _status(error)
-    clues = " ".join(f"{name}: {value}" for name, value in _leaves(facts)).lower()
-    wait = _retry_after(headers, clues)
+    clues = " ".join(f"{name}: {value}" for name, value in _leaves(dict(error, message=message)))
+    return Complaint(status or _status(error), message, clues.lower())
 
+
+def classify(complaint: Complaint, advice: Advice, headers: Mapping[str, str]) -> ProviderError:
+    status, message, clues = complaint
+    wait = _retry_after(headers, clues)
     kind, retryable, way_out = _diagnose(status, clues, headers, advice)
-    if sent_pdf and kind is ProviderError and status in (400, 415, 422) and re.search(_NO_PDF, clues):
-        kind, way_out = CannotReadPdfError, "PDFs go as text to this model from now on."
     if kind is not QuotaError and headers.get("x-should-retry") in ("true", "false"):
         retryable = headers["x-should-retry"] == "true"
     if retryable and wait:
@@ -139,8 +129,6 @@ def _diagnose(
     if status == 413 or re.search(_OVERFLOW, clues):
         way_out = "Shorten the prompt, set max_chars, or use a model with a larger window."
         return ContextOverflowError, False, way_out
-    if re.search(_BLIND, clues):
-        return CannotSeeError, False, "Pictures are left out for this model from now on."
     for pattern, way_out in _ADVICE.items():
         if re.search(pattern, clues):
             return ProviderError, False, way_out
@@ -163,7 +151,8 @@ def _unwrap(payload: object) -> Json:
 
 
 def _message(error: Json) -> str:
-    message = str(error.get("message") or error.get("detail") or error.get("code") or error.get("type") or "")
+    said = (error.get(field) for field in ("message", "Message", "detail", "code", "type"))
+    message = str(next(filter(None, said), ""))
     if not message and "message" not in error and error:
         message = str(error)
     metadata = error.get("metadata")

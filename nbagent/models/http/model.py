@@ -1,13 +1,14 @@
-"""A model behind one of the five HTTP protocols. It makes one attempt; `Retrying` makes more."""
+"""A model behind one of the five HTTP protocols. Errors that may pass are left to `Retrying`."""
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from nbagent.errors import AuthError, BadReplyError, ConfigError, ProviderError
 from nbagent.events import Event, Notice
@@ -16,19 +17,25 @@ from nbagent.models import keys
 from nbagent.models.base import Described, Description, Request
 from nbagent.models.codecs import codec_class
 from nbagent.models.destination import Destination
+from nbagent.models.http import refusals
+from nbagent.models.http.clouds import CLOUDS
+from nbagent.models.http.credentials import Credentials, checked_headers, env_file_hint
 from nbagent.models.http.endpoint import PROXY_SCHEMES, Endpoint, locate, split_url
+from nbagent.models.http.hosts import Host
+from nbagent.models.http.refusals import Lessons, Refusal
+from nbagent.models.keys import KeyFunction
 from nbagent.models.prices import Unlisted
-from nbagent.models.providers import FORCED_PROTOCOLS, PROVIDERS, vendor
 from nbagent.models.traits import traits_of
 from nbagent.optional import is_a
 from nbagent.results import Note
+from nbagent.wording import first
 
 if TYPE_CHECKING:
     import ssl
 
     import httpx
 
-    from nbagent.models.codecs.codec import Codec
+    from nbagent.models.codecs.codec import Codec, Encoded
     from nbagent.models.codecs.reader import Reader
     from nbagent.models.http.transfer import Transfer
 
@@ -38,10 +45,18 @@ _HEADERS = {
     "accept-encoding": "identity",
     "user-agent": "nbagent",
 }
-_OPENAI_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 _LONGEST_ERROR_BODY = 256 * 1024
 # What a reader raises when a reply is JSON of the wrong shape.
 _MISSHAPEN = (TypeError, KeyError, AttributeError, IndexError, ValueError)
+_NO_LESSONS = Lessons()
+
+
+class _Route(NamedTuple):
+    """`protocols` starts with the one in use, and goes on with those that are left to try."""
+
+    endpoint: Endpoint
+    codec: Codec
+    protocols: tuple[str, ...]
 
 
 class HttpModel(Described):
@@ -56,35 +71,47 @@ class HttpModel(Described):
         model: str,
         *,
         base_url: str | None = None,
-        api_key: str | None = None,
+        api_key: str | Callable[[], str] | None = None,
+        sign_in: bool | None = None,
         headers: Mapping[str, str] | None = None,
         proxy: str | None = None,
         verify: str | os.PathLike[str] | ssl.SSLContext | bool = True,
         http_client: httpx.Client | None = None,
         window: int | None = None,
     ) -> None:
-        for option, value in (("base_url", base_url), ("api_key", api_key), ("proxy", proxy)):
+        for option, value in (("base_url", base_url), ("proxy", proxy)):
             if not isinstance(value, str | None):
                 raise ConfigError(f"{option} must be text, not {type(value).__name__}.")
         self.name = f"{provider}:{model}"
-        self._provider, self._vendor, self._model = provider, vendor(provider), model
-        self._row = PROVIDERS[self._vendor]
+        self._host = CLOUDS.get(provider, Host)(provider, model, base_url)
         self._base_url = base_url
-        self._api_key = (api_key or "").strip()
-        self._headers = _checked_headers(headers or {})
         self._proxy = proxy
         self._verify = os.path.expanduser(verify) if isinstance(verify, str | os.PathLike) else verify
         self._client = http_client
-        self._traits = traits_of(self._vendor, model)
-        if window:
-            self._traits = self._traits._replace(window=window)
-        self._routes: dict[str, tuple[Endpoint, Codec]] = {}
+        self._credentials = Credentials(
+            self.name,
+            self._host,
+            keys.checked(api_key, self.name),
+            checked_headers(headers or {}),
+            sign_in,
+            proxy,
+            ca_file=self._verify if isinstance(self._verify, str) else None,
+            has_client=http_client is not None,
+        )
+        self._window = window
+        self._codecs: dict[tuple[str, str, str], Codec] = {}
+        # A client of the user's own may lead anywhere, whatever the address says.
+        self._own_lessons: dict[tuple[str, str], Lessons] | None = None if http_client is None else {}
         self._check_options()
 
     @property
     def window(self) -> int | None:
         """The context window in tokens, if known. For Ollama, the `num_ctx` that is sent."""
-        return self._traits.window
+        return self._window or self._usual_window
+
+    @functools.cached_property
+    def _usual_window(self) -> int | None:
+        return traits_of(self._host.vendor, self._host.model).window
 
     @property
     def base_url(self) -> str | None:
@@ -93,199 +120,203 @@ class HttpModel(Described):
 
     @property
     def destination(self) -> Destination:
-        address = keys.redact(keys.without_credentials(self._base()).strip().rstrip("/"))
-        return Destination(address or f"the server of {self.name}", address != self._row.base_url.rstrip("/"))
+        address = keys.redact(keys.without_credentials(self._host.base()).strip().rstrip("/"))
+        is_gateway = bool(self._host.given_base()) and address != self._host.usual_base().rstrip("/")
+        return Destination(address or f"the server of {self.name}", is_gateway)
 
     @property
     def price(self) -> Unlisted | None:
         """A model on Ollama's own cloud is paid for, unlike other Ollama models."""
-        return Unlisted() if self._vendor == "ollama" and "//ollama.com" in self._base() else None
+        return Unlisted() if self._host.vendor == "ollama" and "//ollama.com" in self._host.base() else None
 
     def describe_model(self) -> Description:
-        usual_window = traits_of(self._vendor, self._model).window
+        given = self._credentials
+        key = given.api_key.function if isinstance(given.api_key, KeyFunction) else given.api_key
         settings = {
             "model": self.name,
             "base_url": self._base_url,
-            "api_key": self._api_key or keys.typed(self._provider, self._base_url),
-            "headers": self._headers or None,
+            "api_key": key or keys.typed(self._host.provider, self._base_url),
+            "sign_in": given.sign_in,
+            "headers": given.headers or None,
             "proxy": self._proxy,
             "http_client": self._client,
             "verify": None if self._verify is True else self._verify,
-            "window": None if self.window == usual_window else self.window,
+            "window": None if self.window == self._usual_window else self.window,
         }
         return Description(
-            (self.name, keys.without_credentials(self._base()).rstrip("/"), self.window),
+            (self.name, keys.without_credentials(self._host.base()).rstrip("/"), self.window),
             settings={name: value for name, value in settings.items() if value is not None},
         )
 
     def why_not_pdf(self, pdf: Attachment) -> str:
         """Why only its text can go, as a clause; empty if the PDF itself can."""
         # A replay needs no address.
-        return self._route()[1].why_not_pdf(pdf) if self._base() else ""
+        return self._route(None, self._lessons).codec.why_not_pdf(pdf) if self._host.base() else ""
 
     def wire(self, request: Request) -> Json:
-        """The URL and body that would be sent, without credentials."""
-        endpoint, codec = self._route()
-        return {"url": keys.redact(endpoint.url(codec.path)), "body": json.loads(codec.encode(request).body)}
+        """The URL and body that would be sent, without credentials. None are asked for."""
+        lessons = self._lessons
+        url, encoded = self._encode(lessons.fitted(request), self._route(request, lessons), lessons)
+        return {"url": keys.redact(url), "body": json.loads(encoded.body)}
 
     def stream(self, request: Request) -> Iterator[Event]:
+        """Send the request, and again without each thing of ours that the server refuses."""
+        lessons = before = self._lessons
+        notices: list[Notice] = []
+        said = ""
+        while refusal := (yield from self._attempt(lessons.fitted(request), lessons, notices)):
+            remedy = refusals.remedy_for(refusal, lessons)
+            if remedy is None:
+                if notices and refusal.is_of_content:  # What was left out may not have been the cause.
+                    self._learn(before)
+                    if said not in str(refusal.error):
+                        refusal.error.args = (f"{refusal.error} Before that, it said: {said}",)
+                raise refusal.error
+            lessons = self._learn(remedy.lessons)
+            change = f"{remedy.change} from now on."
+            if not request.max_retries:
+                refusal.error.args = (f"{refusal.error} {change}",)
+                raise refusal.error
+            said = first(keys.redact(refusal.complaint.message), 200)
+            note = Note(f"{change} The server said: {said}", "warning", if_private=change)
+            notices.append(Notice(note))
+
+    def _attempt(
+        self, request: Request, lessons: Lessons, notices: list[Notice]
+    ) -> Generator[Event, None, Refusal | None]:
+        """One request. `notices` are given once the server takes it. If it does not, that is returned."""
         from nbagent.models.codecs.framing import payloads
         from nbagent.models.http.transfer import Transfer
 
-        endpoint, codec = self._route()
-        headers = self._all_headers(endpoint, codec)
-        encoded = codec.encode(request)
-        for text in encoded.warnings:
-            yield Notice(Note(text, kind="warning"))
+        route = self._route(request, lessons)
+        codec = route.codec
+        url, encoded = self._encode(request, route, lessons)
+        url, credentials = self._credentials.authorize(route.endpoint, url, encoded.body, route.protocols[0])
+        headers = _HEADERS | self._host.protocol_headers(codec) | credentials
 
         reader = codec.reader(request, codec.provider, encoded.stamp)
         events = reader.events
+        opening = [*notices, *(Notice(Note(text, kind="warning")) for text in encoded.warnings)]
+        has_begun = False
         transfer = Transfer(request.deadline, request.timeout)
         try:
             with request.deadline.on_cancel(transfer.wake):
                 response = transfer.send(
-                    endpoint.url(codec.path),
-                    headers,
-                    encoded.body,
-                    client=self._client,
-                    proxy=self._proxy,
-                    verify=self._verify,
+                    url, headers, encoded.body, client=self._client, proxy=self._proxy, verify=self._verify
                 )
                 if not response.is_success:
-                    files = (file for message in request.messages for file in message.files)
-                    sent_pdf = any(not codec.why_not_pdf(file) for file in files)
-                    body = _error_body(transfer)
-                    raise self._refused(body, response.status_code, response.headers, sent_pdf=sent_pdf)
+                    return self._refusal(request, route, encoded, _error_body(transfer), response)
                 for payload in payloads(transfer.chunks()):
                     try:
                         reader.read(payload)
                     except _MISSHAPEN as error:
                         raise _misshapen(error) from None
                     if events:
+                        if not has_begun:
+                            has_begun = True
+                            yield from opening
                         yield from events
                         events.clear()
                     if reader.done:
                         transfer.drain()
                         break
-            self._finish(reader)
+            if reader.error is None:
+                _finish(reader)
         except ProviderError as error:
-            error.args = (keys.redact(f"{self.name}: {error}"),)
-            error.usage = reader.usage if reader.usage.total_tokens else None
+            self._named(error, reader)
             raise
         finally:
             transfer.close()
-        yield from events
-
-    def _finish(self, reader: Reader) -> None:
         if reader.error is not None:
-            raise self._refused(reader.error)
-        try:
-            reader.finish()
-        except _MISSHAPEN as error:
-            raise _misshapen(error) from None
+            refusal = self._refusal(request, route, encoded, reader.error, None, reader)
+            if has_begun:
+                raise refusal.error
+            return refusal
+        if not has_begun:
+            yield from opening
+        yield from events
+        return None
 
-    def _refused(
+    def _encode(self, request: Request, route: _Route, lessons: Lessons) -> tuple[str, Encoded]:
+        """The URL, and the body as this host takes it."""
+        from nbagent.models.codecs.wire_json import dumps
+
+        encoded, body = route.codec.encode(request), None
+        changes_body = self._host.changes_body(route.protocols[0])
+        if lessons.fields or changes_body:
+            body = json.loads(encoded.body)
+            lessons.trim(body, request)
+            if changes_body:
+                self._host.change_body(body)
+            encoded = encoded._replace(body=dumps(body))
+        return route.endpoint.url(self._host.path(route.codec, body)), encoded
+
+    def _refusal(
         self,
+        request: Request,
+        route: _Route,
+        encoded: Encoded,
         payload: object,
-        status: int | None = None,
-        headers: Mapping[str, str] | None = None,
-        *,
-        sent_pdf: bool = False,
-    ) -> ProviderError:
-        from nbagent.models.http.failures import Advice, CannotReadPdfError, CannotSeeError, classify
+        response: httpx.Response | None,
+        reader: Reader | None = None,
+    ) -> Refusal:
+        """Leave `response` out for an error that came inside a 200."""
+        from nbagent.models.http.failures import Advice, classify, complaint_in
 
         missing = "Check the model's name and base_url."
-        if self._vendor == "ollama":
-            missing = f"Check the model's name, or run: ollama pull {self._model}"
-        error = classify(payload, Advice(self._key_advice(), missing), status, headers, sent_pdf=sent_pdf)
-        # No table knows every model, and one picture or PDF must not make a conversation unsendable.
-        if isinstance(error, CannotSeeError) and self._traits.vision:
-            self._traits = self._traits._replace(vision=False)
-        elif isinstance(error, CannotReadPdfError):
-            self._traits = self._traits._replace(pdfs=False)
-        else:
-            return error
-        self._routes = {}
-        error.retryable, error.retry_after = True, 0.0
+        if self._host.vendor == "ollama":
+            missing = f"Check the model's name, or run: ollama pull {self._host.model}"
+        complaint = complaint_in(payload, response.status_code if response else None)
+        advice = Advice(self._credentials.advice(route.endpoint), missing)
+        error = self._named(classify(complaint, advice, response.headers if response else {}), reader)
+        if isinstance(error, AuthError):
+            self._credentials.refused(route.endpoint)
+        return Refusal(error, complaint, request, encoded.body, route.codec, route.protocols)
+
+    def _named(self, error: ProviderError, reader: Reader | None) -> ProviderError:
+        """The error with the model's name, and with what the request was billed."""
+        error.args = (keys.redact(f"{self.name}: {error}"),)
+        error.usage = reader.usage if reader and reader.usage.total_tokens else None
         return error
 
-    def _base(self) -> str:
-        return self._base_url or os.environ.get(self._row.url_variable, "").strip() or self._row.base_url
+    @property
+    def _learned(self) -> dict[tuple[str, str], Lessons]:
+        return refusals.learned if self._own_lessons is None else self._own_lessons
 
-    def _route(self) -> tuple[Endpoint, Codec]:
-        base = self._base()
-        if route := self._routes.get(base):
-            return route
-        if not base:
+    @property
+    def _lessons(self) -> Lessons:
+        return self._learned.get((self.name, self._host.base()), _NO_LESSONS)
+
+    def _learn(self, lessons: Lessons) -> Lessons:
+        self._learned[self.name, self._host.base()] = lessons
+        return lessons
+
+    def _route(self, request: Request | None, lessons: Lessons) -> _Route:
+        host = self._host
+        if not host.base():
             raise ConfigError(
-                f"{self.name} needs an address: set {self._row.url_variable}, or pass base_url."
+                f"{self.name} needs an address: set {host.row.url_variable}, or pass base_url."
+                + env_file_hint(host.vendor)
             )
-        endpoint = locate(self._vendor, base)
-        at_home = endpoint.host == urlsplit(self._row.base_url).hostname
-        protocol = FORCED_PROTOCOLS.get(self._provider, self._row.protocol)
-        if self._provider == "openai" and not (at_home or endpoint.host.endswith(".api.openai.com")):
-            protocol = "chat"
-        # A signature can be read only by the same vendor, over the same protocol, at the same host.
-        signer = f"openai-{protocol}" if self._vendor == "openai" else self._vendor
-        if self._vendor == "openrouter":
-            signer += "/" + self._model.partition("/")[0]
-        if not at_home:
-            signer += f"@{endpoint.host}"
-        route = self._routes[base] = endpoint, codec_class(protocol)(self._model, signer, self._traits)
-        return route
-
-    def _all_headers(self, endpoint: Endpoint, codec: Codec) -> dict[str, str]:
-        headers = _HEADERS | codec.headers | ({"connection": "close"} if self._row.hangs_up else {})
-        header = self._row.key_header
-        key = self._api_key or keys.typed(self._provider, self._base_url)
-        if not self._base_url:
-            if not key and (found := keys.from_environment(self._provider)):
-                variable, key = found
-                keys.remember(key)
-                header = "authorization" if variable.endswith("_AUTH_TOKEN") else header
-            if self._vendor == "openai":
-                found_ids = {name: os.environ.get(variable) for name, variable in _OPENAI_HEADERS.items()}
-                headers |= _checked_headers({name: value for name, value in found_ids.items() if value})
-        if key:
-            if not (key.isascii() and key.isprintable()):
-                raise AuthError(
-                    f"The key for {self.name} has a character that no key has. {self._key_advice()}"
-                )
-            headers[header] = f"Bearer {key}" if header == "authorization" else key
-        elif self._needs_key(endpoint):
-            raise AuthError(f"{self.name} needs a key. {self._key_advice()}")
-        if endpoint.login:
-            headers.setdefault("authorization", endpoint.login)
-        return headers | self._headers
-
-    def _needs_key(self, endpoint: Endpoint) -> bool:
-        """Only the vendor's own address is sure to want one, and the user may sign in some other way."""
-        own_address = not self._base_url and self._base() == self._row.base_url
-        signed = (
-            endpoint.login or self._client or {"authorization", self._row.key_header} & set(self._headers)
-        )
-        return self._row.needs_key and own_address and not signed
-
-    def _key_advice(self) -> str:
-        magic = f"%agent key {self._vendor}"
-        if self._api_key:
-            return "Check the api_key that was passed."
-        if keys.typed(self._provider, self._base_url):
-            return f"Enter the key again with {magic}."
-        variable = (keys.from_environment(self._provider) or self._row.key_variables)[0]
-        if self._base_url:
-            return f"Pass api_key, or run {magic}. {variable} is never sent to a base_url that you give."
-        return f"Set {variable}, pass api_key, or run {magic}."
+        known = host.protocols(request)
+        protocols = tuple(each for each in known if each not in lessons.protocols) or known
+        protocol = protocols[0]
+        key = protocol, host.signer(protocol), repr(lessons.traits)
+        if key not in self._codecs:
+            traits = replace(host.traits(protocol), **{"window": self.window, **lessons.traits})
+            self._codecs[key] = codec_class(protocol)(host.model, key[1], traits)
+        return _Route(host.endpoint(protocol), self._codecs[key], protocols)
 
     def _check_options(self) -> None:
-        keys.remember(self._api_key)
-        for name, value in self._headers.items():
-            if re.search("auth|key|token|secret|cookie", name):
-                keys.remember(value.rpartition(" ")[2])
+        self._credentials.remember_secrets()
         if self._base_url is not None:
-            locate(self._vendor, self._base_url)
+            locate(self._host.vendor, self._base_url)
         if self._proxy:
             split_url(self._proxy, "proxy", PROXY_SCHEMES)
+        if not isinstance(self._credentials.sign_in, bool | None):
+            raise ConfigError("sign_in must be True, False or None.")
+        if self._credentials.sign_in and not self._host.cloud:
+            raise ConfigError(f"{self._host.vendor} has no sign-in. These have: {', '.join(CLOUDS)}.")
         if not isinstance(self._verify, str | bool) and not is_a(self._verify, "ssl", "SSLContext"):
             raise ConfigError("verify must be a CA file or folder, an ssl.SSLContext or a bool.")
         if self._client is not None and not is_a(self._client, "httpx", "Client"):
@@ -299,7 +330,7 @@ class HttpModel(Described):
                 f"{self.name} cannot go to another process with an http_client or an SSLContext. "
                 "Use headers, proxy and verify='ca.pem' instead."
             )
-        return vars(self) | {"_routes": {}}
+        return vars(self) | {"_codecs": {}}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
@@ -310,16 +341,11 @@ class HttpModel(Described):
         return f"HttpModel({self.name!r}{address})"
 
 
-def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
-    if not isinstance(headers, Mapping):
-        raise ConfigError(f"headers must map names to values, not be a {type(headers).__name__}.")
-    for name, value in headers.items():
-        named = isinstance(name, str) and re.fullmatch(r"[\w.-]+", name, re.ASCII)
-        if not (named and isinstance(value, str) and value.isascii() and value.strip().isprintable()):
-            raise ConfigError(
-                f"The header {name!r} needs a plain name and one line of ASCII text as its value."
-            )
-    return {name.lower(): value.strip() for name, value in headers.items()}
+def _finish(reader: Reader) -> None:
+    try:
+        reader.finish()
+    except _MISSHAPEN as error:
+        raise _misshapen(error) from None
 
 
 def _error_body(transfer: Transfer) -> object:
