@@ -7,7 +7,9 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from nbagent.history import skills
 from nbagent.history.records import Node
+from nbagent.history.skills import LoadedSkill
 from nbagent.messages import Attachment, Message, ToolCall, ToolResult
 
 
@@ -45,17 +47,19 @@ class Branch:
     no more in a long conversation. A node keeps its index, unless it is among the results at the very end.
 
     `handles` has the node of each result that was given a handle, and `attached` the file of each table's.
-    `last_prompt` and `last_summarised` are indexes. `memo` is for what others derive from the nodes that can
-    no longer move.
+    `skills` has the latest loading of each page of a skill. `last_prompt` and `last_summarised` are indexes.
+    `memo` is for what others derive from the nodes that can no longer move.
     """
 
     def __init__(self, nodes: Iterable[Node], summarised: Container[int] = ()) -> None:
         self.nodes: list[Node] = []
         self.handles: dict[str, int] = {}
         self.attached: dict[str, Attachment] = {}
+        self.skills: dict[tuple[str, str], LoadedSkill] = {}
         self.last_prompt: int | None = None
         self.memo: dict[object, Any] = {}
         self._prompts: list[Node] = []
+        self._last_reply: Message | None = None
         self._last_handle = 0
         self._chars_before = [0]
         for node in nodes:
@@ -67,6 +71,7 @@ class Branch:
             self.last_prompt = len(self.nodes)
             self._prompts.append(node)
         self.nodes.append(node)
+        self._note_skills(node.message)
         for file in node.message.files:
             self.attached.update((handle, file) for handle, _ in file.loads)
         if node.message.role == "tool":
@@ -134,6 +139,18 @@ class Branch:
 
     def next_handle(self) -> str:
         return f"@result_{self._last_handle + 1}"
+
+    def _note_skills(self, message: Message) -> None:
+        if message.role == "assistant":
+            self._last_reply = message
+            return
+        if message.role == "tool" and self._last_reply:
+            loaded = skills.loaded_by(message, self._last_reply.calls)
+        else:
+            loaded = skills.attached_to(message)
+        for skill in loaded:
+            self.skills.pop((skill.name, skill.start_line), None)  # The latest comes last.
+            self.skills[skill.name, skill.start_line] = skill
 
     def _order_results(self) -> None:
         """A parallel call's result can overtake that of a suspended call. Providers want call order."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import bisect
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nbagent.history.branch import Branch
-from nbagent.messages import Message
+from nbagent.history.skills import SKILL, LoadedSkill, reminder
+from nbagent.messages import Attachment, Message
 
 NOTICE = Message.user("[Earlier messages were dropped to save space.]")
 SUMMARY_HEADING = "Summary of the conversation so far:\n"
@@ -36,7 +37,8 @@ class Bounds:
 class Selection:
     """`left_out` are the indexes of the nodes that neither `messages` nor a summary in it tells of.
 
-    `lost_files` names the documents that were taken out of the first message.
+    `lost_files` names the documents that were taken out of the first message. `bridge` is the last of the
+    messages that stand in for others: the notice, or else the summary.
     """
 
     messages: list[Message]
@@ -44,6 +46,7 @@ class Selection:
     summarised: int = 0
     summary: Message | None = None
     lost_files: tuple[str, ...] = ()
+    bridge: Message | None = None
 
     @property
     def dropped(self) -> int:
@@ -61,8 +64,42 @@ def select(
     bounds: Bounds,
     *,
     reserve: Message | None = None,
+    skills: Sequence[LoadedSkill] = (),
 ) -> Selection:
-    """The messages to send.
+    """The messages to send, with the instructions of those of the `skills` whose own messages are not sent.
+
+    These go in an addition to the notice or the summary, so a recording matches with or without them. Up to
+    a quarter of the bound, they are not counted. Other messages make room for a further half.
+    """
+    selection = _fitted(branch, system, summaries, bounds, reserve)
+    if not (skills and selection.bridge and _unsent(skills, selection)):
+        return selection
+    room = None
+    if bounds.chars:
+        size, free = sum(len(each.text) for each in skills), bounds.chars // 4
+        room = free + bounds.chars // 2
+        if (counted := min(size, room) - free) > 0:
+            tighter = Bounds(bounds.messages, bounds.chars - counted)
+            selection = _fitted(branch, system, summaries, tighter, reserve)
+    assert selection.bridge
+    bridge = replace(selection.bridge, addition=reminder(_unsent(skills, selection), room))
+    messages = [bridge if each is selection.bridge else each for each in selection.messages]
+    return replace(selection, messages=messages, bridge=bridge)
+
+
+def _unsent(skills: Sequence[LoadedSkill], selection: Selection) -> list[LoadedSkill]:
+    sent = set(map(id, selection.messages))
+    return [each for each in skills if id(each.message) not in sent]
+
+
+def _fitted(
+    branch: Branch,
+    system: Message | None,
+    summaries: Mapping[int, str],
+    bounds: Bounds,
+    reserve: Message | None,
+) -> Selection:
+    """The messages that these bounds leave.
 
     The system message, the first user message, the current question and the two latest messages
     always stay. The rest goes oldest first, calls together with their results. With `reserve`, room
@@ -90,7 +127,7 @@ def select(
 
     bridge = [summary] if summary else []
     lighter, lost = None, tuple[str, ...]()
-    documents = [each for each in nodes[0].message.files if not each.loads] if branch.last_prompt else []
+    documents = [each for each in nodes[0].message.files if _is_document(each)] if branch.last_prompt else []
     is_heavy = bounds.chars and 2 * sum(each.chars for each in documents) > bounds.chars
     if bounds.chars and is_heavy and bounds.excess(branch, everything, lead + bridge)[1]:
         lost = tuple(each.name for each in documents)
@@ -101,8 +138,8 @@ def select(
         staying = list(dict.fromkeys(_unit(branch, index, start) for index in fixed if index >= start))
         if gone := _oldest(branch, start, staying, *bounds.excess(branch, everything, lead + longer)):
             messages = assemble([*before, *_between(start, size, gone)], longer)
-            return Selection(messages, gone, start, summary, lost)
-    return Selection(assemble(everything, bridge), (), start, summary, lost)
+            return Selection(messages, gone, start, summary, lost, longer[-1])
+    return Selection(assemble(everything, bridge), (), start, summary, lost, summary)
 
 
 def latest_summary(branch: Branch, summaries: Mapping[int, str]) -> tuple[int, str | None]:
@@ -111,11 +148,15 @@ def latest_summary(branch: Branch, summaries: Mapping[int, str]) -> tuple[int, s
     return (0, None) if index is None else (index + 1, summaries[branch.nodes[index].id])
 
 
+def _is_document(file: Attachment) -> bool:
+    """A table is none, since its preview is short and names its handle. Nor is a skill."""
+    return not file.loads and file.summary != SKILL
+
+
 def _without_documents(message: Message) -> Message:
-    """A table stays, since its preview is short and names its handle."""
     if "lighter" not in message.memo:
         message.memo["lighter"] = message.with_files(
-            lambda file: file if file.loads else f"\n\n[{file.name} was dropped to save space.]"
+            lambda file: f"\n\n[{file.name} was dropped to save space.]" if _is_document(file) else file
         )
     lighter: Message = message.memo["lighter"]
     return lighter

@@ -7,7 +7,7 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +86,8 @@ def prepare(
     schemas_only = state.config.schemas_only or any(each.schemas_only for each in variants.values())
     typed = tidied(text)
     message, notes = _prompt(state, options, typed, schemas_only)
+    if typed.startswith("/"):
+        message = _with_skill(state, message, next(iter(variants.values())), notes)
     if all("python" in each.tools for each in variants.values()):  # Then the model can see the rest.
         notes = [note for note in notes if note.kind != "hint"]
     notes += [*map(Note, sorted(remarks)), *_doubts(variants.values())]
@@ -101,6 +103,19 @@ def prepare(
     elif not options.get("no_notebook"):
         notes += _hint_at_notebook(state, variants.values())
     return Prompt(message, typed, place, notes, conversation, variants, options)
+
+
+def _with_skill(state: KernelState, message: Message, settings: Settings, notes: list[Note]) -> Message:
+    """A prompt that starts with `/name` brings that skill along. Anything else, such as a path, is text."""
+    from nbagent.tools.skills import skills_in
+
+    kits = [*skills_in(settings.tools), *skills_in(Offered(state.tools))]
+    for skills in kits:
+        if instructions := skills.invoked_by(message.text):
+            return replace(message, parts=(*message.parts, instructions))
+    if near := did_you_mean(message.text.split()[0], [f"/{name}" for each in kits for name in each.names]):
+        notes.append(Note(f"No skill has that name, so the prompt goes as it is.{near}", "warning"))
+    return message
 
 
 def _hint_at_notebook(state: KernelState, variants: Iterable[Settings]) -> list[Note]:

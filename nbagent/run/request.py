@@ -149,7 +149,12 @@ def select(
     run: Run, system: Message | None, bounds: trimming.Bounds, reserve: Message | None = None
 ) -> trimming.Selection:
     """What these bounds leave of the conversation."""
-    return trimming.select(run.tree.branch(), system, run.tree.summaries, bounds, reserve=reserve)
+    branch = run.tree.branch()
+    skills = list(branch.skills.values())
+    if skills:  # A user's own tool may have the name, and a skill that was taken away no longer holds.
+        loaders = {name for name, each in run.settings.tools.by_name().items() if each.is_built_in}
+        skills = [each for each in skills if each.tool is None or each.tool in loaders]
+    return trimming.select(branch, system, run.tree.summaries, bounds, reserve=reserve, skills=skills)
 
 
 def _tool_choice(settings: Settings, tools: Mapping[str, Tool], first_turn: bool) -> str:

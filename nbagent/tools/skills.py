@@ -2,40 +2,32 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
-import json
 import os
 import re
 import warnings
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from nbagent import decoding
 from nbagent.errors import ConfigError, ToolError, did_you_mean
+from nbagent.history.skills import SKILL, is_own_file
+from nbagent.messages import Attachment, Message, Text
+from nbagent.tools import skill_files
 from nbagent.tools.builtins.folder import Folder, existing_folder
 from nbagent.tools.builtins.limits import PAGE_CHARS
+from nbagent.tools.context import ToolContext
 from nbagent.tools.definition import built_in
+from nbagent.tools.skill_files import Skill
 from nbagent.tools.toolkit import Toolkit
-from nbagent.wording import shorten
 
-_HEADER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
-_PLAIN_DESCRIPTION = re.compile(r"""^(description:[ \t]+)([^\s"'|>\[{].*(?:\n[ \t]+\S.*)*)""", re.MULTILINE)
-_MAX_DESCRIPTION = 1024
 _MAX_LISTED = 50
 _INTRODUCTION = (
     "## Skills\n\nWhen a task fits one of these skills, load it with the `skill` tool first, and follow it.\n"
 )
-
-
-@dataclass(frozen=True, slots=True)
-class _Skill:
-    name: str
-    description: str
-    path: Path
-    body: str
-    body_line: int
+_INVOKED = "The user has invoked this skill. Follow its instructions."
+_COMMAND = re.compile(r"/(\S+)\s*(.*)", re.DOTALL)
 
 
 class Skills(Toolkit):
@@ -50,128 +42,131 @@ class Skills(Toolkit):
         if not folders:
             raise ConfigError('Skills needs a folder, as in Skills("skills").')
         self.problems: list[str] = []
-        self._skills: dict[str, _Skill] = {}
+        self._skills: dict[str, Skill] = {}
+        self._manual: set[str] = set()
         self._read: set[str] = set()
         for folder in folders:
             self._load(folder)
         for problem in self.problems:
             warnings.warn(problem, stacklevel=2)
         self._unlocks = {
-            self._known(name): Toolkit(tools, name=name) for name, tools in (unlocks or {}).items()
+            _known(name, self._skills): Toolkit(tools, name=name) for name, tools in (unlocks or {}).items()
         }
-        if self._skills:
-            listed = (f"- {skill.name}: {skill.description}" for skill in self._skills.values())
-            self.prompt = "\n".join([_INTRODUCTION, *listed])
-            self.add(built_in(self._skill, name="skill"))
+        if offered := [each for each in self._skills.values() if each.name not in self._manual]:
+            self.prompt = "\n".join(
+                [_INTRODUCTION, *(f"- {each.name}: {each.description}" for each in offered)]
+            )
+            self._offer_tool()
 
     @property
     def names(self) -> list[str]:
         """The skills that loaded."""
         return list(self._skills)
 
+    @property
+    def manual(self) -> list[str]:
+        """Those that the model is not told of, and that only a person can `invoke`."""
+        return [name for name in self._skills if name in self._manual]
+
     def was_read(self, name: str) -> bool:
-        """Whether a model has loaded this skill's instructions, in any conversation."""
-        return self._known(name) in self._read
+        """Whether a model has been given this skill's instructions, in any conversation."""
+        return _known(name, self._skills) in self._read
+
+    def invoke(self, name: str, text: str = "") -> Message:
+        """A prompt that has the model follow this skill. `text` says more, and fills in its `$ARGUMENTS`."""
+        skill = self._skills[_known(name, self._skills)]
+        return Message("user", (Text(f"/{name} {text}".rstrip()), self._attachment(skill, text)))
+
+    def invoked_by(self, prompt: str) -> Attachment | None:
+        """The instructions to attach, if the prompt starts with `/name` of one of these skills."""
+        command = _COMMAND.match(prompt)
+        if command and command[1] in self._skills:
+            return self._attachment(self._skills[command[1]], command[2])
+        return None
+
+    def _attachment(self, skill: Skill, arguments: str) -> Attachment:
+        self._offer_tool()  # For the skill's other files.
+        body = skill.body.replace("$ARGUMENTS", arguments) or skill.description
+        text = "\n\n".join([_INVOKED, body, *self._opened(skill)])
+        digest = hashlib.sha256(body.encode(errors="replace")).hexdigest()
+        # Instructions are no data of the user's, so they go under `schemas_only` too.
+        return Attachment(skill.name, SKILL, digest, text, schema=text)
+
+    def _offer_tool(self) -> None:
+        if SKILL not in self._tools:
+            self.add(built_in(self._skill, name=SKILL))
 
     def _load(self, folder: str | os.PathLike[str]) -> None:
-        given = Path(folder)
-        paths = list(_find(existing_folder(given.parent if _is_skill_file(given) else given), self.problems))
+        given = Path(folder).expanduser()
+        start = existing_folder(given.parent if skill_files.is_skill_file(given) else folder)
+        paths = list(skill_files.find(start, self.problems))
         if not paths:
             self.problems.append(f"No SKILL.md was found in {given} or in the folders in it.")
         for path in paths:
             try:
-                skill = _parse(path)
+                skill, is_manual = skill_files.read(path)
                 first = self._skills.setdefault(skill.name, skill)
-                if not first.path.samefile(path):
+                # Projects keep a copy of a skill for each editor.
+                if (first.description, first.body) != (skill.description, skill.body):
                     raise ValueError(f"{first.path} already has the name {skill.name!r}")
+                if is_manual:
+                    self._manual.add(skill.name)
             except (OSError, ValueError) as error:
                 self.problems.append(f"The skill in {path} was left out: {error}.")
 
-    def _known(self, name: str, error: type[Exception] = ConfigError) -> str:
-        if name not in self._skills:
-            choices = f" The skills are: {', '.join(self._skills) or 'none'}."
-            raise error(f"No skill named {name!r:.80}.{did_you_mean(name, self._skills) or choices}")
-        return name
-
-    def _skill(self, name: str, file: str = "", start_line: int = 1) -> Any:
+    def _skill(self, context: ToolContext, name: str, file: str = "", start_line: int = 1) -> Any:
         """Load a skill's instructions by its name. With `file`, read one of that skill's other files."""
-        skill = self._skills[self._known(name, ToolError)]
+        invoked = {each.name for each in context.conversation.tree.branch().skills.values() if not each.tool}
+        if name in self._manual - invoked:
+            raise ToolError(
+                f"Only the user can invoke the skill {name!r}, by starting a prompt with /{name}."
+            )
+        allowed = [each for each in self._skills if each in invoked or each not in self._manual]
+        skill = self._skills[_known(name, allowed, ToolError)]
         folder = Folder(skill.path.parent)
-        own_file = file.lower() in ("", "skill.md")
+        own_file = is_own_file(file)
         if not own_file and not folder.resolve(file).exists():
             raise ToolError(f"There is no file {file!r}. Leave `file` out to get the instructions and files.")
         if not own_file or start_line > 1:
             return folder.read(skill.path.name if own_file else file, start_line)
         fits = len(skill.body) <= PAGE_CHARS
-        sections = [skill.body if fits else str(folder.read(skill.path.name, skill.body_line))]
+        body = skill.body if fits else str(folder.read(skill.path.name, skill.body_line))
+        return "\n\n".join(filter(None, [body, *self._opened(skill)])) or skill.description
+
+    def _opened(self, skill: Skill) -> list[str]:
+        """Count the skill as read, and unlock its tools. Gives what to say after its instructions."""
+        sections = []
+        folder = Folder(skill.path.parent)
         others = (folder.name(path) for path in folder.walk(folder.root) if path != skill.path)
         if listed := list(itertools.islice(others, _MAX_LISTED + 1)):
             more = ", …" if len(listed) > _MAX_LISTED else ""
             sections.append(
                 f"This skill's files, in {_location(folder.root)}: {', '.join(listed[:_MAX_LISTED])}{more}"
             )
-        self._read.add(name)
-        if name in self._unlocks:
-            self.add(self._unlocks[name])
-            sections.append(f"You now have these tools: {', '.join(self._unlocks[name].by_name())}")
-        return "\n\n".join(filter(None, sections)) or skill.description
+        self._read.add(skill.name)
+        if unlocked := self._unlocks.get(skill.name):
+            self.add(unlocked)
+            sections.append(f"You now have these tools: {', '.join(unlocked.by_name())}")
+        return sections
+
+
+def skills_in(kit: Toolkit) -> Iterator[Skills]:
+    """Those in a toolkit, at any depth."""
+    if isinstance(kit, Skills):
+        yield kit
+    for member in kit.members():
+        if isinstance(member, Toolkit):
+            yield from skills_in(member)
+
+
+def _known(name: str, names: Collection[str], error: type[Exception] = ConfigError) -> str:
+    if name not in names:
+        choices = f" The skills are: {', '.join(names) or 'none'}."
+        raise error(f"No skill named {name!r:.80}.{did_you_mean(name, names) or choices}")
+    return name
 
 
 def _location(folder: Path) -> str:
     """Where a skill's scripts are. Relative if it can be, so that a recording replays on another machine."""
     here = Path.cwd().resolve()
     return (folder.relative_to(here) if folder.is_relative_to(here) else folder).as_posix()
-
-
-def _is_skill_file(path: Path) -> bool:
-    return path.name.lower() == "skill.md" and path.is_file()
-
-
-def _find(folder: Path, problems: list[str], depth: int = 3) -> Iterator[Path]:
-    try:
-        entries = sorted(folder.iterdir())
-        own = next(filter(_is_skill_file, entries), None)
-    except OSError as error:
-        problems.append(f"The folder {folder} was left out: {error.strerror}.")
-        return
-    if own:
-        yield folder.resolve() / own.name
-    elif depth:
-        for entry in entries:
-            if entry.is_dir() and not entry.name.startswith("."):
-                yield from _find(entry, problems, depth - 1)
-
-
-def _parse(path: Path) -> _Skill:
-    text = decoding.plain_line_ends(decoding.read_text(path))
-    header = _HEADER.match(text)
-    if header is None:
-        raise ValueError("it must start with a name and a description between two lines of ---")
-    fields = _fields(header[1], first_line=text.count("\n", 0, header.start(1)) + 1)
-    for key in ("name", "description"):
-        if not isinstance(fields.get(key), str) or not fields[key].strip():
-            raise ValueError(f"its header needs a line such as '{key}: some text'")
-    name, description = (" ".join(fields[key].split()) for key in ("name", "description"))
-    if len(name) > 64:
-        raise ValueError("its name is over 64 characters")
-    body_line = text.count("\n", 0, header.end()) + 2
-    return _Skill(name, shorten(description, _MAX_DESCRIPTION), path, text[header.end() :].strip(), body_line)
-
-
-def _fields(header: str, first_line: int) -> dict[str, Any]:
-    import yaml
-
-    # People write "Use when: ..." and "issue #5" unquoted, which YAML would refuse or cut short.
-    def quoted(match: re.Match[str]) -> str:
-        return match[1] + json.dumps(match[2], ensure_ascii=False) + "\n" * match[2].count("\n")
-
-    header = "\n".join(line.rstrip() for line in header.expandtabs(2).replace("\xa0", " ").split("\n"))
-    try:
-        # The base loader builds only strings, lists and dicts, so `name: no` stays a word.
-        fields = yaml.load(_PLAIN_DESCRIPTION.sub(quoted, header), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f" at line {first_line + mark.line}" if mark else ""
-        problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
-        raise ValueError(f"its header is not valid YAML{where} ({problem})") from None
-    return fields if isinstance(fields, dict) else {}

@@ -6,7 +6,7 @@ import warnings
 
 from nbagent.errors import ConfigError
 from nbagent.notebook.commands import COMMANDS
-from nbagent.notebook.display.static import show
+from nbagent.notebook.display.static import show, show_more
 from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.options import Parsed, parse
 
@@ -17,7 +17,14 @@ def skills(state: KernelState, line: Parsed) -> None:
     with warnings.catch_warnings(action="ignore"):  # They are shown below, without a file and a line.
         found = Skills(*map(state.filled, line.words))
     state.tools.attach("skills", found)
-    show(state.shell, "\n".join([f"Skills: {', '.join(found.names) or 'none'}", *map(str, found.problems)]))
+    text = "\n".join([f"Skills: {', '.join(found.names) or 'none'}", *map(str, found.problems)])
+    if found.manual:
+        commands = ", ".join(f"/{name}" for name in found.manual)
+        show_more(
+            state.shell, text, f"{text}\nThe model is not offered these. Start a prompt with one: {commands}"
+        )
+    else:
+        show(state.shell, text)
 
 
 def mcp(state: KernelState, line: Parsed) -> None:
