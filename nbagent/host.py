@@ -82,9 +82,13 @@ class Host:
         """Put a question to a person. `None` leaves the run pending."""
         return None
 
+    @property
+    def can_prompt(self) -> bool:
+        return bool(sys.stdin and sys.stdin.isatty())
+
     def prompt(self, question: str, *, secret: bool = False) -> str | None:
         """Have a person type a line that belongs to no run, and is not kept. `None` if nobody can."""
-        return typed_line(question, secret=secret) if sys.stdin and sys.stdin.isatty() else None
+        return typed_line(question, secret=secret) if self.can_prompt else None
 
     def compile(self, code: str) -> tuple[str, str]:
         """Turn a cell's source into Python, and give it a file name for tracebacks."""

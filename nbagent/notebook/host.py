@@ -93,8 +93,12 @@ class KernelHost(Host, Watcher):
                 question = f"That was not one of the answers. {plain(pending.question)}"
         return None
 
+    @property
+    def can_prompt(self) -> bool:
+        return self._state.cells.running.can_ask
+
     def prompt(self, question: str, *, secret: bool = False) -> str | None:
-        if not self._state.cells.running.can_ask:
+        if not self.can_prompt:
             return None
         with capture.uncaptured(), self._way_on_after_reload():
             return typed_line(plain(question), secret=secret)
