@@ -70,7 +70,8 @@ class Displaced:
         tree = self._running
         if tree is None or not tree.branch().prompts():
             return
-        tree.give_keys()
+        if not tree.branch().prompts()[-1].key:  # Giving keys reads the whole tree.
+            tree.give_keys()
         effects = self._effects.setdefault(str(tree.branch().prompts()[-1].key), Effects(tree.id))
         known = {*effects.created, *effects.swaps, *effects.lost}
         for change in changes:
