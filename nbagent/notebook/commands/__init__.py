@@ -43,14 +43,22 @@ _FORCE = Option("force", "", "", "Overwrite files that are not unedited exports.
 _VARIABLES = Option("variables", "", "", "Also put back the variables that it rebound or deleted.")
 _LAST = Option("last", "", "", "Only that of the last turn.")
 _CHECK = Option("check", "", "", "Then run the exported notebook in a fresh kernel.")
+_ENV_FILE = Option("file", "f", "FILE", "A .env file to take keys and addresses from.")
 _ALL = Option("all", "", "", "Every conversation.")
 _APPROVE = Option("approve", "", "", "Ask before each of the server's tools runs.")
+_ONLY = Option("only", "", "NAME", "Of a file's servers, only this one.", many=True)
 
 COMMANDS = {
     "ask": Command("conversing.ask", "TEXT", "Ask in one line.", options=ASK, prose=True),
     "fix": Command("conversing.fix", "[TEXT]", "Ask about the last traceback.", options=ASK, prose=True),
     "model": Command("setup.model", "[NAME]", "Choose the model, or show it.", (0, 1), (BASE_URL,)),
-    "key": Command("setup.key", "PROVIDER", "Type a key without saving it.", (1, 1), (BASE_URL,)),
+    "key": Command(
+        "setup.key",
+        "[PROVIDER]",
+        "Type a key without saving it, or read a .env file.",
+        (0, 1),
+        (BASE_URL, _ENV_FILE),
+    ),
     "tools": Command(
         "tools.tools", "[add|remove|allow|ask|deny NAME...]", "List or change the tools.", (0, _MANY)
     ),
@@ -62,7 +70,7 @@ COMMANDS = {
         "attaching.mcp",
         "[add FILE | add NAME URL | add NAME COMMAND... | remove NAME]",
         "Attach an MCP server's tools.",
-        options=(_APPROVE,),
+        options=(_APPROVE, _ONLY),
         prose=True,
     ),
     "approve": Command(
