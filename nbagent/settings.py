@@ -132,16 +132,19 @@ class HasSettings:
     # The model object is made from its name and these, which `catalog.resolve` checks.
     base_url: str | None = setting(None, "The server of that model.", WORD, trait=True, per_server=True)
     api_key: str | Callable[[], str] | None = setting(
-        None, "The key for that server, or a function that returns it.", per_server=True
+        None, "The key for that server, or a function that returns it.", trait=True, per_server=True
     )
     sign_in: bool | None = setting(
         None,
         "Send that server your cloud sign-in. By default only the vendor's own gets it.",
+        trait=True,
         per_server=True,
     )
-    headers: Mapping[str, str] | None = setting(None, "More headers for that server.", per_server=True)
-    proxy: str | None = setting(None, "The proxy's URL.")
-    verify: Any = setting(None, "A CA file or folder, an SSLContext or a bool.")
+    headers: Mapping[str, str] | None = setting(
+        None, "More headers for that server.", trait=True, per_server=True
+    )
+    proxy: str | None = setting(None, "The proxy's URL.", trait=True)
+    verify: Any = setting(None, "A CA file or folder, an SSLContext or a bool.", trait=True)
     http_client: Any = setting(None, "An httpx.Client to send requests with.")
     window: int | None = setting(
         None,

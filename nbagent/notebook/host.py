@@ -21,6 +21,7 @@ from nbagent.lab.export import origins
 from nbagent.messages import Json, Message, ToolCall
 from nbagent.models.base import Request
 from nbagent.notebook.config import KERNEL_WIDE, PLAIN
+from nbagent.notebook.connection import CONNECTION
 from nbagent.notebook.display import capture, progress, static
 from nbagent.notebook.document import editing
 from nbagent.notebook.kernel import KernelState
@@ -220,6 +221,7 @@ def standing(state: KernelState, conversation: Conversation) -> dict[str, object
     return {
         **config.values_of([*PLAIN, "summarizer"]),
         "model": (config.model, config.base_url, held if isinstance(held, str) else id(held)),
+        "connection": config.values_of(CONNECTION),
         "system": (config.system, conversation.system),
     }
 

@@ -111,6 +111,7 @@ class KernelState:
                 base_url=base_url,
                 summarizer=self.summarizer(config.summarizer),
                 **config.values_of(PLAIN),
+                **(config.connection(chosen, base_url) if isinstance(chosen, str) else {}),
             )
             given.always_approved = self.always
             settings = Settings.of(given)
@@ -129,10 +130,15 @@ class KernelState:
         found = self.shell.user_ns.get(given) if isinstance(given, str) else given
         if given is None or hasattr(found, "summarize"):
             return found
-        chosen = self.find_model(given)
-        base_url = self.config.base_url if isinstance(chosen, str) and self.shares_server(chosen) else None
-        agent = chosen if isinstance(chosen, Agent) else Agent(chosen, base_url=base_url)
-        return LLMSummarizer(agent.model)
+        chosen = self.agent_for(self.find_model(given))
+        return LLMSummarizer(chosen.model)
+
+    def agent_for(self, model: Any) -> Agent:
+        """An agent of a helper's model. One that is a name is reached as the kernel's own would be."""
+        if not isinstance(model, str):
+            return model if isinstance(model, Agent) else Agent(model)
+        base_url = self.config.base_url if self.shares_server(model) else None
+        return Agent(model, base_url=base_url, **self.config.connection(model, base_url))
 
     def conversation(self, id: str | None, *, create: bool = True) -> Conversation:
         if not create and id not in (None, DEFAULT, *self.conversations):

@@ -19,6 +19,8 @@ _PROVIDERS = {
     "openai-responses": "openai",
     "gemini": "gcp.gemini",
     "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "vertex": "gcp.vertex_ai",
     "mistral": "mistral_ai",
 }
 

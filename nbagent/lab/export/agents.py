@@ -90,7 +90,9 @@ def connection(
         return {"model": _made_again(collector, model, write(type(model)))}
     code = {}
     for name, value in described.settings.items():
-        if name == "api_key":
+        if name == "api_key" and callable(value) and (function := _carried(collector, value)):
+            code[name] = function
+        elif name == "api_key":
             code[name] = _from_environment(collector, KEY_VARIABLE)
             missing[f"${KEY_VARIABLE}"] = "the model's key is read from the environment"
         elif name == "base_url" and value != model.base_url:
@@ -104,6 +106,13 @@ def connection(
             except NotCarried as error:
                 missing[name] = str(error)
     return code
+
+
+def _carried(collector: Collector, value: object) -> str | None:
+    try:
+        return collector.expression(value)
+    except NotCarried:
+        return None
 
 
 def _from_environment(collector: Collector, *arguments: str) -> str:

@@ -10,6 +10,7 @@ from nbagent.jsonl import as_path
 from nbagent.lab import export as exporting
 from nbagent.lab.export import origins
 from nbagent.notebook.config import KERNEL_WIDE
+from nbagent.notebook.connection import CONNECTION
 from nbagent.notebook.display.static import show, show_more
 from nbagent.notebook.document import sources
 from nbagent.notebook.host import standing
@@ -76,9 +77,11 @@ def _settings(state: KernelState, conversation: Conversation) -> Settings:
     if last is None:
         return now
     changed = [name for name, value in standing(state, conversation).items() if value != last.standing[name]]
-    overrides = {name: getattr(now, name) for name in changed if name != "model"}
+    overrides = {name: getattr(now, name) for name in changed if name not in ("model", "connection")}
     if "model" in changed:
         if not isinstance(now.tools, Offered) or not isinstance(last.settings.tools, Offered):
             return now
-        overrides.update(model=now.model_made_from or now.model, base_url=now.base_url)
+        overrides.update(model=now.model_made_from or now.model)
+    if "model" in changed or ("connection" in changed and now.model.name == last.settings.model.name):
+        overrides.update({name: getattr(now, name) for name in ("base_url", *CONNECTION)})
     return last.settings.replace(**overrides, schemas_only=now.schemas_only or last.settings.schemas_only)

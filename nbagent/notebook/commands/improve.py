@@ -73,8 +73,7 @@ def _options(state: KernelState, line: Parsed) -> dict[str, Any]:
         options["results"] = state.filled(line.get("results"))
     if line.get("writer"):
         writer = state.find_model(line.get("writer"))
-        shares_server = isinstance(writer, str) and state.shares_server(writer)
-        options["writer"] = Agent(writer, base_url=state.config.base_url) if shares_server else writer
+        options["writer"] = state.agent_for(writer) if isinstance(writer, str) else writer
     return options
 
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import getpass
+import os
 
 from nbagent.errors import ConfigError, did_you_mean
 from nbagent.models import catalog
 from nbagent.models.destination import Destination, destination_of
+from nbagent.models.http import refusals
 from nbagent.models.keys import without_credentials
-from nbagent.models.providers import vendor_of
+from nbagent.models.providers import PROVIDERS, vendor, vendor_of
+from nbagent.notebook import env_file
 from nbagent.notebook.display.static import show, show_more
 from nbagent.notebook.kernel import KernelState
 from nbagent.notebook.options import Parsed
@@ -23,6 +26,7 @@ def model(state: KernelState, line: Parsed) -> None:
     if line.words or base_url:
         with config.hold_trait_notifications():
             config.model, config.base_url = name, base_url
+        refusals.forget(chosen.model_asked_for)
     # The server is left out of what nbval compares, since a test's port differs from run to run.
     text = f"Model: {chosen.model_asked_for}"
     fuller = f"{text} at {without_credentials(config.base_url)}" if config.base_url else text
@@ -43,22 +47,37 @@ def _destination(state: KernelState) -> Destination | None:
 
 
 def key(state: KernelState, line: Parsed) -> None:
-    provider = line.words[0]
-    if provider not in (known := catalog.provider_names()):
+    provider, file = next(iter(line.words), None), state.filled(line.get("file") or "")
+    known = catalog.provider_names()
+    if provider and provider not in known and os.path.isfile(provider):
+        raise ConfigError(f"To read that file, write: %agent key --file {provider}")
+    if provider is None and file and not line.get("base_url"):
+        return _read_keys(state, file, None, None)
+    if provider is None or provider not in known:
         # What was typed may be the key itself, so it is not repeated.
-        near = did_you_mean(provider, known)
+        near = did_you_mean(provider or "", known)
         raise ConfigError(
             f"%agent key takes a provider, and then asks for the key.{near} They are: {', '.join(known)}."
         )
-    if not state.cells.running.can_ask:
-        raise ConfigError("Nobody can type a key here. Set the provider's environment variable instead.")
     own = isinstance(state.config.model, str) and vendor_of(state.config.model) == vendor_of(provider)
     base_url = state.filled(line.get("base_url") or "") or (state.config.base_url if own else None)
+    if file and vendor(provider) not in PROVIDERS:
+        raise ConfigError("A local model needs no key.")
+    if file:
+        return _read_keys(state, file, provider, base_url)
+    if not state.cells.running.can_ask:
+        raise ConfigError("Nobody can type a key here. Set the provider's environment variable instead.")
     where = f"{provider} at {without_credentials(base_url)}" if base_url else provider
     if not (typed := getpass.getpass(f"Key for {where}: ").strip()):
         raise ConfigError("No key was typed, so nothing changed.")
     catalog.set_key(provider, typed, base_url)
     show(state.shell, f"The key for {where} is set until the kernel stops.")
+
+
+def _read_keys(state: KernelState, file: str, provider: str | None, base_url: str | None) -> None:
+    # What the file holds differs from one person to the next, so nbval compares only the first line.
+    text = f"Read {file}. It holds until the kernel stops."
+    show_more(state.shell, text, "\n".join([text, *env_file.load(file, provider, base_url)]))
 
 
 def notebook(state: KernelState, line: Parsed) -> None:

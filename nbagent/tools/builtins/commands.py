@@ -18,6 +18,7 @@ from typing import IO
 
 from nbagent.errors import ToolError
 from nbagent.messages import Json
+from nbagent.models.keys import SECRET_VARIABLES
 from nbagent.tools.builtins.folder import existing_folder
 from nbagent.tools.builtins.limits import PAGE_CHARS, TimeLimit, require_positive
 from nbagent.tools.context import ToolContext
@@ -27,7 +28,9 @@ from nbagent.tools.watchdog import watched
 from nbagent.wording import Ends
 
 _KEY_VARIABLE = re.compile(
-    r".*API_?KEY|(ANTHROPIC|OPENAI|AZURE_OPENAI)_.*(KEY|TOKEN)|HF_TOKEN|HUGGING_FACE_HUB_TOKEN", re.IGNORECASE
+    r".*API_?KEY|(ANTHROPIC|OPENAI|AZURE_OPENAI)_.*(KEY|TOKEN)|HF_TOKEN|HUGGING_FACE_HUB_TOKEN"
+    f"|AWS_ACCESS_KEY_ID|{'|'.join(SECRET_VARIABLES)}",
+    re.IGNORECASE,
 )
 
 
