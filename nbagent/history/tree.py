@@ -100,7 +100,7 @@ class Tree:
         self.options = Options()
         self.file: Path | None = None  # Where it was loaded from.
         self.destination: Destination | None = None  # Where it was last sent by this process.
-        self.answering: Suspension | None = None  # What the latest run was resumed from.
+        self.answering: Suspension | None = None  # What a run was resumed from, until its next reply.
         self._claimant: RunResult | None = None
         self._taken_back: list[str] = []
         self._clear()
@@ -288,6 +288,8 @@ class Tree:
             for file in message.files:
                 if file.tables:
                     self.held.keep_tables(file)
+        if message.role == "assistant":  # A server may give a later call the same id.
+            self.answering = None
         node = Node(self.size, self.head, exchange, message, **origin)
         self._commit(node)
         return node

@@ -233,7 +233,8 @@ def test_a_config_loads_as_editors_save_it(tmp_path, encoding):
         ({"command": "x", "args": "a b"}, '"args" must be a list'),
         ({"command": "x", "env": {"K": "${NOT_SET}"}}, "no such environment variable"),
         ({"url": "127.0.0.1/mcp"}, "must start with http"),
-        ({"type": "sse"}, "streamable HTTP"),
+        ({"command": "x", "args": ["${config:python.path}"]}, "only an editor knows"),
+        ({"command": "x", "envFile": "no.env"}, "envFile .*no.env cannot be read"),
     ],
 )
 def test_a_bad_entry_is_named(entry, reason):

@@ -35,10 +35,14 @@ def mcp(state: KernelState, line: Parsed) -> None:
     after = parse(rest, COMMANDS["mcp"].options, prose=True)
     words = [word for word in parse(f"-- {after.text}", ()).words if word != "--"]
     approve = bool(line.get("approve") or after.get("approve"))
+    given = [*(line.get("only") or ()), *(after.get("only") or ())]
+    only = [name for names in given for name in names.split(",")]
     if action == "add" and words:
         name, *target = words
+        if target and target[0].startswith("--"):
+            raise ConfigError(f"Options come before the file or the name: %agent mcp add {target[0]} ...")
         if not target:
-            servers = MCPServer.from_config(name, approve=approve)
+            servers = MCPServer.from_config(state.filled(name), only=only or None, approve=approve)
         elif target[0].startswith(("http://", "https://")):
             servers = [MCPServer.http(target[0], name=name, approve=approve)]
         else:

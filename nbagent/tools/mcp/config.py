@@ -1,76 +1,52 @@
-"""Where an MCP server is, given in code or in the usual `mcpServers` JSON."""
+"""MCP configuration files, as VS Code, Cursor, Claude, Gemini, Codex, Zed and OpenCode write them."""
 
 from __future__ import annotations
 
+import dataclasses
+import io
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+import shlex
+import shutil
+import tomllib
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from nbagent import decoding
 from nbagent.errors import ConfigError, FileError, did_you_mean
-from nbagent.tools.builtins.folder import existing_folder
+from nbagent.models import keys
+from nbagent.tools.mcp.targets import Http, OAuthClient, Stdio
+from nbagent.tools.mcp.variables import Variables
 
-_VARIABLE = re.compile(r"\$\{(?:env:)?([^{}]+?)(?::-([^{}]*))?\}")
 _STRING = r'("(?:[^"\\\n]|\\.)*")'
 _COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.DOTALL)
 _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])")
-
-
-@dataclass(frozen=True, slots=True)
-class Stdio:
-    command: list[str]
-    env: dict[str, str] = field(repr=False)
-    cwd: Path | None
-
-    @classmethod
-    def of(cls, command: Any, args: Iterable[Any], env: Mapping[str, Any] | None, cwd: Any) -> Stdio:
-        words = [os.path.expanduser(os.fspath(command).strip()), *map(str, args)]
-        variables = {name: str(value) for name, value in (env or {}).items()}
-        return cls(words, variables, None if cwd is None else existing_folder(cwd))
-
-    @property
-    def name(self) -> str:
-        """The script or package, for a launcher such as `python` or `npx`; otherwise the command."""
-        program, *rest = (Path(word).stem for word in self.command if not word.startswith("-"))
-        launcher = re.fullmatch(r"python[\d.]*|node|npx|uvx|bunx", program)
-        return rest[0] if launcher and rest else program
-
-
-@dataclass(frozen=True, slots=True)
-class Http:
-    url: str = field(repr=False)
-    headers: dict[str, str] = field(repr=False)
-    name: str
-
-    @classmethod
-    def of(cls, url: str, headers: Mapping[str, str] | None) -> Http:
-        try:
-            parts = urlsplit(url.strip())
-        except ValueError:
-            parts = urlsplit("")
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise ConfigError("An MCP server's URL must start with http:// or https:// and name a host.")
-        cleaned = {name: str(value).strip() for name, value in (headers or {}).items()}
-        for name, value in cleaned.items():
-            if not (value.isascii() and value.isprintable()):  # The HTTP client's error would quote it.
-                raise ConfigError(f"The header {name!r} holds a line break or a character outside ASCII.")
-        return cls(url.strip(), cleaned, parts.hostname)
+_LISTS = ("mcpServers", "servers", "mcp_servers", "context_servers", "mcp.servers")
+_URLS = ("url", "serverUrl", "httpUrl")
+_WRAPPERS = ("mcp", "settings", "customizations", "vscode")
+_KINDS = {str: "a string", list: "a list", Mapping: "an object"}
 
 
 def read_config(
-    config: str | os.PathLike[str] | Mapping[str, Any], only: Collection[str] | None = None
+    config: str | os.PathLike[str] | Mapping[str, Any],
+    only: Collection[str] | None = None,
+    inputs: Mapping[str, str] | None = None,
 ) -> dict[str, Stdio | Http]:
-    """The enabled servers by name. `${NAME}` and `${NAME:-default}` come from the environment."""
-    source = "The MCP settings" if isinstance(config, Mapping) else os.fspath(config)
-    data = config if isinstance(config, Mapping) else _load(Path(config).expanduser())
-    servers = data.get("mcpServers", data.get("servers")) if isinstance(data, Mapping) else None
-    if not isinstance(servers, Mapping):
+    """The enabled servers by name, with their variables filled in."""
+    if isinstance(config, Mapping):
+        source, data, workspace, start = "The MCP settings", config, Path.cwd(), None
+    else:
+        path = Path(os.path.abspath(Path(config).expanduser()))
+        source, data, workspace = os.fspath(config), _load(Path(config).expanduser()), _workspace(path)
+        # An editor starts a project's servers in the project's folder.
+        start = workspace if path.name == ".mcp.json" or path.parent.name.startswith(".") else None
+    section = _section(data)
+    if section is None:
         raise ConfigError(f'{source}: expected {{"mcpServers": {{"name": {{"command": ...}}}}}}.')
+    servers, declared = section
+    variables = Variables(workspace, declared, inputs or {})
     if only is None:
         only = [name for name, entry in servers.items() if not _disabled(entry)]
     targets = {}
@@ -78,9 +54,9 @@ def read_config(
         if name not in servers:
             raise ConfigError(f"{source}: no server is named {name!r}.{did_you_mean(name, servers)}")
         try:
-            targets[name] = _target(servers[name])
+            targets[name] = _Entry(servers[name], variables).target(workspace, start)
         except ConfigError as error:
-            raise ConfigError(f"{source}, server {name!r}: {error}") from None
+            raise ConfigError(keys.redact(f"{source}, server {name!r}: {error}")) from None
     return targets
 
 
@@ -92,6 +68,8 @@ def _load(path: Path) -> Any:
 
     try:
         text = decoding.plain_line_ends(decoding.read_text(path))
+        if path.suffix == ".toml":
+            return tomllib.loads(text)
         return json.loads(_TRAILING_COMMA.sub(blank, _COMMENT.sub(blank, text)))
     except json.JSONDecodeError as error:
         raise FileError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
@@ -99,46 +77,144 @@ def _load(path: Path) -> Any:
         raise FileError(f"{path} cannot be read: {getattr(error, 'strerror', error)}.") from None
 
 
+def _workspace(file: Path) -> Path:
+    """The project that a file belongs to. A user's own file serves whichever is open: the current folder."""
+    home = Path.home()
+    folder = file.parent.parent if file.parent.name.startswith(".") else file.parent
+    is_users = folder.name == "User" or (folder == home and file.parent.name != ".vscode")
+    return Path.cwd() if is_users or folder.is_relative_to(home / ".config") else folder
+
+
+def _section(data: object) -> tuple[Mapping[str, Any], list[object]] | None:
+    """The servers, wherever this editor keeps them, and the inputs that are declared beside them."""
+    if not isinstance(data, Mapping):
+        return None
+    inputs = data.get("inputs", data.get("mcp.inputs"))
+    declared = inputs if isinstance(inputs, list) else []
+    lists = [data[key] for key in _LISTS if isinstance(data.get(key), Mapping)]
+    if isinstance(projects := data.get("projects"), Mapping):  # Claude Code's, by folder.
+        here = (projects.get(str(folder)) for folder in (Path.cwd(), *Path.cwd().parents))
+        lists += [found[0] for found in map(_section, here) if found][:1]
+    if lists:
+        return {name: entry for each in lists for name, entry in each.items()}, declared
+    for key in _WRAPPERS:
+        if inner := _section(data.get(key)):
+            return inner[0], [*declared, *inner[1]]
+    entries = {name: entry for name, entry in data.items() if isinstance(entry, Mapping)}
+    is_bare_list = any(entry.keys() & {"command", *_URLS} for entry in entries.values())
+    return (entries, declared) if is_bare_list else None
+
+
 def _disabled(entry: object) -> bool:
     return isinstance(entry, Mapping) and (bool(entry.get("disabled")) or entry.get("enabled") is False)
 
 
-def _target(entry: object) -> Stdio | Http:
-    if not isinstance(entry, Mapping):
-        raise ConfigError('expected an object with "command" or "url".')
-    if "sse" in (entry.get("type"), entry.get("transport")):
-        raise ConfigError("the old SSE transport is not supported. Use the server's streamable HTTP URL.")
-    if command := _field(entry, "command", str):
-        return Stdio.of(
-            command,
-            _field(entry, "args", list) or (),
-            _field(entry, "env", Mapping),
-            _field(entry, "cwd", str),
+class _Entry:
+    """One server's fields, or a group of them. Editors have several names for most."""
+
+    def __init__(self, fields: object, variables: Variables) -> None:
+        if not isinstance(fields, Mapping):
+            raise ConfigError('expected an object with "command" or "url".')
+        self._fields = fields
+        self._variables = variables
+
+    def target(self, workspace: Path, start: Path | None) -> Stdio | Http:
+        if isinstance(command := self._fields.get("command"), Mapping):  # Zed's
+            self._fields = {**self._fields, **command, "command": command.get("path")}
+        target = self._stdio(workspace, start) if self._fields.get("command") else self._http()
+        only = self._get(list, "includeTools", "enabled_tools")
+        if only is None and isinstance(self._fields.get("tools"), list):
+            only = self._get(list, "tools")
+        return dataclasses.replace(
+            target,
+            secrets=tuple(self._variables.secrets),
+            only_tools=None if only is None or "*" in only else frozenset(only),
+            without_tools=frozenset(self._get(list, "disabledTools", "excludeTools", "disabled_tools") or ()),
         )
-    if url := _field(entry, "url", str) or _field(entry, "serverUrl", str) or _field(entry, "httpUrl", str):
-        return Http.of(url, _field(entry, "headers", Mapping))
-    raise ConfigError('it needs a "command" or a "url".')
+
+    def _stdio(self, workspace: Path, start: Path | None) -> Stdio:
+        args = self._get(list, "args") or []
+        if isinstance(self._fields["command"], list):
+            words = self._get(list, "command")
+        else:
+            words = [self._get(str, "command")]
+            program = os.path.expanduser(words[0].strip())
+            if not (args or shutil.which(program) or ((start or Path()) / program).exists()):
+                words = [self._variables.filled(word) for word in _split(self._fields["command"])] or words
+        env = {name: os.environ[name] for name in self._get(list, "env_vars") or () if name in os.environ}
+        if file := self._get(str, "envFile"):
+            env |= _env_file(workspace / os.path.expanduser(file))
+        env |= self._get(Mapping, "env", "environment") or {}
+        cwd = self._get(str, "cwd")
+        folder = (start or Path()) / os.path.expanduser(cwd) if cwd else start
+        return Stdio.of(words[0], [*words[1:], *args], env, folder)
+
+    def _http(self) -> Http:
+        if not (url := self._get(str, *_URLS)):
+            raise ConfigError('it needs a "command" or a "url".')
+        headers = self._get(Mapping, "headers", "http_headers") or {}
+        for name, variable in (self._get(Mapping, "env_http_headers") or {}).items():
+            if variable in os.environ:
+                headers[name] = os.environ[variable]
+        if variable := self._get(str, "bearer_token_env_var"):
+            headers["Authorization"] = self._variables.filled(f"Bearer ${{env:{variable}}}")
+        kinds = [str(self._fields.get(key)).lower() for key in ("type", "transport", "transportType")]
+        return Http.of(url, headers, self._auth(), is_sse="sse" in kinds)
+
+    def _auth(self) -> OAuthClient | bool | None:
+        fields = self._fields.get("oauth", self._fields.get("auth"))
+        if not isinstance(fields, Mapping):
+            return False if fields is False else None
+        if _disabled(fields):
+            return False
+        group = _Entry(fields, self._variables)
+        secret = group._get(str, "clientSecret", "CLIENT_SECRET", "client_secret")
+        keys.remember(secret)
+        scopes = fields.get("scopes", fields.get("scope"))
+        if isinstance(scopes, str):
+            scopes = scopes.split()
+        port = fields.get("callbackPort")
+        return OAuthClient(
+            group._get(str, "clientId", "CLIENT_ID", "client_id"),
+            secret,
+            tuple(map(str, scopes)) if isinstance(scopes, list) else None,
+            group._get(str, "redirectUri") or (f"http://localhost:{port}/callback" if port else None),
+        )
+
+    def _get(self, kind: type, *names: str) -> Any:
+        """The first of these fields that is there, with its variables filled in."""
+        name = next((each for each in names if self._fields.get(each) is not None), None)
+        if name is None:
+            return None
+        value, filled = self._fields[name], self._variables.filled
+        if not isinstance(value, kind):
+            raise ConfigError(f'"{name}" must be {_KINDS[kind]}.')
+        if isinstance(value, Mapping):
+            return {key: filled(_braced(item)) for key, item in value.items() if item is not None}
+        return list(map(filled, value)) if isinstance(value, list) else filled(value)
 
 
-def _field(entry: Mapping[str, Any], key: str, kind: type) -> Any:
-    value = entry.get(key)
-    if value is not None and not isinstance(value, kind):
-        expected = {"str": "a string", "list": "a list"}.get(kind.__name__, "an object")
-        raise ConfigError(f'"{key}" must be {expected}.')
-    if isinstance(value, Mapping):
-        return {name: _text(item) for name, item in value.items() if item is not None}
-    if isinstance(value, list):
-        return [_text(item) for item in value]
-    return None if value is None else _text(value)
+def _braced(value: object) -> object:
+    """Gemini writes `$NAME`. A password may look the same, so it counts only if that variable is set."""
+    bare = re.fullmatch(r"(Bearer )?\$([A-Z_][A-Z0-9_]*)", value) if isinstance(value, str) else None
+    return f"{bare[1] or ''}${{{bare[2]}}}" if bare and bare[2] in os.environ else value
 
 
-def _text(value: object) -> str:
-    def variable(match: re.Match[str]) -> str:
-        found = os.environ.get(match[1], match[2])
-        if found is None:
-            raise ConfigError(f"it uses {match[0]}, and no such environment variable is set.")
-        return found or match[2] or ""
+def _split(command: str) -> list[str]:
+    """Cursor takes a whole command line."""
+    try:
+        return shlex.split(command.replace("\\", "\\\\"))
+    except ValueError:
+        raise ConfigError('"command" has a quote that is not closed.') from None
 
-    if isinstance(value, str):
-        return _VARIABLE.sub(variable, value)
-    return json.dumps(value, default=str).strip('"')
+
+def _env_file(path: Path) -> dict[str, str]:
+    import dotenv
+
+    try:
+        values = dotenv.dotenv_values(stream=io.StringIO(decoding.read_text(path)))
+    except (OSError, ValueError) as error:
+        raise ConfigError(
+            f"its envFile {path} cannot be read: {getattr(error, 'strerror', error)}."
+        ) from None
+    return {name: value for name, value in values.items() if value is not None}

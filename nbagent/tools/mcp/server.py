@@ -14,11 +14,11 @@ from urllib.parse import unquote, urlsplit
 
 from nbagent.errors import ConfigError, FileError, ToolError, did_you_mean
 from nbagent.messages import Image
-from nbagent.tools import background
 from nbagent.tools.attachments.file import File
 from nbagent.tools.context import ToolContext
 from nbagent.tools.definition import Tool
-from nbagent.tools.mcp.config import Http, Stdio, read_config
+from nbagent.tools.mcp.config import read_config
+from nbagent.tools.mcp.targets import Http, Stdio
 from nbagent.tools.previews import Presented, present, together
 from nbagent.tools.previews.images import image_from_bytes
 from nbagent.tools.previews.kinds import Presentable
@@ -39,15 +39,18 @@ class MCPServer(Toolkit):
         self, target: Stdio | Http, *, name: str = "", approve: Approve = False, timeout: float = 120
     ):
         try:
+            from nbagent.tools.mcp.calls import Calls
             from nbagent.tools.mcp.connection import Connection
         except ImportError as error:
             raise ConfigError(f"MCP needs the extra 'mcp'. Run: pip install 'mcp>=2.4' ({error})") from None
         super().__init__(name=name or target.name)
         self._approve = {approve} if isinstance(approve, str) else approve
         self._offered: list[Tool] = []
+        self._mask = target.masked
         self._connection = Connection(self.name, target, timeout, self._offer)
+        self._calls = Calls(self._connection)
         self._connection.open()
-        self.prompt = self._connection.instructions
+        self.prompt = self._mask(self._connection.instructions)
         try:
             self._check_guarded_names()
         except ConfigError:
@@ -74,12 +77,17 @@ class MCPServer(Toolkit):
         url: str,
         headers: Mapping[str, str] | None = None,
         *,
+        auth: Any = None,
         name: str = "",
         approve: Approve = False,
         timeout: float = 120,
     ) -> Self:
-        """Connect to a server over streamable HTTP."""
-        return cls(Http.of(url, headers), name=name, approve=approve, timeout=timeout)
+        """Connect to a server over streamable HTTP, or SSE if that is what it speaks.
+
+        If it wants an OAuth sign-in, a person is shown the link. `auth` takes the place of that: `False`, or
+        an object from `mcp.client.oauth`.
+        """
+        return cls(Http.of(url, headers, auth), name=name, approve=approve, timeout=timeout)
 
     @classmethod
     def from_config(
@@ -87,13 +95,17 @@ class MCPServer(Toolkit):
         config: str | os.PathLike[str] | Mapping[str, Any],
         *,
         only: Collection[str] | None = None,
+        inputs: Mapping[str, str] | None = None,
         approve: bool | Callable[..., Any] = False,
         timeout: float = 120,
     ) -> list[Self]:
-        """Start the servers in `mcpServers` JSON, or `only` those named. If one fails, none stays open."""
+        """Start the servers in a configuration, or `only` those named. If one fails, none stays open.
+
+        A person is asked for each `${input:id}` that `inputs` has no value for.
+        """
         servers: list[Self] = []
         try:
-            for name, target in read_config(config, only).items():
+            for name, target in read_config(config, only, inputs).items():
                 servers.append(cls(target, name=name, approve=approve, timeout=timeout))
         except BaseException:
             for server in servers:
@@ -121,16 +133,14 @@ class MCPServer(Toolkit):
 
     def _tool(self, listed: Any, name: str) -> Tool:
         async def call(_nbagent_context: ToolContext | None = None, **arguments: Any) -> Any:
-            import asyncio
-
-            progress = _nbagent_context.progress if _nbagent_context else None
-            # The session belongs to the background loop, and `arun` awaits this on another.
-            request = background.submit(self._connection.call(listed.name, arguments, progress))
-            return _value(await asyncio.wrap_future(request))
+            try:
+                return _value(await self._calls.result(listed.name, arguments, _nbagent_context), self._mask)
+            except ToolError as error:
+                raise ToolError(self._mask(str(error))) from None
 
         approve = self._approve
         guard = bool({name, listed.name} & set(approve)) if isinstance(approve, Collection) else approve
-        description = listed.description or listed.title or ""
+        description = self._mask(listed.description or listed.title or "")
         return Tool.from_schema(name, description, listed.input_schema, call, approve=guard)
 
     def _check_guarded_names(self) -> None:
@@ -161,10 +171,11 @@ class _WithFiles(Presentable):
         return together([present(each, max_chars=room, schemas_only=schemas_only) for each in self.parts])
 
 
-def _value(result: Any) -> object:
+def _value(result: Any, mask: Callable[[str], str]) -> object:
     parts = [_part(block) for block in result.content]
     if result.structured_content is not None and not any(block.type == "text" for block in result.content):
         parts.insert(0, json.dumps(result.structured_content, ensure_ascii=False))
+    parts = [mask(part) if isinstance(part, str) else part for part in parts]
     text = "\n".join(part for part in parts if isinstance(part, str))
     if result.is_error:
         raise ToolError(text or "The tool failed, and gave no reason.")
