@@ -3,7 +3,10 @@
 import os
 import re
 import signal
+import sys
 import tempfile
+
+import pytest
 
 PROVIDER_VARIABLE = re.compile(
     r"(OPENAI|ANTHROPIC|GEMINI|GOOGLE|OLLAMA|OPENROUTER|GROQ|DEEPSEEK|MISTRAL|AZURE|VLLM|LLAMACPP|LMSTUDIO"
@@ -39,3 +42,10 @@ os.environ |= {
 }
 
 pytest_plugins = ["tests.support.notebook", "tests.support.editor"]
+
+
+@pytest.fixture(autouse=True)
+def forget_refusals():
+    """A later test's server may get the port of an earlier one."""
+    if refusals := sys.modules.get("nbagent.models.http.refusals"):
+        refusals.learned.clear()

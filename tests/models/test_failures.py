@@ -90,6 +90,28 @@ def test_an_error_is_typed_quoted_and_says_what_to_do(response, kind, retryable,
     assert str(found).startswith("openai-chat:m: ") and words in str(found)
 
 
+@pytest.mark.parametrize(
+    ("status", "words", "kind"),
+    [
+        (400, "You have reached your specified API usage limits.", errors.QuotaError),
+        (400, "You have reached your specified workspace API usage limits.", errors.QuotaError),
+        (429, "Your project has exceeded its monthly spending cap.", errors.QuotaError),
+        (403, "Key limit exceeded", errors.QuotaError),
+        (400, "Budget has been exceeded! Current cost: 11", errors.QuotaError),
+        (429, "Insufficient balance", errors.QuotaError),
+        (429, "Too many tokens, please wait before trying again.", errors.RateLimitError),
+        (400, "The total length of all messages is too long.", errors.ContextOverflowError),
+        (400, "too_many_prompt_tokens", errors.ContextOverflowError),
+        (400, "This model's maximum prompt length is 131072", errors.ContextOverflowError),
+        (400, "Input is too long for requested model.", errors.ContextOverflowError),
+        (422, "`inputs` tokens + `max_new_tokens` must be <= 4096", errors.ContextOverflowError),
+        (400, "Incorrect API key provided", errors.AuthError),
+    ],
+)
+def test_each_vendors_words_for_a_failure_give_the_same_class(status, words, kind):
+    assert type(failure(error(status, words))) is kind
+
+
 def test_a_missing_ollama_model_gives_the_command_that_fetches_it():
     assert "ollama pull qwen3:4b" in str(failure(plain({"error": "not found"}, 404), "ollama:qwen3:4b"))
 

@@ -24,7 +24,7 @@ from nbagent.models.http.endpoint import PROXY_SCHEMES, Endpoint, locate, split_
 from nbagent.models.http.hosts import Host
 from nbagent.models.http.refusals import Lessons, Refusal
 from nbagent.models.keys import KeyFunction
-from nbagent.models.prices import Unlisted
+from nbagent.models.prices import Unlisted, listed_window
 from nbagent.models.traits import traits_of
 from nbagent.optional import is_a
 from nbagent.results import Note
@@ -107,6 +107,11 @@ class HttpModel(Described):
     @property
     def window(self) -> int | None:
         """The context window in tokens, if known. For Ollama, the `num_ctx` that is sent."""
+        return self.own_window or listed_window(self.name)
+
+    @property
+    def own_window(self) -> int | None:
+        """The window without genai-prices, whose upgrades must change no recording or stored key."""
         return self._window or self._usual_window
 
     @functools.cached_property
@@ -141,10 +146,10 @@ class HttpModel(Described):
             "proxy": self._proxy,
             "http_client": self._client,
             "verify": None if self._verify is True else self._verify,
-            "window": None if self.window == self._usual_window else self.window,
+            "window": None if self.own_window == self._usual_window else self.own_window,
         }
         return Description(
-            (self.name, keys.without_credentials(self._host.base()).rstrip("/"), self.window),
+            (self.name, keys.without_credentials(self._host.base()).rstrip("/"), self.own_window),
             settings={name: value for name, value in settings.items() if value is not None},
         )
 
@@ -303,7 +308,7 @@ class HttpModel(Described):
         protocol = protocols[0]
         key = protocol, host.signer(protocol), repr(lessons.traits)
         if key not in self._codecs:
-            traits = replace(host.traits(protocol), **{"window": self.window, **lessons.traits})
+            traits = replace(host.traits(protocol), **{"window": self.own_window, **lessons.traits})
             self._codecs[key] = codec_class(protocol)(host.model, key[1], traits)
         return _Route(host.endpoint(protocol), self._codecs[key], protocols)
 

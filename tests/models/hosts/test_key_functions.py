@@ -1,0 +1,121 @@
+"""`api_key` as a function, and the hint at a `.env` file."""
+
+import itertools
+import pickle
+import traceback
+from pathlib import Path
+
+import pytest
+
+from nbagent import Agent, errors
+from nbagent.models import keys
+from nbagent.models.catalog import resolve
+from nbagent.tools.builtins.commands import shell
+from tests.support import server as wire
+from tests.support.requests import request
+from tests.support.server import Server
+
+
+def counting():
+    numbers = itertools.count(1)
+    return lambda: f"made-up-token-{next(numbers):06}\n"
+
+
+def test_the_function_is_asked_at_each_request_and_for_nothing_else():
+    with Server(wire.error(503, headers={"retry-after": "0"}), default=wire.chat("Hi")) as server:
+        agent = Agent("openai:m", base_url=server.url, api_key=counting())
+        agent.model.wire(agent.request("Hi"))
+        assert agent.model.describe_model().identity == ("openai:m", server.url, None)
+        agent.ask("One")
+        agent.ask("Two")
+    assert [each.headers["authorization"][-2:] for each in server.requests] == ["01", "02", "03"]
+
+
+def test_each_value_is_masked_and_the_list_of_them_stays_short():
+    def echo(received):
+        return wire.error(401, f"Bad: {received.headers['authorization']}")
+
+    with Server(default=echo) as server:
+        model = resolve("openai:m", base_url=server.url, api_key=counting())
+        for _ in range(250):
+            with pytest.raises(errors.AuthError, match=r"Bad: Bearer \[redacted\].*function returns"):
+                list(model.stream(request()))
+    assert len(keys.Mask.for_content().secrets) <= 200
+
+
+def test_a_token_that_a_conversation_holds_stays_masked_after_many_newer_ones():
+    with Server(default=wire.chat("Hi")) as server:
+        agent = Agent("openai:m", base_url=server.url, api_key=counting())
+        agent.ask("Hello")
+        agent.ask("It was made-up-token-000001")
+        for _ in range(120):
+            agent.run("Hello")
+        agent.ask("And now?")
+    assert b"[redacted]" in server.requests[-1].body and b"made-up-token" not in server.requests[-1].body
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda: None, "not a NoneType"),
+        (lambda: " ", "not empty text"),
+        (lambda: ("made-up-token-000001", 3600), "not a tuple"),
+        (lambda: {}["vault"], "raised KeyError: 'vault'"),
+        (lambda: "made-up-token-000001\nmore", "character that no key has"),
+    ],
+)
+def test_a_function_that_gives_no_key_is_named_and_nothing_is_sent(function, words):
+    with Server() as server, pytest.raises(errors.AuthError, match=words) as caught:
+        Agent("openai:m", base_url=server.url, api_key=function).run("Hi")
+    assert not server.requests and "made-up" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_an_async_function_is_refused_at_once():
+    async def token(): ...
+
+    with pytest.raises(errors.ConfigError, match="async"):
+        Agent("openai:m", api_key=token)
+
+
+def test_a_model_in_another_process_asks_the_function_there():
+    Path("token").write_text("made-up-token-here")
+    with Server(default=wire.chat("Hi")) as server:
+        model = resolve("openai:m", base_url=server.url, api_key=Path("token").read_text)
+        list(model.stream(request()))
+        data = pickle.dumps(model)
+        Path("token").write_text("made-up-token-there")
+        list(pickle.loads(data).stream(request()))
+    assert b"made-up" not in data and server.requests[1].headers["authorization"].endswith("there")
+
+
+@pytest.mark.parametrize(
+    ("key", "header"),
+    [
+        (lambda: "0123abcd" * 4, "api-key"),
+        ("eyJhbGciOi.eyJzdWIi.c2ln", "authorization"),
+        ("plain", "api-key"),
+    ],
+)
+def test_azure_tells_a_resources_key_from_a_token(key, header):
+    with Server(wire.chat("Hi")) as server:
+        Agent("azure:m", base_url=server.url, api_key=key).run("Hi")
+    assert {"api-key", "authorization"} & set(server.requests[0].headers) == {header}
+
+
+@pytest.mark.parametrize("name", ["anthropic:m", "azure:m"])
+def test_an_error_mentions_a_dotenv_file_in_the_folder_and_does_not_read_it(name):
+    def said():
+        with pytest.raises(errors.AgentError) as caught:
+            Agent(name).run("Hi")
+        return str(caught.value)
+
+    assert ".env" not in said()
+    Path(".env").write_text("ANTHROPIC_API_KEY=made-up\nAZURE_OPENAI_ENDPOINT=http://127.0.0.1:1\n")
+    assert said().endswith(f"%agent key {name[:-2]} --file .env")
+
+
+def test_the_shell_tool_passes_on_no_clouds_secret(environ):
+    secret = ["AWS_BEARER_TOKEN_BEDROCK", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_CLIENT_SECRET"]
+    environ(**dict.fromkeys([*secret, "ANTHROPIC_FOUNDRY_API_KEY", "AZURE_OPENAI_AD_TOKEN"], "made-up"))
+    environ(AWS_REGION="made-up")
+    assert shell().function("env | grep =made-up").split() == ["AWS_REGION=made-up"]
