@@ -21,7 +21,7 @@ EXTRAS = PROJECT["optional-dependencies"]
 TOOLING = ("jupyter-nbagent", "build", "import-linter", "mypy", "types-")
 FOR_TESTS = [each for each in EXTRAS["dev"] if not each.startswith(TOOLING)]
 DECLARED = [*PROJECT["dependencies"], *EXTRAS["test"], *EXTRAS["otel"], *EXTRAS["local"], *EXTRAS["improve"]]
-WITHOUT_MCP = "not (mcp or builtins.md or finds_nothing_to_add)"
+WITHOUT_MCP = "not (mcp or finds_nothing_to_add)"
 
 ENVIRONMENTS = {
     # The MCP SDK needs a later pydantic than the core does, so it stays out of this one.
