@@ -20,7 +20,8 @@ _MOST_NUMBERS = 20
 class Score:
     """One variant's figures. What cannot be known is `None`.
 
-    `total` counts the runs that passed or failed, and `errors` those among them that gave no answer.
+    `total` counts the runs that passed or failed. `errors` counts those that lack an answer, even if it was
+    the provider that failed.
     `interval` is Wilson's, at 95 percent. `cost` and `tokens` are means for a run, without the judge's.
     `seconds` is the median time of a run that answered, and `slowest` the 95th percentile.
     `always` is the share of cases on which every repeat passed, and `means` has each scoring check's mean.
@@ -51,7 +52,7 @@ class Score:
         return cls(
             passed,
             total,
-            sum(1 for row in decided if row.status != "done" and not row.passed),
+            sum(1 for row in rows if row.status != "done" and not row.passed and row.limit != "budget"),
             passed / total if total else None,
             # Repeats of a case tend to agree, so only cases count as evidence.
             wilson(passed / total, len({row.number for row in decided})) if total else None,
