@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 from nbagent.errors import ConfigError
 from nbagent.messages import Json, ToolCall
 from nbagent.results import Pending
-from nbagent.tools.definition import Guard
+from nbagent.tools.definition import Guard, Tool
 
 VERDICTS = ("allow", "ask", "deny")  # From the most lenient to the strictest.
 
@@ -63,6 +63,11 @@ def ruling(policy: Policy, call: ToolCall) -> str | None:
             f"The approve= function returned {verdict!r}. Return 'allow', 'ask', 'deny' or None."
         )
     return verdict if isinstance(verdict, str) else None
+
+
+def ruling_by_path(policy: Policy, tool: Tool) -> str | None:
+    """What a policy says of `desk.refund`. That holds when a clash of names gives the method another."""
+    return policy.get(tool.path) if tool.path and isinstance(policy, Mapping) else None
 
 
 def is_guarded(guard: Guard, values: Json) -> bool:

@@ -47,19 +47,19 @@ def _choices(state: KernelState, magic: str, words: list[str], partial: str) -> 
         options = COMMANDS[words[0]].options
     for option in options:
         if option.value and words and words[-1] in option.flags:
-            return _values(state, option)
+            return _values(state, option, partial)
     if partial.startswith("-") or magic != "%agent":
         return [flag for each in options for flag in reversed(each.flags)]
     return _arguments(state, words, partial)
 
 
-def _values(state: KernelState, option: Option) -> list[str]:
+def _values(state: KernelState, option: Option, partial: str) -> list[str]:
     namespace = state.shell.user_ns
     match option.name:
         case "model" | "summarizer" | "writer":
             return _models(state)
         case "tools":
-            return state.tools.candidates()
+            return [*state.tools.candidates(), *state.tools.methods_for(partial)]
         case "tool-choice":
             return [*TOOL_CHOICES, *state.tools.names]
         case "conversation":
@@ -94,8 +94,10 @@ def _arguments(state: KernelState, words: list[str], partial: str) -> list[str]:
         case ["tools"]:
             return list(TOOL_ACTIONS)
         case ["tools", "add", *_]:
-            return state.tools.candidates()
-        case ["tools", _, *_] | ["rerun"]:
+            return [*state.tools.candidates(), *state.tools.methods_for(partial)]
+        case ["tools", _, *_]:
+            return [*state.tools.names, *state.tools.methods_for(partial)]
+        case ["rerun"]:
             return state.tools.names
     return []
 

@@ -9,7 +9,7 @@ from nbagent.history.conversation import Conversation
 from nbagent.messages import ToolCall
 from nbagent.notebook.history.places import label
 from nbagent.notebook.kernel import KernelState
-from nbagent.policy import ruling
+from nbagent.policy import VERDICTS, ruling
 from nbagent.run import request
 from nbagent.run.run import Run
 from nbagent.settings import Settings
@@ -60,10 +60,11 @@ def _places(state: KernelState, conversation: Conversation) -> dict[int, str]:
     return {id: f"partly {max(kinds)}" if len(kinds) > 1 else max(kinds) for id, kinds in found.items()}
 
 
-def rule(state: KernelState, name: str, guard: Guard) -> str:
+def rule(state: KernelState, name: str, guard: Guard, path: str = "") -> str:
     """What a call of this tool would meet: "allow", "may ask", "ask" or "deny"."""
     own = "may ask" if callable(guard) else "allow"
     if guard is True:
         own = "ask"
-    found = ruling(state.config.approve, ToolCall("", name)) or own
+    rulings = [ruling(state.config.approve, ToolCall("", name)), state.config.approve.get(path)]
+    found = max(filter(None, rulings), key=VERDICTS.index, default=own)
     return "allow" if found != "deny" and name in state.always else found

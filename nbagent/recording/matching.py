@@ -14,6 +14,7 @@ from nbagent.models.base import Request, ToolSpec
 from nbagent.models.keys import map_text, redact
 from nbagent.recording import scrubbing
 from nbagent.recording.entries import RequestIds, RequestPiece, digest
+from nbagent.tools.definition import MATCHED
 
 Item = TypeVar("Item", Message, ToolSpec)
 
@@ -141,7 +142,8 @@ def _call(call: ToolCall) -> str:
 
 
 def _tool(spec: ToolSpec) -> Json:
-    return {"tool": spec.name, "description": spec.description, "parameters": _as_json(spec.parameters)}
+    parameters = spec.memo.get(MATCHED, spec.parameters)
+    return {"tool": spec.name, "description": spec.description, "parameters": _as_json(parameters)}
 
 
 def _settings(request: Request) -> Json:

@@ -17,6 +17,10 @@ def verdict(run: Run, call: ToolCall, guarded: bool) -> str:
     """One of `VERDICTS`. An outer agent's policy holds for the agents it calls, and the strictest wins."""
     rulings = [policy.ruling(each.settings.approve, call) for each in run.lineage]
     rulings.append(run.host.restriction(call))
+    if any(each.settings.approve for each in run.lineage) and (
+        tool := run.settings.tools.by_name().get(call.name)
+    ):
+        rulings += [policy.ruling_by_path(each.settings.approve, tool) for each in run.lineage]
     found = max(filter(None, rulings), key=VERDICTS.index, default="ask" if guarded else "allow")
     if found == "ask" and _standing_name(run, call.name) in run.lineage[-1].settings.always_approved:
         return "allow"
@@ -37,9 +41,14 @@ def _standing_name(run: Run, name: str) -> str:
     return ".".join([*(each.called_as for each in reversed(nested)), name])
 
 
-def warn_of_repeat(run: Run, call: ToolCall) -> None:
-    """Before a person is asked: the same call may have run, even in a turn that was set aside."""
+def warn_of_repeat(run: Run, written: ToolCall, call: ToolCall) -> None:
+    """Before a person is asked: the same call may have run, even in a turn that was set aside.
+
+    `written` is the call as the model wrote it, and `call` as it will run.
+    """
     outcomes = run.tree.outcomes_of(call)
+    if written != call:
+        outcomes |= run.tree.outcomes_of(written)
     said = f"{call.name} was called with these arguments before"
     if Outcome.OK in outcomes:
         run.note(Note(f"{said}, and has already run. Approving runs it again.", "warning"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import inspect
 import json
 import time
@@ -20,9 +21,11 @@ from nbagent.run.private_work import working
 from nbagent.settings import Settings
 from nbagent.tools.bare_errors import bare
 from nbagent.tools.context import Suspend, ToolContext
-from nbagent.tools.definition import Tool
+from nbagent.tools.definition import Tool, is_generator
+from nbagent.tools.meaning import as_meant, decoded
 from nbagent.tools.objects import Scope
 from nbagent.tools.previews import cap
+from nbagent.tools.yielded import Yielded
 
 _PACKAGE = str(Path(__file__).parent.parent)
 _ERROR_CHARS = 8000
@@ -75,7 +78,7 @@ class Invocation:
     def aim(self, call: ToolCall) -> None:
         """Make this the call that will run."""
         self.call = call
-        self.tool: Tool | None = self._settings.tools.by_name().get(call.name)
+        self.tool: Tool | None = self._settings.tools.on_offer(self._settings.context).get(call.name)
         self.record.name, self.record.args, self.record.arguments = call.name, call.args, call.arguments
 
     def check(self, scope: Scope) -> None:
@@ -91,8 +94,28 @@ class Invocation:
         try:
             self.values = tool.signature.convert(_parsed(call.arguments), scope)
         except Exception as error:
+            if self.take_as_meant(scope):
+                return
             reason = str(error) if isinstance(error, ToolError) else _described(error)
             self.fail(f"Invalid arguments for {tool.name}: {reason}. Fix them and call {tool.name} again.")
+
+    def take_as_meant(self, scope: Scope) -> bool:
+        """If the arguments do not fit but their meaning does, make that the call. Gives whether it did.
+
+        Hooks, policies and the person who approves then all see the arguments that the tool will get.
+        """
+        if self.tool is None:
+            return False
+        signature, written = self.tool.signature, self.call.arguments
+        with contextlib.suppress(Exception):
+            given = json.loads(written)
+            meant = as_meant(decoded(given) if isinstance(given, str) else given, signature.schema(scope))
+            if meant == given or not isinstance(meant, dict) or _fits(self.tool, written, scope):
+                return False
+            self.values = signature.convert(meant, scope)
+            self.aim(dataclasses.replace(self.call, arguments=json.dumps(meant, ensure_ascii=False)))
+            return True
+        return False
 
     def succeed(self, value: object) -> None:
         self.value, self.outcome = value, Outcome.OK
@@ -112,6 +135,7 @@ class Invocation:
         try:
             with self._host.capture(self.record), working(private=self._settings.private):
                 self.value = self.tool.signature.call(self.tool.function, self.values, self.context)
+                self.value = self._begun(self.value)
                 if inspect.iscoroutine(self.value):
                     self.coroutine = self.value
                 else:
@@ -125,11 +149,23 @@ class Invocation:
         started = time.perf_counter()
         try:
             with self._host.capture(self.record), working(private=self._settings.private):
-                self.value = await self.coroutine
+                returned = await self.coroutine
+                self.value = self._begun(returned)
+                if inspect.isasyncgen(returned) and self.value is not returned:
+                    self.value = await self.value
                 self.outcome = Outcome.OK
         except BaseException as error:
             self._caught(error)
         self.seconds += time.perf_counter() - started
+
+    def _begun(self, value: Any) -> Any:
+        """A tool that is written with `yield` has done nothing until its first values are read."""
+        assert self.tool
+        if inspect.isgenerator(value) and is_generator(self.tool.function):
+            return Yielded.of(value)
+        if inspect.isasyncgen(value) and is_generator(self.tool.function):
+            return Yielded.of_async(value)
+        return value
 
     def _caught(self, error: BaseException) -> None:
         """Keep whatever a tool raised, also `sys.exit`, which must not take the kernel with it."""
@@ -152,6 +188,14 @@ def _parsed(arguments: str) -> Json:
     if args is not None and not isinstance(args, dict):
         raise ToolError("they must be one JSON object, with a key for each parameter")
     return args or {}
+
+
+def _fits(tool: Tool, arguments: str, scope: Scope) -> bool:
+    try:
+        tool.signature.convert(_parsed(arguments), scope)
+    except Exception:
+        return False
+    return True
 
 
 def _described(error: BaseException) -> str:

@@ -60,7 +60,7 @@ def build(run: Run, *, first_turn: bool | None = None, most_chars: int | None = 
 
     `most_chars` takes the place of the usual bound on its size.
     """
-    settings, tools, scope = run.settings, run.settings.tools.by_name(), run.scope
+    settings, tools, scope = run.settings, run.settings.tools.on_offer(run.settings.context), run.scope
     system = run.system_message(_system_sections(run, tools))
     specs = tuple(each.spec(scope) for each in tools.values())
     bounds = _bounds(run, specs)

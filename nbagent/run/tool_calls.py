@@ -46,7 +46,7 @@ class ToolCalls:
             resumption = answered if answered and answered.suspension.call.id == call.id else None
             if self._needs_approval(invocation, resumption):
                 yield from self._finish(group)
-                approvals.warn_of_repeat(run, invocation.call)
+                approvals.warn_of_repeat(run, call, invocation.call)
                 yield from self._get_answer(invocation, _request(run, invocation))
             if invocation.outcome is None and invocation.tool and invocation.tool.inner_agent:
                 tool_results.show(run, invocation)
@@ -121,6 +121,7 @@ class ToolCalls:
 
     def _apply_hooks(self, invocation: Invocation) -> None:
         for hook in self._run.hooks["before_tool"]:
+            invocation.take_as_meant(self._run.scope)
             try:
                 given = hook(invocation.call, invocation.context)
             except ToolError as error:
@@ -172,6 +173,8 @@ class ToolCalls:
                 self._unanswered.pop(invocation.id, None)
                 group.remove(invocation)
             if group and (suspend := group[0].suspend):
+                if suspend.question is None:
+                    approvals.warn_of_repeat(run, group[0].call, group[0].call)
                 pending = policy.pending(group[0].call, suspend.question)
                 yield from self._get_answer(group[0], pending, asked=suspend.asked)
                 group[0].suspend = None
@@ -190,7 +193,13 @@ class ToolCalls:
             functools.partial(self._progress, invocation),
             functools.partial(self._ask, invocation),
             run.deadline,
+            functools.partial(self._is_approved, invocation),
         )
+
+    def _is_approved(self, invocation: Invocation) -> bool:
+        if invocation.record.approval in ("approved", "always", "edited"):
+            return True
+        return approvals.verdict(self._run, invocation.call, guarded=True) == "allow"
 
     def _progress(self, invocation: Invocation, text: str) -> None:
         if invocation.record.state == "running":

@@ -15,9 +15,12 @@ from nbagent.tools.objects import Scope
 
 
 class Suspend(BaseException):
-    """Unwinds a tool whose question cannot be answered yet, past its own `except Exception`."""
+    """Unwinds a tool whose question cannot be answered yet, past its own `except Exception`.
 
-    def __init__(self, question: str, *, asked: bool) -> None:
+    With no question, the tool has found that this call needs approval.
+    """
+
+    def __init__(self, question: str | None, *, asked: bool) -> None:
         super().__init__(question)
         self.question = question
         self.asked = asked
@@ -39,6 +42,7 @@ class ToolContext:
     _progress: Callable[[str], None] = field(repr=False)
     _ask: Callable[[str], str] = field(repr=False)
     deadline: Deadline = field(default_factory=Deadline, repr=False)
+    _is_approved: Callable[[], bool] = field(default=bool, repr=False)
 
     @property
     def call_id(self) -> str:
@@ -51,6 +55,11 @@ class ToolContext:
     @property
     def metadata(self) -> Json:
         return self.record.metadata
+
+    @property
+    def is_approved(self) -> bool:
+        """Whether a person has said yes to this call, or the policy allows it outright."""
+        return self._is_approved()
 
     def progress(self, text: str) -> None:
         """Show a line in the call's row while it runs."""

@@ -15,6 +15,7 @@ from nbagent import host
 from nbagent.errors import ToolDefinitionError
 from nbagent.messages import Json
 from nbagent.models.base import ToolSpec
+from nbagent.tools import foreign
 from nbagent.tools.marks import MARK, Marks
 from nbagent.tools.objects import Scope
 from nbagent.tools.signature import FunctionSignature, SchemaSignature, innermost
@@ -22,6 +23,8 @@ from nbagent.tools.signature import FunctionSignature, SchemaSignature, innermos
 F = TypeVar("F", bound=Callable[..., Any])
 Guard = bool | Callable[..., Any]
 
+# Where a spec keeps the schema that recordings know it by, if that is not the one that the model sees.
+MATCHED = "matched"
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
@@ -38,6 +41,7 @@ class Tool:
     which is told whether the recording is in replay mode, and says whether to run the tool after all.
     `marks` are what `follow` compares the function with. A built-in that changes things has `as_code`, which
     gives a call's arguments as code that does the same. If it runs Python, `runs` names that parameter.
+    A method that a notebook registered has the `path` that it was found by, such as `desk.refund`.
     """
 
     name: str
@@ -53,6 +57,7 @@ class Tool:
     marks: Marks | None = field(default=None, repr=False, kw_only=True)
     as_code: Callable[[Json], str] | None = field(default=None, repr=False, kw_only=True)
     runs: str = field(default="", repr=False, kw_only=True)
+    path: str = field(default="", repr=False, kw_only=True)
     _spec: ToolSpec | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -66,7 +71,12 @@ class Tool:
 
     @classmethod
     def from_function(cls, function: Callable[..., Any], **options: Any) -> Tool:
-        """From any function, method, partial or callable object. `options` are those of `tool`."""
+        """From any function, method, partial, callable object, or other library's tool.
+
+        `options` are those of `tool`.
+        """
+        if adapter := function if isinstance(function, foreign.Adapter) else foreign.adapted(function):
+            return cls._from_adapter(adapter, **options)
         if not callable(function):
             raise ToolDefinitionError(f"A tool must be a function, not a {type(function).__name__}.")
         target, marks = innermost(function)[0], Marks(function)
@@ -77,6 +87,13 @@ class Tool:
         signature = FunctionSignature(function, name)
         description = options.pop("description", None) or signature.description
         return cls(name, description, function, signature, **options)
+
+    @classmethod
+    def _from_adapter(cls, adapter: foreign.Adapter, **options: Any) -> Tool:
+        options = {**Marks(adapter.source).options, "approve": adapter.guard, **options}
+        name = options.pop("name", None) or adapter.name
+        description = options.pop("description", None) or adapter.description
+        return cls.from_schema(name, description, adapter.schema, adapter, **options)
 
     @classmethod
     def from_schema(
@@ -102,7 +119,7 @@ class Tool:
 
     def follow(self) -> None:
         """Take up what has changed in the function itself: its guard, its parameters, its description."""
-        if self.marks is None or self.marks.is_current:
+        if self.marks is None or (self.marks.is_current and self.signature.is_current):
             return
         before, now = self.marks, Marks(self.marks.function, self.marks.options)
         self._follow_guard(before, now)
@@ -134,7 +151,9 @@ class Tool:
             is_reworded = isinstance(self.signature, FunctionSignature) and self.signature.reworded
             in_our_words = self.description == self.stock_description and not is_reworded
             spec = ToolSpec(self.name, self.description, self.signature.schema(scope), in_our_words)
-            if spec != self._spec:
+            if self.signature.is_widened:
+                spec.memo[MATCHED] = self.signature.matched_schema(scope)
+            if spec != self._spec or self.signature.is_widened:
                 self._spec = spec
         assert self._spec is not None
         return self._spec
@@ -176,7 +195,10 @@ def tool(function: Any = None, /, **options: Any) -> Any:
         )
     if function is None:
         return lambda function: tool(function, **options)
-    Tool.from_function(function, **options)  # Refuse it here, where the person is looking.
+    made = Tool.from_function(function, **options)  # Refuse it here, where the person is looking.
+    if isinstance(made.function, foreign.Adapter) and not inspect.isfunction(function):
+        host.current().tool_defined(made.function.code[0])
+        return made
     if not inspect.isfunction(function) or hasattr(function, MARK):
         function = _markable(function)
     setattr(function, MARK, {**getattr(function, MARK, {}), **options})
@@ -199,6 +221,15 @@ def is_marked(function: object) -> bool:
 def is_async(function: object) -> bool:
     target = innermost(function)[0]
     return inspect.iscoroutinefunction(target) or inspect.iscoroutinefunction(type(target).__call__)
+
+
+def is_generator(function: object) -> bool:
+    """Whether it is written with `yield`."""
+    if isinstance(function, foreign.Adapter):
+        return any(map(is_generator, function.code))
+    target = inspect.unwrap(innermost(function)[0])
+    tests = (inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    return any(test(each) for test in tests for each in (target, type(target).__call__))
 
 
 def _markable(function: Any) -> Any:

@@ -27,7 +27,9 @@ class Marks:
     @property
     def is_current(self) -> bool:
         """`%autoreload` puts new code, a new docstring and new marks into the old function object."""
-        return self._look() == self._seen
+        now = self._look()
+        # Code that is loaded again can be equal to the old while its hints and defaults differ.
+        return now == self._seen and all(new[1] is old[1] for new, old in zip(now, self._seen, strict=True))
 
     def _look(self) -> list[tuple[object, object, object]]:
         return [(getattr(each, MARK, None), _code(each), each.__doc__) for each in self._layers]

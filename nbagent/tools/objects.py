@@ -12,6 +12,7 @@ from typing import Any
 from nbagent.errors import ToolError, did_you_mean
 from nbagent.history.handles import HANDLE
 from nbagent.messages import Json
+from nbagent.tools.yielded import for_reading
 
 _MOST_OFFERED = 100
 _SEQUENCES = (list, collections.abc.Sequence, collections.abc.Iterable, collections.abc.Collection)
@@ -56,7 +57,7 @@ class Scope:
             raise ToolError(f"{handle} is not in memory.{advice}")
         if handle not in self.handles:
             raise ToolError(f"{handle} is not in memory. Call the tool that made it again")
-        return self.handles[handle]
+        return for_reading(self.handles[handle])
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +110,7 @@ class LiveType:
 
     def _one(self, name: object, offered: dict[str, Any], scope: Scope) -> Any:
         if isinstance(name, str) and name in offered:
-            return offered[name]
+            return for_reading(offered[name])
         if isinstance(name, str) and HANDLE.fullmatch(name):
             scope.held(name)  # Raises a more helpful error if the object has been dropped.
         choices = ", ".join(sorted(offered)[:_MOST_OFFERED])

@@ -9,8 +9,9 @@ from typing import Any
 
 from nbagent.errors import ConfigError
 from nbagent.messages import Json
+from nbagent.tools.meaning import as_meant
 from nbagent.tools.parameters import explain
-from nbagent.tools.schemas import portable_hint, untitled
+from nbagent.tools.schemas import adapter_for, schema_writer, untitled
 
 _FENCED = re.compile(r"```(?:json)?\s*(.*?)```", re.DOTALL | re.IGNORECASE)
 
@@ -19,11 +20,9 @@ class OutputType:
     """Providers want an object at a schema's root, so any other type travels as `{"value": ...}`."""
 
     def __init__(self, hint: Any) -> None:
-        from pydantic import TypeAdapter
-
         try:
-            self._adapter = TypeAdapter(portable_hint(hint))
-            schema = untitled(self._adapter.json_schema())
+            self._adapter = adapter_for(hint)
+            schema = untitled(self._adapter.json_schema(schema_generator=schema_writer()))
         except Exception as error:
             raise ConfigError(
                 f"{hint!r:.80} cannot be an output type: {str(error).splitlines()[0]:.200} "
@@ -54,7 +53,17 @@ class OutputType:
         try:
             return self._adapter.validate_json(json.dumps(data))
         except ValueError as error:
+            with contextlib.suppress(ValueError):
+                return self._adapter.validate_json(json.dumps(self._as_meant(data)))
             raise ValueError(explain(error)) from None
+
+    def _as_meant(self, data: object) -> object:
+        if not self._wrapped:
+            return as_meant(data, self.schema)
+        whole = as_meant(data, self.schema)  # The wrapper itself may be inside a string.
+        if isinstance(whole, dict) and whole.keys() == {"value"}:
+            return whole["value"]
+        return as_meant({"value": data}, self.schema)["value"]
 
 
 def _json_in(text: str) -> Any:

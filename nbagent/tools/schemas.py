@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
+import functools
 import importlib
 import importlib.util
+import json
 import sys
+import threading
 import types
 import typing
+from collections import deque
+from collections.abc import Mapping
 from typing import Any
 
 from nbagent.messages import Json
+from nbagent.optional import is_a
+from nbagent.tools import hints
 
 _MAPS = ("properties", "patternProperties", "$defs")
 _DATA = ("default", "const", "enum", "examples")
 _IRI_GRAMMAR = "rfc3987_syntax"
+_PYDANTIC_HOOK = "__get_pydantic_core_schema__"
+_hooking = threading.RLock()
 
 
 def untitled(schema: Json) -> Json:
@@ -48,30 +59,73 @@ def untitled(schema: Json) -> Json:
     return {**result, "$defs": recursive} if recursive else result
 
 
-def portable_hint(hint: Any, inside: tuple[Any, ...] = ()) -> Any:
-    """The hint with each `typing.TypedDict` remade, since pydantic refuses those before Python 3.12."""
-    if sys.version_info >= (3, 12) or hint in inside:
-        return hint
-    if typing.is_typeddict(hint):
-        import typing_extensions
+def adapter_for(hint: Any) -> Any:
+    """pydantic's `TypeAdapter`. Before Python 3.12 it refuses a `typing.TypedDict`, however deep it lies.
 
-        fields = {
-            name: portable_hint(each, (*inside, hint))
-            for name, each in typing.get_type_hints(hint, include_extras=True).items()
+    So for as long as pydantic reads the hint, each of those points it to a twin that it does take.
+    """
+    from pydantic import TypeAdapter
+
+    refused = [] if sys.version_info >= (3, 12) else filter(typing.is_typeddict, hints.classes_in(hint))
+    with _hooking, contextlib.ExitStack() as undoing:
+        for each in refused:
+            if not hasattr(each, _PYDANTIC_HOOK):
+                setattr(each, _PYDANTIC_HOOK, functools.partial(_schema_of_twin, _twin(each)))
+                undoing.callback(delattr, each, _PYDANTIC_HOOK)
+        return TypeAdapter(hint)
+
+
+def _twin(record: Any) -> Any:
+    import typing_extensions
+
+    fields = hints.fields_of(record)
+    for name in record.__optional_keys__:
+        if typing.get_origin(fields[name]) not in (typing.Required, typing.NotRequired):
+            fields[name] = typing.NotRequired[fields[name]]
+    bases: list[Any] = [typing_extensions.TypedDict]
+    if variables := getattr(record, "__parameters__", ()):
+        generic: Any = typing.Generic
+        bases.append(generic[variables])
+    body = {"__annotations__": fields, "__doc__": record.__doc__, "__module__": record.__module__}
+    return types.new_class(record.__name__, tuple(bases), exec_body=lambda names: names.update(body))
+
+
+def _schema_of_twin(twin: Any, source: Any, handler: Any) -> Any:
+    arguments = typing.get_args(source)
+    return handler.generate_schema(twin[arguments] if arguments else twin)
+
+
+def in_order(value: Any, written: Any) -> Any:
+    """`written` is the value as JSON. This sorts what were sets, whose order changes with the hash seed."""
+    if isinstance(value, Mapping) and isinstance(written, dict) and len(value) == len(written):
+        return {key: in_order(item, written[key]) for item, key in zip(value.values(), written, strict=True)}
+    if isinstance(written, dict) and (
+        dataclasses.is_dataclass(value) or is_a(value, "pydantic", "BaseModel")
+    ):
+        fields = getattr(type(value), "model_fields", {})
+        names = {each.serialization_alias: name for name, each in fields.items()}
+        return {
+            key: in_order(getattr(value, names.get(key, key), None), each) for key, each in written.items()
         }
-        for name in hint.__optional_keys__:
-            if typing.get_origin(fields[name]) not in (typing.Required, typing.NotRequired):
-                fields[name] = typing.NotRequired[fields[name]]
-        make: Any = typing_extensions.TypedDict
-        remade = make(hint.__name__, fields)
-        remade.__doc__ = hint.__doc__
-        return remade
-    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
-    changed = tuple(portable_hint(each, inside) for each in arguments)
-    if all(new is old for new, old in zip(changed, arguments, strict=True)):
-        return hint
-    generic: Any = typing.Union if origin is types.UnionType else origin
-    return generic[changed[0] if len(changed) == 1 else changed]
+    if isinstance(value, list | tuple | deque | set | frozenset) and isinstance(written, list):
+        items = [in_order(*pair) for pair in zip(value, written, strict=False)]
+        # A number's hash has no seed, and recordings hold sets of numbers in Python's order.
+        if isinstance(value, set | frozenset) and not all(type(each) in (int, float, bool) for each in value):
+            items.sort(key=lambda item: json.dumps(item, sort_keys=True))
+        return items if len(items) == len(written) else written
+    return written
+
+
+@functools.cache
+def schema_writer() -> Any:
+    """pydantic's writer of JSON schemas, with the defaults of fields `in_order`."""
+    from pydantic.json_schema import GenerateJsonSchema
+
+    class Writer(GenerateJsonSchema):
+        def encode_default(self, dft: Any) -> Any:
+            return in_order(dft, super().encode_default(dft))
+
+    return Writer
 
 
 def validator_of(schema: Json) -> Any:

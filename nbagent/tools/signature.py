@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import inspect
-import types
-import typing
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from nbagent.errors import ToolDefinitionError, ToolError, did_you_mean
 from nbagent.messages import Json
+from nbagent.tools import hints
 from nbagent.tools.context import ToolContext
 from nbagent.tools.objects import Scope, alternatives
 from nbagent.tools.parameters import EMPTY, Parameter
-from nbagent.tools.schemas import portable_hint, untitled, validator_of
+from nbagent.tools.reloaded import with_current_hints
+from nbagent.tools.schemas import schema_writer, untitled, validator_of
+
+_Declared = inspect.Parameter
+# What is known of a built-in that does not tell its parameters.
+_UNTOLD = inspect.Signature([_Declared("args", _Declared.VAR_POSITIONAL)])
+_PASSED_ON = ("", "args", "kwargs", "kwds", "kws", "kw")
 
 
 class FunctionSignature:
@@ -23,6 +30,10 @@ class FunctionSignature:
 
     `reworded` has descriptions that take the place of the parameters' own. `returns` is the end of
     `description` that comes from the docstring's section on the result.
+
+    `*rows` is offered as a list, and `starred` has its name. `**filters` lets the model add keywords, which
+    `extra` checks. A bare `*args` or `**kwargs` beside named parameters tells the model nothing, and is
+    left out.
     """
 
     def __init__(self, function: Callable[..., Any], name: str, reworded: Mapping[str, str] = {}) -> None:
@@ -34,15 +45,31 @@ class FunctionSignature:
         self.parameters: dict[str, Parameter] = {}
         self.contexts: list[str] = []
         self.positional: list[str] = []
+        self.starred = ""
+        self.extra: Parameter | None = None
+        self._globals = hints.globals_of(target)
+        self._missing: set[str] = set()
+        self._loads: dict[str, object] = {}
         try:
-            declared = inspect.signature(function).parameters
+            self._declared = with_current_hints(dict(inspect.signature(function).parameters), target)
         except (TypeError, ValueError):
-            raise ToolDefinitionError(f"{name} has no signature to read. Wrap it in a def.") from None
-        for each in declared.values():
-            if each.name not in bound:
-                self._add(each, target, described.get(each.name, ""))
-        self.live = any(parameter.live for parameter in self.parameters.values())
-        self._generated, self._definitions = _generate(self.parameters)
+            self._declared = dict(_UNTOLD.parameters)
+        self._bound = bound
+        for each in self._offered():
+            stars = {each.VAR_POSITIONAL: "*", each.VAR_KEYWORD: "**"}.get(each.kind, "")
+            self._add(each, described.get(stars + each.name) or described.get(each.name, ""))
+        # Recordings hold the schemas of functions whose hints all resolve, sentinels and all.
+        is_loose = any(each.is_loose for each in self.parameters.values())
+        if is_loose:
+            self.parameters = {name: each.without_sentinel() for name, each in self.parameters.items()}
+        self.live = any(each.live or each.matched_as for each in self._all().values())
+        self._generated = _generate(self._all())
+        matched = {name: each.matched_as or each for name, each in self._all().items()}
+        self.is_widened = any(each.matched_as for each in self._all().values())
+        self._matched = _generate(matched) if self.is_widened else self._generated
+        # Library code can tell an argument that was left out from one that is given its default.
+        is_plain = inspect.isfunction(getattr(target, "__func__", target))
+        self._passes_defaults = is_plain and not is_loose
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Validators do not survive the trip to a worker process, so it reads the function again.
@@ -56,45 +83,77 @@ class FunctionSignature:
     def described(self, texts: Mapping[str, str]) -> FunctionSignature:
         return FunctionSignature(*self._source, {**self.reworded, **texts})
 
-    def _add(self, declared: inspect.Parameter, target: Any, description: str) -> None:
-        name = declared.name
-        refusal = f"{self._source[1]} cannot be a tool: parameter {name!r}"
-        if declared.kind in (declared.VAR_POSITIONAL, declared.VAR_KEYWORD):
-            raise ToolDefinitionError(
-                f"{refusal} takes any number of arguments. Name each one, or take a list or a dict."
-            )
+    @property
+    def is_current(self) -> bool:
+        """False once a name that a hint lacked is defined, or a hinted class's module is reloaded."""
+        is_same = all(_load_of(module) is load for module, load in self._loads.items())
+        return is_same and not any(name in self._globals for name in self._missing)
+
+    def _all(self) -> dict[str, Parameter]:
+        return {**self.parameters, "**": self.extra} if self.extra else self.parameters
+
+    def _offered(self) -> list[inspect.Parameter]:
+        free = [each for each in self._declared.values() if each.name not in self._bound]
+        has_named = any(each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in free)
+        return [each for each in free if not (has_named and _is_passed_on(each))]
+
+    def _add(self, declared: inspect.Parameter, description: str) -> None:
+        name, default = declared.name, declared.default
         if declared.kind is declared.POSITIONAL_ONLY:
             self.positional.append(name)
-        try:
-            hint = _resolve(declared.annotation, target)
-            if ToolContext in alternatives(hint):
-                self.contexts.append(name)
-                return
-            parameter = Parameter.of(portable_hint(hint), declared.default, description)
-        except Exception as error:
-            reason = str(error).partition("\n")[0].rstrip(".")
-            raise ToolDefinitionError(
-                f"{refusal} has a type that cannot be read ({reason}). Define it first, at the top level."
-            ) from None
-        if parameter is None:
-            raise ToolDefinitionError(f"{refusal} is of type {hint!r}. Use a JSON type or a class.")
+        hint, is_exact = self._hint(declared.annotation)
+        if ToolContext in alternatives(hint):
+            self.contexts.append(name)
+            return
+        if declared.kind is declared.VAR_POSITIONAL:
+            self.starred, default = name, []
+            hint = list[Any if hint is EMPTY else hint]  # type: ignore[misc]
+        parameter = None
+        if is_exact:
+            with contextlib.suppress(Exception):
+                parameter = Parameter.of(hint, default, description)
+        parameter = parameter or Parameter.loosely(hint, default, description)
         parameter.description = self.reworded.get(name, parameter.description)
-        self.parameters[name] = parameter
+        self._loads |= {each.__module__: _load_of(each.__module__) for each in hints.classes_in(hint)}
+        if declared.kind is declared.VAR_KEYWORD:
+            self.extra = parameter
+        else:
+            self.parameters[name] = parameter
+
+    def _hint(self, annotation: Any) -> tuple[Any, bool]:
+        """The hint, and whether Python itself could evaluate it."""
+        with contextlib.suppress(Exception):
+            return hints.resolved(annotation, self._globals), True
+        names = hints.Names(self._globals)
+        hint = names.read(annotation)
+        self._missing |= names.missing
+        return hint, False
 
     def schema(self, scope: Scope) -> Json:
-        parameters = self.parameters.items()
-        properties = {name: each.schema(self._generated.get(name), scope) for name, each in parameters}
-        required = [name for name, each in parameters if each.default is EMPTY]
-        return {"type": "object", "properties": properties, "required": required, **self._definitions}
+        return self._schema(self._all(), *self._generated, scope)
+
+    def matched_schema(self, scope: Scope) -> Json:
+        """The schema that recordings and evaluations know the function by."""
+        matched = {name: each.matched_as or each for name, each in self._all().items()}
+        return self._schema(matched, *self._matched, scope)
+
+    def _schema(self, parameters: dict[str, Parameter], generated: Json, shared: Json, scope: Scope) -> Json:
+        properties = {name: each.schema(generated.get(name), scope) for name, each in parameters.items()}
+        required = [name for name, each in self.parameters.items() if each.default is EMPTY]
+        extra = {"additionalProperties": properties.pop("**") or True} if self.extra else {}
+        return {"type": "object", "properties": properties, "required": required, **extra, **shared}
 
     def convert(self, args: Json, scope: Scope) -> Json:
         """Checked values for every parameter, defaults included. Raises `ToolError` with all faults."""
-        values = {}
+        values, parameters = {}, dict(self.parameters)
+        if self.extra:
+            taken = {*self._declared, *self._bound}
+            parameters |= {key: self.extra for key in args if key not in taken}
         faults = [
             f"{key!r:.80}: no such parameter.{did_you_mean(key, self.parameters)}".rstrip(".")
-            for key in [key for key in args if key not in self.parameters][:10]
+            for key in [key for key in args if key not in parameters][:10]
         ]
-        for name, parameter in self.parameters.items():
+        for name, parameter in parameters.items():
             # Models often send null for an optional parameter that they mean to leave out.
             optional = parameter.default is not EMPTY and args.get(name) is None
             try:
@@ -112,13 +171,31 @@ class FunctionSignature:
 
     def call(self, function: Callable[..., Any], values: Json, context: ToolContext) -> Any:
         keywords = {**values, **dict.fromkeys(self.contexts, context)}
-        return function(*[keywords.pop(name) for name in self.positional], **keywords)
+        more = keywords.pop(self.starred) if self.starred else []
+        in_order = self.by_position(has_more=bool(more))
+        if function is self._source[0] and not self._passes_defaults:
+            usual = [
+                name for name, each in self._declared.items() if keywords.get(name, self) is each.default
+            ]
+            while in_order and in_order[-1] in usual and not more:
+                in_order.pop()
+            keywords = {
+                name: each for name, each in keywords.items() if name in in_order or name not in usual
+            }
+        return function(*[keywords.pop(name) for name in in_order], *more, **keywords)
+
+    def by_position(self, *, has_more: bool) -> list[str]:
+        """The parameters that cannot be passed by name: more of them if the starred one has values."""
+        if not has_more:
+            return list(self.positional)
+        return [name for name, each in self._declared.items() if each.kind < each.VAR_POSITIONAL]
 
 
 class SchemaSignature:
     """Parameters that are given as a raw JSON schema. The function gets the arguments as keywords."""
 
-    live = False
+    live = is_widened = False
+    is_current = True
     returns = ""
 
     def __init__(self, schema: Json, function: Callable[..., Any], name: str) -> None:
@@ -146,6 +223,9 @@ class SchemaSignature:
         return made
 
     def schema(self, scope: Scope) -> Json:
+        return self._schema
+
+    def matched_schema(self, scope: Scope) -> Json:
         return self._schema
 
     def convert(self, args: Json, scope: Scope) -> Json:
@@ -182,14 +262,15 @@ def _context_parameters(function: Callable[..., Any]) -> list[str]:
     return [each.name for each in declared if "ToolContext" in str(each.annotation)]
 
 
-def _resolve(annotation: Any, target: Any) -> Any:
-    if annotation is EMPTY or isinstance(annotation, type):
-        return annotation
-    target = inspect.unwrap(target)
-    if not inspect.isroutine(target):
-        target = target.__init__ if inspect.isclass(target) else target.__call__
-    holder = types.SimpleNamespace(__annotations__={"hint": annotation})
-    return typing.get_type_hints(holder, getattr(target, "__globals__", {}), include_extras=True)["hint"]
+def _is_passed_on(declared: inspect.Parameter) -> bool:
+    is_starred = declared.kind in (declared.VAR_POSITIONAL, declared.VAR_KEYWORD)
+    says_nothing = declared.annotation in (EMPTY, Any, object, "Any", "object")
+    return is_starred and says_nothing and declared.name.strip("_") in _PASSED_ON
+
+
+def _load_of(module: str) -> object:
+    """Something that is another object each time that the module is reloaded."""
+    return getattr(sys.modules.get(module), "__spec__", None)
 
 
 def read_docstring(text: str) -> tuple[str, str, dict[str, str]]:
@@ -222,6 +303,6 @@ def _generate(parameters: dict[str, Parameter]) -> tuple[dict[str, Json], Json]:
 
     from pydantic import TypeAdapter
 
-    schemas, shared = TypeAdapter.json_schemas(adapters)
+    schemas, shared = TypeAdapter.json_schemas(adapters, schema_generator=schema_writer())
     whole = untitled({"properties": {name: schema for (name, _), schema in schemas.items()}, **shared})
     return whole.pop("properties"), whole

@@ -8,13 +8,17 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from nbagent.errors import ConfigError, did_you_mean
-from nbagent.tools import by_name
+from nbagent.optional import is_a
+from nbagent.tools import by_name, foreign
 from nbagent.tools.definition import Tool
 from nbagent.tools.descriptions import Rewording, check_descriptions, tool_of
+from nbagent.tools.foreign import pydantic_ai
+from nbagent.tools.methods import Methods, public_methods
+from nbagent.tools.toolsets import Toolset, asking
 
 
 class Toolkit:
-    """Holds functions, `Tool`s, agents, other toolkits and built-ins by name.
+    """Holds functions, `Tool`s, objects, agents, other toolkits, other libraries' tools, and built-ins.
 
     Each request offers what the toolkit holds at that moment. `prompt` joins the system message.
     Where a tool of an inner toolkit clashes with another, it is offered as `<toolkit>_<tool>`.
@@ -29,16 +33,18 @@ class Toolkit:
         self._tools: dict[str, Tool] = {}
         self._kits: list[Toolkit] = []
         self._renamed: dict[tuple[Tool, str], Tool] = {}
-        single = isinstance(tools, str | Toolkit) or not isinstance(tools, Iterable)
+        single = isinstance(tools, str | Toolkit) or not isinstance(tools, Iterable) or _is_record(tools)
+        if isinstance(tools, set | frozenset):  # Its order changes from one process to the next.
+            tools = sorted(tools, key=lambda each: member_of(each).name)
         for item in [tools] if single else tools:
-            member = _member(item)
+            member = member_of(item)
             if isinstance(member, Tool) and self._tools.get(member.name, member).function != member.function:
                 raise ConfigError(f"Two tools are named {member.name!r}. Rename one with tool(name=...).")
             self.add(member)
 
     def add(self, *tools: Any) -> None:
         """Add tools. One with the name of an earlier one replaces it."""
-        for member in [_member(item) for item in tools]:
+        for member in [member_of(item) for item in tools]:
             if isinstance(member, Tool):
                 self._tools[member.name] = member
             elif member not in self._kits:
@@ -47,7 +53,7 @@ class Toolkit:
     def remove(self, *tools: Any) -> None:
         """Remove tools, or inner toolkits, given as they were added or by name."""
         for item in tools:
-            name = item if isinstance(item, str | Toolkit) else _member(item).name
+            name = item if isinstance(item, str | Toolkit) else member_of(item).name
             kits = [kit for kit in self._kits if name in (kit, kit.name)]
             if isinstance(name, str) and name in self._tools:
                 del self._tools[name]
@@ -77,6 +83,14 @@ class Toolkit:
                 tools[each.name] = each
         return tools
 
+    def on_offer(self, context: object) -> dict[str, Tool]:
+        """`by_name` for a run with this `context=`, on which a pydantic-ai toolset's tools may depend."""
+        token = asking.set((context,))
+        try:
+            return self.by_name()
+        finally:
+            asking.reset(token)
+
     def prompts(self) -> list[str]:
         """This toolkit's prompt and those of the toolkits in it."""
         inner = [prompt for kit in self._kits for prompt in kit.prompts()]
@@ -101,7 +115,9 @@ class Toolkit:
 
     def __contains__(self, item: object) -> bool:
         """Whether a tool is on offer, by its name, its function or itself."""
-        return any(item in (name, each, each.function) for name, each in self.by_name().items())
+        return any(
+            item in (name, each, each.function, _source(each)) for name, each in self.by_name().items()
+        )
 
     def __getitem__(self, name: str) -> Tool:
         return self.by_name()[name]
@@ -125,6 +141,34 @@ class Reworded(Toolkit):
         for name in tools.keys() & self._rewordings.keys():
             tools[name] = self._rewordings[name].of(tools[name])
         return tools
+
+
+class Following(Toolkit):
+    """Offers whatever tools an object, or another library's toolset, has at the moment."""
+
+    def __init__(self, followed: Methods | Toolset) -> None:
+        super().__init__(name=followed.name)
+        self.followed = followed
+        self.stands_for_its_members = isinstance(followed, Methods)
+
+    def members(self) -> list[Tool | Toolkit]:
+        return list(self.by_name().values())
+
+    def by_name(self) -> dict[str, Tool]:
+        tools = {each.name: each for each in self.followed.tools()}
+        self.prompt = self.followed.prompt
+        for each in tools.values():
+            each.follow()
+        return tools | super().by_name()
+
+
+def _source(tool: Tool) -> object:
+    return tool.function.source if isinstance(tool.function, foreign.Adapter) else tool.function
+
+
+def _is_record(value: object) -> bool:
+    """A pydantic model can be iterated, but gives its fields."""
+    return is_a(value, "pydantic", "BaseModel")
 
 
 def derived(kit: Toolkit, descriptions: Mapping[str, str], *, follows: bool) -> Toolkit:
@@ -163,7 +207,7 @@ def _name(item: object) -> str | Toolkit:
     """A toolkit that has no name stands for itself."""
     if isinstance(item, Toolkit):
         return item.name or item
-    return item if isinstance(item, str) else _member(item).name
+    return item if isinstance(item, str) else member_of(item).name
 
 
 def unused_name(wanted: str, taken: Container[str]) -> str:
@@ -175,7 +219,22 @@ def unused_name(wanted: str, taken: Container[str]) -> str:
     return name
 
 
-def _member(item: Any) -> Tool | Toolkit:
+def is_agent(value: object) -> bool:
+    """LangChain's runnables have an `as_tool` of another kind."""
+    return hasattr(type(value), "as_tool") and not foreign.is_tool(value)
+
+
+def is_tool_list(value: object) -> bool:
+    """Whether it is a list of nothing but tools, as other libraries' users keep them."""
+    return isinstance(value, list | tuple) and bool(value) and all(map(_is_one_tool, value))
+
+
+def _is_one_tool(value: object) -> bool:
+    return callable(value) or isinstance(value, Toolkit) or is_agent(value) or foreign.is_foreign(value)
+
+
+def member_of(item: Any) -> Tool | Toolkit:
+    """What an entry of `tools=` stands for."""
     if isinstance(item, Tool | Toolkit):
         return item
     if isinstance(item, str):
@@ -186,7 +245,13 @@ def _member(item: Any) -> Tool | Toolkit:
             )
         named: Tool | Toolkit = by_name.make(item)
         return named
-    if hasattr(type(item), "as_tool"):
+    if pydantic_ai.is_toolset(item) or pydantic_ai.is_prepared(item):
+        return Following(Toolset(item))
+    if (held := item if is_tool_list(item) else foreign.held_by(item)) is not None:
+        return Toolkit(held)
+    if is_agent(item):
         made: Tool = item.as_tool()
         return made
+    if not callable(item) and not foreign.is_tool(item) and public_methods(item):
+        return Following(Methods(item))
     return Tool.from_function(item)

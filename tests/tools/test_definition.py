@@ -152,21 +152,7 @@ def test_the_model_cannot_change_what_a_partial_fixed():
     assert called(fixed, a=1, b=100).is_error
 
 
-def stars(*rows):
-    pass
-
-
-def unknown(frame: "Missing"):  # noqa: F821
-    pass
-
-
-def odd(size: 3):
-    pass
-
-
-@pytest.mark.parametrize(
-    ("function", "told"), [(stars, "'rows'"), (unknown, "'frame'"), (odd, "'size'"), (lambda: 1, "name=")]
-)
+@pytest.mark.parametrize(("function", "told"), [(3, "not a int"), (lambda: 1, "name=")])
 def test_a_function_that_cannot_be_a_tool_is_refused_when_it_is_registered(function, told):
     with pytest.raises(ToolDefinitionError, match=told):
         tool(function)

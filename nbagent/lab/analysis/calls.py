@@ -15,6 +15,8 @@ from nbagent.lab.export import layout, values
 from nbagent.lab.export.values import NotCarried
 from nbagent.messages import Json
 from nbagent.tools.definition import Tool, is_async
+from nbagent.tools.foreign import Adapter
+from nbagent.tools.meaning import as_meant
 from nbagent.tools.objects import Scope
 from nbagent.tools.parameters import EMPTY, Parameter
 from nbagent.tools.signature import FunctionSignature
@@ -34,14 +36,20 @@ class CallWriter:
     def call(self, tool: Tool, args: Json) -> str:
         """Raises `NotCarried`."""
         signature = tool.signature
+        args = as_meant(args, signature.schema(self._scope))
+        if isinstance(tool.function, Adapter):
+            return self._foreign(tool.function, args)
         if isinstance(signature, FunctionSignature):
-            known = signature.parameters
-            written = {name: self._argument(known.get(name), given) for name, given in args.items()}
+            known, extra = signature.parameters, signature.extra
+            written = {name: self._argument(known.get(name, extra), given) for name, given in args.items()}
+            more = written.pop(signature.starred, "")
             positional = [
                 written.pop(name, "") or self.expression(known[name].default)
-                for name in signature.positional
+                for name in signature.by_position(has_more=bool(more))
                 if name in known
             ]
+            if more:
+                positional.append(f"*{more}")
         else:
             written, positional = {name: layout.literal(given) for name, given in args.items()}, []
         if signature.contexts:
@@ -53,6 +61,13 @@ class CallWriter:
         named = (f"{name}={code}" for name, code in written.items() if name not in odd)
         call = layout.bracketed(f"{self.expression(tool.function)}(", [*positional, *named], ")")
         return f"await {call}" if is_async(tool.function) else call
+
+    def _foreign(self, adapter: Adapter, args: Json) -> str:
+        variable = next((name for name, held in self._scope if held is adapter.source), None)
+        written = layout.dict_of((repr(name), self._argument(None, given)) for name, given in args.items())
+        if variable and (code := adapter.as_code(variable, written)):
+            return code
+        raise NotCarried("it runs only through an agent")
 
     def expression(self, value: Any) -> str:
         if value is None or type(value) in (str, bytes, int, float, bool):

@@ -95,7 +95,7 @@ class _Describer:
             case HasSettings():
                 return self._agent(Settings.of(value))
             case Tool():
-                spec = [value.name, value.description, value.signature.schema(Scope({}, {}))]
+                spec = [value.name, value.description, value.signature.matched_schema(Scope({}, {}))]
                 return [*spec, self.any(_guard(value)), self.any(value.inner_agent or value.function)]
             case FunctionType():
                 return self._function(value)

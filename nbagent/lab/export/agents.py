@@ -23,12 +23,12 @@ from nbagent.models.local.model import LocalModel
 from nbagent.models.scripted import ScriptedModel
 from nbagent.models.text_tools.model import TextTools
 from nbagent.settings import DECLARED, HasSettings, Settings
-from nbagent.tools import builtins
+from nbagent.tools import builtins, foreign
 from nbagent.tools.definition import Tool
 from nbagent.tools.descriptions import descriptions_of
 from nbagent.tools.signature import SchemaSignature
 from nbagent.tools.skills import Skills
-from nbagent.tools.toolkit import Reworded, Toolkit
+from nbagent.tools.toolkit import Following, Reworded, Toolkit
 
 if TYPE_CHECKING:
     from nbagent.lab.export.collecting import Collector
@@ -132,6 +132,8 @@ def rebuilt(collector: Collector, value: Any) -> str | None:
         return _tool(collector, value)
     if isinstance(value, Toolkit) and kind.__module__.startswith("nbagent."):
         return _toolkit(collector, value)
+    if foreign.is_foreign(value):
+        return _foreign(collector, value)
     if kind is Agent:
         value = Settings.of(value)
         code = connection(collector, value.model, value.model_made_from, {})
@@ -171,6 +173,11 @@ def _tool(collector: Collector, tool: Tool) -> str:
         return layout.call(f"{write(tool.inner_agent)}.as_tool", *heading, **guard)
     if tool.is_built_in:
         return _as_written(collector, tool.name)
+    if isinstance(function, foreign.Adapter):
+        adapted = Tool.from_function(function.source)
+        options = _changed(collector, tool, {name: getattr(adapted, name) for name in _TOOL_OPTIONS})
+        code = write(function.source)
+        return layout.call(f"{write(Tool)}.from_function", code, **options) if options else code
     if isinstance(tool.signature, SchemaSignature):
         schema = write(tool.schema)
         return layout.call(f"{write(Tool)}.from_schema", *heading, schema, write(function), **options)
@@ -189,6 +196,17 @@ def _tool(collector: Collector, tool: Tool) -> str:
     return layout.call(f"{write(Tool)}.from_function", code, **options) if options else code
 
 
+def _foreign(collector: Collector, value: Any) -> str:
+    """Another library's tool that was made where it is used."""
+    kind = type(value)
+    if (arguments := foreign.pydantic_ai.made_with(value)) is not None:
+        function = collector.expression(value.function)
+        return layout.call(collector.expression(kind), function, **values.keywords(collector, arguments))
+    if foreign.pydantic_ai.is_toolset(value):  # Tools may have been added to it since.
+        raise NotCarried("a toolset that no variable holds")
+    return _as_written(collector, kind.__name__)
+
+
 def _stated(code: str) -> Iterable[str]:
     """The options that a definition's `tool(...)` gives."""
     decorators = [each for node in ast.parse(code).body[-1:] for each in getattr(node, "decorator_list", ())]
@@ -200,6 +218,8 @@ def _toolkit(collector: Collector, toolkit: Toolkit) -> str:
     kind = type(toolkit)
     if kind is Skills:
         return _as_written(collector, "Skills")
+    if isinstance(toolkit, Following) and not toolkit.stands_for_its_members:
+        return collector.expression(toolkit.followed.source)
     if kind not in (Toolkit, Reworded) and not toolkit.stands_for_its_members:
         raise NotCarried("an MCP server, whose command or address may hold credentials")
     if toolkit.name == "files" and all(each.is_built_in for each in toolkit):

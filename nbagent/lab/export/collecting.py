@@ -27,6 +27,7 @@ from nbagent.lab.export.sources import (
 )
 from nbagent.lab.export.values import NotCarried
 from nbagent.models.keys import MASK
+from nbagent.tools import foreign
 from nbagent.tools.definition import Tool
 from nbagent.tools.mcp.server import MCPServer
 
@@ -209,6 +210,10 @@ class Collector:
 
     def _assignment(self, name: str, piece: Piece, assigned: Found | None) -> str:
         value = piece.value
+        if assigned and foreign.is_foreign(value):
+            piece.note = f"{name} is made again by its assignment."
+            adding = (each.text for each in self.sources.additions(name, assigned))
+            return self.statement("\n\n\n".join([assigned.text, *adding]), name)
         by_function, by_cell = self.sources.changers(name)
         if by_function and assigned and not by_cell and _is_fresh(assigned.node.value):
             piece.changes = "restarts"
@@ -303,6 +308,10 @@ def _written(value: Any) -> Any:
     while True:
         if isinstance(value, Tool):
             value = value.function
+        elif isinstance(value, foreign.Adapter):
+            value = value.code[0]
+        elif foreign.is_tool(value) and not inspect.isroutine(value):
+            value = foreign.adapted(value)
         elif isinstance(value, functools.partial) and not value.args and not value.keywords:
             value = value.func
         elif (

@@ -93,6 +93,19 @@ class Sources:
         """The top-level statements that bind a name, the latest first."""
         return [each for each in self._statements() if name in bound_by(each.node)][::-1]
 
+    def additions(self, name: str, assigned: Found) -> list[Found]:
+        """What adds to a toolset after its assignment: `@name.tool`, or `name.add_tool(...)`."""
+        statements = list(self._statements())
+        found = {}
+        for each in statements[statements.index(assigned) + 1 :]:
+            if any(
+                ast.unparse(one).startswith(f"{name}.") for one in getattr(each.node, "decorator_list", ())
+            ):
+                found[each.node.name] = each
+            elif isinstance(each.node, ast.Expr) and each.text.startswith(f"{name}.add_"):
+                found[each.text] = each
+        return list(found.values())
+
     def calls(self, name: str) -> set[str]:
         """The text of each top-level call of a function with this name."""
         calls = (node for each in self._actions() for node in ast.walk(each) if isinstance(node, ast.Call))

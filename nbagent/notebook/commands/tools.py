@@ -48,7 +48,7 @@ def _list_tools(state: KernelState) -> None:
 
 def _rows(state: KernelState) -> list[tuple[str, str, str]]:
     rows = [
-        (each.name, rule(state, each.name, each.approve), each.description.partition("\n")[0])
+        (each.name, rule(state, each.name, each.approve, each.path), each.description.partition("\n")[0])
         for each in Offered(state.tools)
     ]
     if WEB_SEARCH in state.tools.names:
@@ -68,5 +68,7 @@ def _set_policy(state: KernelState, verdict: str, names: list[str]) -> None:
             own = Offered(state.tools, [name]).by_name()
             functions = [each.function for each in own.values()]
             chosen += [each.name for each in offered.values() if each.function in functions] or list(own)
-    state.config.approve = {**state.config.approve, **dict.fromkeys(chosen, verdict)}
+    # A method's verdict is kept under its path too, since a clash can change the name that it goes by.
+    paths = [each.path for each in offered.values() if each.path and each.name in chosen]
+    state.config.approve = {**state.config.approve, **dict.fromkeys(chosen + paths, verdict)}
     state.take_back_always(chosen)

@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterable
 
 from nbagent.history.branch import PastCall
-from nbagent.messages import Image, ToolCall
+from nbagent.messages import Attachment, Image, ToolCall
 from nbagent.privacy import DISPLAY
 from nbagent.render import displays, formats, rows, text
 from nbagent.render.elements import MONO, badge, code_box, details, escape, label, pre, remark
@@ -43,7 +43,7 @@ def beside(old: PastCall, result: RunResult) -> str:
         f'<div style="display:inline-block;vertical-align:top;width:49%;margin-right:{gap}">{side}</div>'
         for side, gap in ((_side("Before", before), "2%"), (_side("Now", now), "0"))
     )
-    return f"{heading}<div>{sides}</div>{_difference(before.output, now.output)}{_extras(now)}"
+    return f"{heading}<div>{sides}</div>{_difference(_text(before), _text(now))}{_extras(now)}"
 
 
 def beside_as_text(old: PastCall, result: RunResult) -> str:
@@ -56,7 +56,9 @@ def _records(old: PastCall, result: RunResult) -> list[ToolRecord]:
     """The call as it went then and now, as far as they may be shown."""
     call, was = old.call, old.result
     state = "error" if was.is_error else "ok"
-    before = ToolRecord(call.id, call.name, call.args, call.arguments, state, was.text, images=was.images)
+    before = ToolRecord(
+        call.id, call.name, call.args, call.arguments, state, was.text, images=was.images, files=was.files
+    )
     return DISPLAY.result(RunResult(steps=[before, result.tool_calls[0]], private=result.private)).tool_calls
 
 
@@ -64,8 +66,17 @@ def _verdict(old: PastCall, result: RunResult) -> str:
     now = result.tool_calls[0]
     if now.state in ("pending", "denied", "interrupted"):
         return "not finished" if now.state == "interrupted" else "not run"
-    was = (old.result.text, old.result.is_error, old.result.images)
-    return "same" if was == (now.output, now.is_error, now.images) else "changed"
+    was = (old.result.text, old.result.is_error, old.result.images, _contents(old.result.files))
+    return "same" if was == (now.output, now.is_error, now.images, _contents(now.files)) else "changed"
+
+
+def _contents(files: Iterable[Attachment]) -> list[tuple[str, str]]:
+    return [(each.name, each.digest) for each in files]
+
+
+def _text(record: ToolRecord) -> str:
+    """All that the model reads of a result."""
+    return "\n".join(filter(None, [record.output, *(each.text for each in record.files)]))
 
 
 def _heading(record: ToolRecord, word: str, facts: str) -> str:
@@ -82,7 +93,7 @@ def _side(title: str, record: ToolRecord) -> str:
         return label(title) + remark("It waits for a person.")
     if record.is_error:
         title += " (an error)"
-    return label(title) + pre(clip(record.output, MAX_RESULT_CHARS) or "(empty)") + pictures(record.images)
+    return label(title) + pre(clip(_text(record), MAX_RESULT_CHARS) or "(empty)") + pictures(record.images)
 
 
 def pictures(images: Iterable[Image]) -> str:

@@ -44,7 +44,7 @@ class Tools:
     def refresh(self) -> None:
         state = self._panel.state
         registered = state.tools.names
-        names = list(dict.fromkeys([*state.tools.functions(), *registered]))
+        names = list(dict.fromkeys([*state.tools.functions(), *state.tools.objects(), *registered]))
         wanted = self._search.value.strip().lower()
         matching = [name for name in names if wanted in name.lower()]
         kept = set(sorted(matching, key=lambda name: name not in registered)[:MOST_ROWS])
@@ -92,7 +92,9 @@ class _Row:
             why = coloured(one_line(str(error), 300), "red")
             controls.write(self._about, f'<div style="padding:5px 0;font-size:12px">{why}</div>')
         else:
-            described = [(each.spec(scope), rule(state, each.name, each.approve)) for each in self._tools]
+            described = [
+                (each.spec(scope), rule(state, each.name, each.approve, each.path)) for each in self._tools
+            ]
             if described != self._drawn:
                 self._drawn = described
                 nothing = "Searches the web, on the provider's side." if name == WEB_SEARCH else "No tools."

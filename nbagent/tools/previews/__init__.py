@@ -29,6 +29,8 @@ from nbagent.tools.previews.kinds import (
 )
 from nbagent.tools.previews.sizes import size_of
 from nbagent.tools.previews.tables import preview
+from nbagent.tools.yielded import SHOWN, Yielded
+from nbagent.wording import plural
 
 __all__ = [
     "Presented",
@@ -66,8 +68,10 @@ def _present(value: Any, max_chars: int, schemas_only: bool) -> Presented:
         return value.presented(max_chars, schemas_only)
     if isinstance(value, Told):
         return Presented(str(value), addition=value.addition)
-    if _are_all_presentable(value):
-        return together([each.presented(max_chars // len(value), schemas_only) for each in value])
+    if isinstance(value, Yielded):
+        return _yielded(value.first, max_chars, schemas_only)
+    if _holds_presentable(value):
+        return _mixed(value, max_chars, schemas_only)
     if isinstance(value, Image):
         return Presented(cap("[image]", max_chars), (value,), only_names_image=True)
     if _is_text_and_images(value):
@@ -95,9 +99,33 @@ def together(parts: Sequence[Presented]) -> Presented:
     )
 
 
-def _are_all_presentable(value: object) -> bool:
+def _mixed(values: Sequence[object], max_chars: int, schemas_only: bool) -> Presented:
+    """A list that holds files, each of which is attached. What else it holds may need a handle."""
+    room, parts, others = max_chars // len(values), [], []
+    for each in values:
+        if isinstance(each, Presentable):
+            parts.append(each.presented(room, schemas_only))
+        else:
+            # A list's items are data, even those that would be sent if they stood alone.
+            alone = [each] if schemas_only and not isinstance(each, Image) else each
+            others.append(present(alone, max_chars=room, schemas_only=schemas_only))
+            parts.append(others[-1])
+    whole, partial = all(part.whole for part in others), any(part.partial for part in others)
+    return replace(together(parts), whole=whole, partial=partial)
+
+
+def _yielded(first: list[Any], max_chars: int, schemas_only: bool) -> Presented:
+    has_more = len(first) == SHOWN
+    heading = f"Yielded {plural(len(first), 'value')}"
+    if has_more:
+        heading += " so far, and is paused until more are read"
+    shown = _present(first, max(max_chars - len(heading) - 2, 1), schemas_only)
+    return replace(shown, text=f"{heading}:\n{shown.text}", whole=False, partial=shown.partial or has_more)
+
+
+def _holds_presentable(value: object) -> bool:
     is_short_list = isinstance(value, list | tuple) and 0 < len(value) <= _MAX_LISTED
-    return is_short_list and all(isinstance(each, Presentable) for each in value)  # type: ignore[attr-defined]
+    return is_short_list and any(isinstance(each, Presentable) for each in value)  # type: ignore[attr-defined]
 
 
 def _is_text_and_images(value: object) -> bool:

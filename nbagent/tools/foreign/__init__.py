@@ -1,0 +1,36 @@
+"""Tools that were written for LangChain, pydantic-ai or smolagents.
+
+Each is known by the attributes of its class, so no library is imported before its user has imported it.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from nbagent.tools.foreign import langchain, pydantic_ai, smolagents
+from nbagent.tools.foreign.adapter import Adapter
+
+__all__ = ["Adapter", "adapted", "held_by", "is_foreign", "is_tool"]
+
+_ADAPTERS: tuple[type[Adapter], ...] = (langchain.LangChain, pydantic_ai.PydanticAi, smolagents.Smolagents)
+
+
+def is_tool(value: object) -> bool:
+    return any(each.fits(value) for each in _ADAPTERS)
+
+
+def is_foreign(value: object) -> bool:
+    """Whether it is another library's tool, or a group of them."""
+    groups = (langchain.is_toolkit, pydantic_ai.is_toolset, smolagents.is_collection)
+    return is_tool(value) or any(is_group(value) for is_group in groups)
+
+
+def adapted(value: object) -> Adapter | None:
+    return next((each(value) for each in _ADAPTERS if each.fits(value)), None)
+
+
+def held_by(value: Any) -> list[Any] | None:
+    """The tools of a LangChain toolkit or a smolagents collection; `None` for anything else."""
+    if langchain.is_toolkit(value):
+        return list(value.get_tools())
+    return list(value.tools) if smolagents.is_collection(value) else None
