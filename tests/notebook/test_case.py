@@ -59,6 +59,20 @@ def test_with_no_option_the_calls_that_were_made_are_expected(nb, path):
     assert "It expects track(order='A1')." in nb.run(f"%agent case {path}").text
 
 
+def test_running_all_again_adds_nothing_and_never_takes_a_new_answer_for_the_right_one(nb, path):
+    for answer in ("Hello.", "Hi."):
+        made = 'call("track", order="A1"), "Leeds"' if answer == "Hello." else '"No idea."'
+        nb.run(
+            f"from nbagent.testing import ScriptedModel, call\nother = ScriptedModel([{answer!r}, {made}])"
+        )
+        nb.run("%%agent --new -m other\nhello").check()
+        nb.run("%%agent -m other\nWhere is A1?").check()
+        said = nb.run(f"%agent case {path}").check().text
+    assert "expects something other than this turn did" in said
+    (case,) = lines(path)[1:]
+    assert (case["tools"][0]["name"], case["history"][1]["content"]) == ("track", "Hello.")
+
+
 def test_cases_with_different_expectations_each_get_the_checks_that_fit(nb, path):
     for prompt, option in [
         ("track A1", "--text Leeds --text York"),

@@ -17,8 +17,7 @@ from nbagent.messages import Json, Message, Outcome, ToolCall
 
 FORMAT = jsonl.Format("cases", 1)
 
-_QUESTION = ("prompt", "history")
-_CHOSEN = (None, Outcome.OK, Outcome.DECLINED)
+_WRONG = (Outcome.FAILED, Outcome.UNKNOWN_TOOL, Outcome.DENIED)
 
 
 def read(given: jsonl.PathLike, encoding: str | None = None) -> list[object]:
@@ -28,7 +27,7 @@ def read(given: jsonl.PathLike, encoding: str | None = None) -> list[object]:
         return [case for each in files.read(path).values() for case in from_conversation(each)]
     if not FORMAT.is_kind_of(path):
         return case_files.read(given, encoding)
-    return [_kept(each if isinstance(each, dict) else {"prompt": each}) for each in _lines(path)]
+    return list(map(_kept, _lines(path)))
 
 
 def from_conversation(conversation: Conversation) -> list[Case]:
@@ -50,34 +49,45 @@ def from_conversation(conversation: Conversation) -> list[Case]:
 
 def chosen_calls(nodes: Sequence[Node]) -> list[ToolCall]:
     """The calls that the model made, without those that failed or that a person refused."""
-    wrong = {each.call.id for each in past_calls(nodes) if each.result.outcome not in _CHOSEN}
+    wrong = {each.call.id for each in past_calls(nodes) if each.result.outcome in _WRONG}
     return [call for node in nodes for call in node.message.calls if call.id not in wrong]
 
 
-def keep(path: Path, history: Sequence[Message], prompt: Message, expectations: Json) -> int:
-    """Add a case, and give its number. One that asks the same gets these expectations in place of its own."""
+def keep(
+    path: Path, history: Sequence[Message], prompt: Message, expectations: Json, *, insist: bool = True
+) -> tuple[int, Json]:
+    """Add a case. Gives its number, and the case as the file now has it.
+
+    A case in which the user says the same is that case, whatever was answered in between. It stays as it is,
+    but for its expectations if you `insist`.
+    """
     written = chats.written(prompt)
-    question = {"prompt": written.get("content", [written]), "history": list(map(chats.written, history))}
-    # The file's copy has its keys masked.
-    question = jsonl.as_stored({name: value for name, value in question.items() if value})
+    earlier = {"history": list(map(chats.written, history))} if history else {}
+    new = jsonl.as_stored({"prompt": written.get("content", [written]), **expectations, **earlier})
     if path.exists() and path.stat().st_size and not FORMAT.is_kind_of(path):
         raise FileError(
             f"{path} was not written by %agent case, and is left as it is. Name another file; "
             "evaluate takes several, as a list of Paths."
         )
     with jsonl.open_locked(path, wait=True) as file:
-        lines = _lines(path) if path.stat().st_size else []
-        cases = [each if isinstance(each, dict) else {"prompt": each} for each in lines]
-        asked = [{name: each[name] for name in _QUESTION if each.get(name)} for each in cases]
-        if question not in asked:
-            added = {"prompt": question["prompt"], **expectations, **question}
-            FORMAT.append(file, [added])
-            return len(cases) + 1
-        at = asked.index(question)
+        cases = _lines(path) if path.stat().st_size else []
+        said = list(map(_said_by_user, cases))
+        if _said_by_user(new) not in said:
+            FORMAT.append(file, [new])
+            return len(cases) + 1, new
+        at = said.index(_said_by_user(new))
         others = {name: value for name, value in cases[at].items() if name not in ("expected", "tools")}
-        if (changed := {"prompt": question["prompt"], **expectations, **others}) != cases[at]:
-            FORMAT.write(path, [*cases[:at], changed, *cases[at + 1 :]])
-        return at + 1
+        changed = {"prompt": new["prompt"], **expectations, **others}
+        if insist and changed != cases[at]:
+            cases[at] = changed
+            FORMAT.write(path, cases)
+        return at + 1, cases[at]
+
+
+def _said_by_user(case: Json) -> list[object]:
+    history = chats.as_list(case.get("history")) or []
+    earlier = [each for each in history if isinstance(each, dict) and each.get("role") == "user"]
+    return [*earlier, case.get("prompt")]
 
 
 def checks_for(cases: Sequence[Case]) -> list[checks.Check]:
@@ -89,10 +99,11 @@ def checks_for(cases: Sequence[Case]) -> list[checks.Check]:
     return fitting
 
 
-def _lines(path: Path) -> list[object]:
+def _lines(path: Path) -> list[Json]:
     """People edit this file, so it is read like any file of theirs, below its header."""
     FORMAT.check(path)
-    return [each for each in case_files.read(path) if not (isinstance(each, dict) and "nbagent" in each)]
+    lines = (each if isinstance(each, dict) else {"prompt": each} for each in case_files.read(path))
+    return [each for each in lines if "nbagent" not in each]
 
 
 def _kept(columns: Json) -> Case:

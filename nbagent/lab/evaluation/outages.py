@@ -19,7 +19,7 @@ NO_USER = "SimulatedUserFailed"
 # A refusal is the model's answer. A function variant's own client goes by the names that vendors' SDKs share.
 _OUTAGES = {
     *_family(errors.ProviderError),
-    *_family(errors.ModelUnavailableError),
+    *_family(errors.ConfigError),
     *("AuthenticationError", "APIConnectionError", "APITimeoutError", "InternalServerError"),
     NO_USER,
 } - {errors.RefusalError.__name__}

@@ -17,6 +17,7 @@ from nbagent.notebook.registry import Offered
 from nbagent.wording import first, plural
 
 _CALL = re.compile(r"\s*([\w-]+)\s*(.*?)\s*", re.DOTALL)
+_DIFFERS = "It was kept before, and expects something other than this turn did. To change that, give --call."
 
 
 def case(state: KernelState, line: Parsed) -> None:
@@ -29,11 +30,14 @@ def case(state: KernelState, line: Parsed) -> None:
     *earlier, last = exchanges
     history = [message for each in earlier for message in each.messages]
     expectations = _expectations(line, kept.chosen_calls(last.nodes))
-    number = kept.keep(jsonl.as_path(line.words[0]), history, last.prompt.message, expectations)
+    is_stated = any(map(line.get, ("call", "no_call", "text")))
+    path = jsonl.as_path(line.words[0])
+    number, stored = kept.keep(path, history, last.prompt.message, expectations, insist=is_stated)
+    is_same = all(stored.get(name) == value for name, value in jsonl.as_stored(expectations).items())
     after = f", after {plural(len(earlier), 'earlier turn')}" if earlier else ""
     lines = [
         f"Case {number} of {line.words[0]}: {first(last.prompt.message.text.strip(), 80)!r}{after}.",
-        f"It expects {_described(expectations)}.",
+        f"It expects {_described(expectations)}." if is_same else _DIFFERS,
         *_doubts(state, expectations),
     ]
     show(state.shell, "\n".join(lines))

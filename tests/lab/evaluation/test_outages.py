@@ -46,6 +46,11 @@ def test_how_long_a_variant_is_tried_depends_on_its_error(failure, verdicts):
     assert [row.passed for row in evaluate(failing(failure), sums(9), concurrency=1).rows] == verdicts
 
 
+def test_a_setting_that_cannot_work_is_no_score():
+    report = evaluate(guesser(max_cost=1), sums(9), concurrency=1)
+    assert (report.scores["guesser"].rate, report.stopped["guesser"].error_type) == (None, "ConfigError")
+
+
 def test_failures_now_and_then_stop_nothing():
     model = ScriptedModel([ProviderConnectionError("Down."), "5"] * 10)
     report = evaluate({"m": model}, sums(20), concurrency=1, max_retries=0)
