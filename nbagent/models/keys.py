@@ -157,6 +157,11 @@ def redact(text: str) -> str:
     return Mask(each for each in _known() if len(each) >= (12 if each.isalpha() else 6))(text)
 
 
+def found_in(data: bytes) -> list[str]:
+    """The known keys that this data holds, for another process that is handed the data to mask too."""
+    return [secret for secret in Mask.for_content().secrets if secret.encode(errors="replace") in data]
+
+
 def masked_json(data: Any) -> Any:
     mask = Mask.for_content()
     return map_text(data, mask) if mask.secrets else data

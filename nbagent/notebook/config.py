@@ -121,8 +121,8 @@ class NBAgent(Configurable):
         left = [name for name, each in self.values_of(PER_SERVER).items() if each and each.server == before]
         if left and before and now and now != before:
             host.current().remark(
-                f"Not sent to {now}: NBAgent.{', NBAgent.'.join(left)}, set for {before}. "
-                "If it belongs there too, run its %config line again."
+                f"NBAgent.{' and NBAgent.'.join(left)} will go only to {before}, and not to {now}. "
+                "To send a setting there instead, run its %config line again."
             )
 
     def _assign_server(self) -> Server | None:

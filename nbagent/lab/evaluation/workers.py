@@ -21,10 +21,10 @@ from nbagent.lab import variants
 from nbagent.lab.evaluation.plan import Plan, Trial
 from nbagent.lab.evaluation.stored import Entry, StoredRun
 from nbagent.lab.evaluation.trial import attempt
-from nbagent.models import prices
+from nbagent.models import keys, prices
 
-# What a worker gives back: which process it is, and the trial's entry.
-Returned = tuple[object, Entry]
+# What a worker gives back: which process it is, the trial's entry, and the keys that are in that entry.
+Returned = tuple[object, Entry, list[str]]
 
 _unpacking = threading.Lock()
 
@@ -84,7 +84,7 @@ class Workers:
     def _received(self, trial: Trial, future: Future[Returned]) -> Entry:
         settings = self._plan.agents[trial.variant]
         try:
-            process, entry = future.result()
+            process, entry, secrets = future.result()
         except (ConfigError, ReplayError):
             raise
         except Exception as error:  # The worker died, or could not take the trial.
@@ -96,6 +96,8 @@ class Workers:
                 private=settings.private or trial.dialogue.private,
             )
             return Entry(trial.key, trial.variant, trial.number, trial.sample, failed)
+        for secret in secrets:  # Only the worker knows what its api_key function gave.
+            keys.remember_token("workers", secret)
         # A worker in this process has told the kernel already.
         run, elsewhere = variants.start(settings, trial.prompt, trial.sample, []), process != _process()
         shared = [self._plan.budget, *(run.host.budgets if elsewhere else ())]
@@ -120,7 +122,7 @@ def _work(parcel: Plan | bytes, sealed: _Sealed, left: tuple[float | None, int |
         plan = parcel if isinstance(parcel, Plan) else _unpacked(parcel)
     entries: list[Entry] = []
     many.drive([attempt(dataclasses.replace(plan, budget=Budget(*left)), sealed.trial, entries.append)], 1)
-    return _process(), entries[0]
+    return _process(), entries[0], keys.found_in(pickle.dumps(entries[0]))
 
 
 _MACHINE = os.urandom(8)

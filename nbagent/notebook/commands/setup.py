@@ -9,6 +9,7 @@ from nbagent.errors import ConfigError, did_you_mean
 from nbagent.models import catalog
 from nbagent.models.destination import Destination, destination_of
 from nbagent.models.http import refusals
+from nbagent.models.http.clouds import CLOUDS
 from nbagent.models.keys import without_credentials
 from nbagent.models.providers import PROVIDERS, vendor, vendor_of
 from nbagent.notebook import env_file
@@ -22,7 +23,7 @@ def model(state: KernelState, line: Parsed) -> None:
     config, base_url = state.config, state.filled(line.get("base_url") or "") or None
     name = line.words[0] if line.words else config.model
     chosen = state.settings(name, base_url)
-    before = _destination(state)
+    before, earlier = _destination(state), config.model
     if line.words or base_url:
         with config.hold_trait_notifications():
             config.model, config.base_url = name, base_url
@@ -32,9 +33,12 @@ def model(state: KernelState, line: Parsed) -> None:
     fuller = f"{text} at {without_credentials(config.base_url)}" if config.base_url else text
     now = _destination(state)
     if before and now and now.leaves(before):
+        # A cloud's address serves only that cloud's models.
+        was_cloud = isinstance(earlier, str) and vendor_of(earlier) in CLOUDS
+        staying = earlier if was_cloud and vendor_of(earlier) != vendor_of(chosen.model_asked_for) else name
         fuller += (
             f"\nThis leaves {before.address}. The next prompt sends the history to {now.address}."
-            f"\nTo stay, run: %agent model {name} --base-url {before.address}"
+            f"\nTo stay, run: %agent model {staying} --base-url {before.address}"
         )
     show_more(state.shell, text, fuller)
 
@@ -76,7 +80,7 @@ def key(state: KernelState, line: Parsed) -> None:
 
 def _read_keys(state: KernelState, file: str, provider: str | None, base_url: str | None) -> None:
     # What the file holds differs from one person to the next, so nbval compares only the first line.
-    text = f"Read {file}. It holds until the kernel stops."
+    text = f"Read {file}. What it sets lasts until the kernel stops."
     show_more(state.shell, text, "\n".join([text, *env_file.load(file, provider, base_url)]))
 
 

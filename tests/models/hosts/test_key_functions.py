@@ -1,13 +1,15 @@
 """`api_key` as a function, and the hint at a `.env` file."""
 
 import itertools
+import multiprocessing
 import pickle
 import traceback
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from nbagent import Agent, errors
+from nbagent import Agent, errors, evaluate
 from nbagent.models import keys
 from nbagent.models.catalog import resolve
 from nbagent.tools.builtins.commands import shell
@@ -86,6 +88,18 @@ def test_a_model_in_another_process_asks_the_function_there():
         Path("token").write_text("made-up-token-there")
         list(pickle.loads(data).stream(request()))
     assert b"made-up" not in data and server.requests[1].headers["authorization"].endswith("there")
+
+
+@pytest.mark.slow
+def test_a_token_that_only_a_worker_asked_for_is_masked_in_the_results_file():
+    token = Path("token").absolute()
+    token.write_text("made-up-token-of-a-worker-1")
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    with Server(default=lambda received: wire.chat(received.headers["authorization"])) as server, pool:
+        agent = Agent("openai:m", base_url=server.url, api_key=token.read_text)
+        evaluate(agent, ["Echo"], executor=pool, results="results.jsonl")
+    stored = Path("results.jsonl").read_text()
+    assert "Bearer [redacted]" in stored and "made-up" not in stored
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,8 @@ def token(seconds=3600):
 @pytest.fixture
 def aws(environ):
     Path("credentials").write_text(
-        f"[work]\naws_access_key_id = AKIDMADEUP\naws_secret_access_key = {SECRET}\naws_session_token = {TOKEN}\n"
+        f"[work]\naws_access_key_id = AKIDMADEUP\naws_secret_access_key = {SECRET}\n"
+        f"aws_session_token = {TOKEN}\n"
         f"[other]\naws_access_key_id = AKIDOTHER\naws_secret_access_key = {SECRET}\n"
     )
     Path("config").write_text("[profile work]\nregion = eu-west-1\n[profile other]\nregion = us-east-2\n")
