@@ -59,7 +59,9 @@ class Pipeline:
                 result.status, result.output = "done", returned
                 result.text = "" if returned is None else str(returned)
                 result.messages.append(Message.assistant(result.text))
-                result.steps.append(Turn(result.messages[-1], Usage(), self.name))
+                result.steps.append(
+                    Turn(result.messages[-1], Usage(), self.name, time.perf_counter() - started)
+                )
         result.private = result.private or private
         result.seconds = time.perf_counter() - started
         return result
