@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from nbagent.limits import MAX_IMAGE_BYTES
@@ -89,9 +89,6 @@ class Traits:
         if effort not in EFFORTS:
             return effort
         return next((each for each in _from(effort) if each in self.efforts), self.efforts[-1])
-
-    def _replace(self, **changes: Any) -> Traits:
-        return replace(self, **changes)
 
 
 def _from(least: str, most: str = "max") -> tuple[str, ...]:
@@ -216,6 +213,7 @@ _ROWS: list[tuple[tuple[str, ...], str, dict[str, Any]]] = [
     (("openai", "openrouter"), r"(.*/)?gemini", _GEMINIS_SCHEMAS),
     (("openrouter",), r"mistralai/", {"most_images": 8}),
     (("groq",), "", {"schema": "never", "max_tokens_field": "max_completion_tokens", "most_images": 5}),
+    (("groq",), "", {"stream_options": False}),  # its last chunk has the usage unasked
     (("groq",), r"openai/gpt-oss", {"schema": "alone", "web_search": {"type": "browser_search"}}),
     (("groq",), r"openai/gpt-oss|qwen/qwen3|moonshotai/kimi-k2", {"window": 131_072}),
     (("groq",), r"(meta-llama/)?llama|moonshotai/kimi-k2-instruct", {"effort": "never"}),

@@ -22,6 +22,7 @@ from nbagent.usage import Usage
 # Fewer than the usual four, since code, numbers and most languages take more tokens than English prose.
 _CHARS_PER_TOKEN = 3
 _REPLY_TOKENS = 4096
+_FITS_ANY_WINDOW = 16_000
 _SENT = declared(lambda each: each.sent)
 
 
@@ -138,11 +139,23 @@ def _system_sections(run: Run, tools: Container[str]) -> list[str | None]:
 def _bounds(run: Run, tools: tuple[ToolSpec, ...]) -> trimming.Bounds:
     settings = run.settings
     chars = settings.max_chars
-    if chars is None and (window := settings.model_window):
+    if chars is None and (window := settings.model_window or _listed_window(run, tools)):
         for_reply = min(settings.max_tokens or _REPLY_TOKENS, window // 4)
         chars = max(1, (window - for_reply) * _CHARS_PER_TOKEN - sum(each.chars for each in tools))
     learned = run.tree.room.get(settings.model_asked_for)
     return trimming.Bounds(settings.max_messages, min(filter(None, (chars, learned)), default=None))
+
+
+def _listed_window(run: Run, tools: tuple[ToolSpec, ...]) -> int | None:
+    """The window in genai-prices, once a request is large enough for that to matter.
+
+    A recorded run does without, so that its requests do not change with that package.
+    """
+    branch = run.tree.branch()
+    chars = branch.chars(range(len(branch.nodes))) + sum(each.chars for each in tools)
+    if chars < _FITS_ANY_WINDOW or hasattr(run.model, "recorded_in"):
+        return None
+    return getattr(run.model, "window", None)
 
 
 def select(

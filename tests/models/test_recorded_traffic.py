@@ -109,6 +109,11 @@ def test_a_recorded_reply_gives_its_expected_values(server, name, number, split)
     except errors.ProviderError as error:
         failure, result = error, error.result
 
+    # Some of the recorded text is reasoning, which the template had opened.
+    thought, closing, answer = expect["text"].partition("</think>")
+    if closing:
+        assert result.requests[0].message.reasoning == thought.strip()
+        expect = expect | {"text": answer.lstrip()}
     assert "".join(shown) == expect["text"]
     assert [{"name": call.name, "arguments": call.args} for call in result.tool_calls] == expect["tool_calls"]
     assert not any(call.is_error for call in result.tool_calls)

@@ -6,7 +6,7 @@ import random
 import httpx
 import pytest
 
-from nbagent import Agent, errors, limits
+from nbagent import Agent, Usage, errors, limits
 from nbagent.events import Notice, Reply
 from nbagent.messages import Message, ToolResult
 from nbagent.models.catalog import resolve
@@ -60,17 +60,6 @@ def test_a_call_cut_off_by_the_token_limit_is_never_run(provider, make):
     with Server(cut) as server, pytest.raises(errors.TokenLimitError, match="max_tokens"):
         Agent(f"{provider}:m", base_url=server.url, tools=[adder(ran)]).run("Add.")
     assert (ran, len(server.requests)) == ([], 1)
-
-
-@every_protocol
-@pytest.mark.parametrize(
-    "text",
-    ['{"name":"add","arguments":{"a":1,"b":2}}', "<function=add><parameter=a>1</parameter></function>"],
-)
-def test_a_call_written_as_prose_gets_a_warning_and_is_not_run(provider, make, text):
-    *_, notice, last = events(f"{provider}:m", make(text), tools=TOOLS)
-    assert "call to add as text" in notice.note.text
-    assert (last.message.text, last.message.calls) == (text, ())
 
 
 @pytest.mark.parametrize("text", ['{"name": "Ada", "arguments": 3}', '{"name": "add"}', "I would add them."])
@@ -296,7 +285,7 @@ def test_a_chat_stream_with_nothing_in_it_is_no_answer():
 )
 def test_chat_usage_is_counted_alike_wherever_it_is(counters, expected):
     usage = reply("openai-chat:m", sse(chat_chunk("stop", content="Hi") | counters)).usage
-    assert tuple(usage.counts().values()) == expected
+    assert usage == Usage(*expected)
 
 
 def test_a_responses_message_that_was_never_finished_keeps_its_text():

@@ -154,7 +154,7 @@ def test_a_model_that_turns_out_to_be_blind_is_asked_again_without_pictures():
             {"thinkingConfig": {"includeThoughts": True, "thinkingLevel": "HIGH"}},
         ),
         (
-            "gemini:gemini-2.5-flash",
+            "gemini:gemini-2.5-flash-lite",
             "none",
             {"thinkingConfig": {"includeThoughts": False, "thinkingBudget": 0}},
         ),

@@ -23,8 +23,18 @@ from nbagent.messages import (
 )
 from nbagent.models.base import Request, ToolSpec
 from nbagent.models.codecs.codec import Codec, arguments_object, declaration, present, text_of
+from nbagent.models.codecs.counters import count
 from nbagent.models.codecs.history import Piece, by_role
-from nbagent.models.codecs.reader import Reader, count, cut_short, detail, refusal, string, tool_call
+from nbagent.models.codecs.reader import (
+    Dialect,
+    Reader,
+    cut_short,
+    detail,
+    is_signed,
+    refusal,
+    string,
+    tool_call,
+)
 from nbagent.models.codecs.schemas import for_anthropic
 from nbagent.models.codecs.wire_json import array, dumps, elements, parse_object
 from nbagent.usage import Usage
@@ -38,12 +48,14 @@ _SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 
 
 class AnthropicReader(Reader):
-    def __init__(self, request: Request, provider: str, stamp: int | None) -> None:
-        super().__init__(request, provider, stamp)
+    def __init__(self, request: Request, dialect: Dialect) -> None:
+        super().__init__(request, dialect)
         # Each block as it began, and the fragments of its text or input.
         self._blocks: dict[object, tuple[Json, list[str]]] = {}
         self._counters: Json = {}
         self._ending: Json = {}
+        # Some gateways put the whole content in the first event.
+        self._opening: list[Json] = []
 
     def read(self, payload: Json) -> None:
         kind = payload.get("type")
@@ -53,18 +65,26 @@ class AnthropicReader(Reader):
             self._start(payload["index"], payload["content_block"])
         elif kind == "message_start":
             self._count(payload["message"].get("usage"))
+            self._opening = payload["message"].get("content") or []
         elif kind == "message_delta":
             self._ending |= present(**payload.get("delta") or {}) or {}
             self._count(payload.get("usage"))
         elif kind == "message_stop":
+            if not self._blocks:
+                self._whole(self._opening)
             self.done = True
         elif kind == "error" or payload.get("error"):
             self.fail(payload)
         elif kind in ("message", None) and "content" in payload:
-            for index, block in enumerate(payload["content"]):
-                self._start(index, block)
+            self._whole(payload["content"])
             self._count(payload.get("usage"))
             self._ending, self.done = payload, True
+
+    def _whole(self, content: str | list[Json]) -> None:
+        for index, block in enumerate(
+            [{"type": "text", "text": content}] if isinstance(content, str) else content
+        ):
+            self._start(index, block)
 
     def _start(self, index: object, block: Json) -> None:
         if index in self._blocks:
@@ -119,6 +139,7 @@ class AnthropicReader(Reader):
         if reason == "model_context_window_exceeded":
             self.warn("The reply was cut off by the model's context window. Shorten the conversation.")
             return "max_tokens"
+        self.promised_calls = reason == "tool_use"
         return {"max_tokens": "max_tokens", "pause_turn": "pause"}.get(string(reason), "end")
 
     def parts(self) -> Iterator[Part]:
@@ -140,7 +161,7 @@ class AnthropicReader(Reader):
 
 
 class AnthropicCodec(Codec):
-    reader = AnthropicReader
+    reader_class = AnthropicReader
     path = "/messages"
     # Later versions refuse a temperature for every model, and compatible servers know only this one.
     headers: ClassVar[dict[str, str]] = {"anthropic-version": "2023-06-01"}
@@ -174,14 +195,17 @@ class AnthropicCodec(Codec):
     def forcing(self, request: Request) -> str:
         return "ask" if self.traits.effort == "budget" and self.reasoning(request) else self.traits.forcing
 
+    def enforces(self, request: Request, schema: Json) -> bool:
+        # Citations, which come with a search, cannot be combined with a schema.
+        return (
+            super().enforces(request, schema) and not request.provider_tools and bool(for_anthropic(schema))
+        )
+
     def body(self, request: Request, pieces: list[Piece], tools: bytes | None, choice: str) -> Json:
         max_tokens = request.max_tokens or self.traits.max_tokens
         thinking, effort = self._thinking(request, max_tokens)
-        output_format = None
-        # Citations, which come with a search, cannot be combined with a schema.
-        schema = None if request.provider_tools else self.output_schema(request)
-        if schema and (fitted := for_anthropic(schema)):
-            output_format = {"type": "json_schema", "schema": fitted}
+        schema = self.output_schema(request)
+        output_format = schema and {"type": "json_schema", "schema": for_anthropic(schema)}
         system = [data for role, data in pieces if role == "system"]
         return {
             "tools": tools,
@@ -224,7 +248,7 @@ class AnthropicCodec(Codec):
                 first = message
         if first is None:
             return True
-        return first.provider == self.provider and any(isinstance(part, Reasoning) for part in first.parts)
+        return first.provider == self.provider and any(map(is_signed, first.parts))
 
 
 def _is_server_call(part: Part) -> bool:

@@ -5,15 +5,18 @@ from __future__ import annotations
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple
 
 from nbagent.errors import ConfigError, did_you_mean
 from nbagent.limits import MAX_PDF_BYTES, MAX_PDF_PAGES
 from nbagent.messages import Attachment, Image, Json, Message, Part, Role, Text, ToolCall
 from nbagent.models.base import TOOL_CHOICES, Request, ToolSpec
+from nbagent.models.codecs.fitting import Fitted, fitted
 from nbagent.models.codecs.history import Piece, Prefix, encode_history
 from nbagent.models.codecs.pictures import newest_pictures
-from nbagent.models.codecs.reader import Reader
+from nbagent.models.codecs.reader import Dialect, Reader
+from nbagent.models.codecs.renaming import Renaming, with_sent_names
 from nbagent.models.codecs.wire_json import array, dumps, parse_object
 from nbagent.models.traits import Traits
 
@@ -31,7 +34,7 @@ class Encoded(NamedTuple):
 class Codec(ABC):
     """Encodes requests for one model. `provider` marks its replies, whose signatures go back only to it."""
 
-    reader: ClassVar[type[Reader]]
+    reader_class: ClassVar[type[Reader]]
     # What follows the API's root in the URL.
     path: str
     headers: ClassVar[dict[str, str]] = {}
@@ -53,10 +56,12 @@ class Codec(ABC):
         # Kept from the latest request, for the next to start from: its messages up to and including the
         # last reply, its tools, and the encoding of everything before that reply.
         self.latest: tuple[list[Message], bytes | None, Prefix | None] = [], None, None
+        # The latest typed answer's schema, as it was given and as it is sent.
+        self._answer: tuple[Json | None, Fitted | None] = None, None
 
     @abstractmethod
     def tool(self, tool: ToolSpec) -> Json:
-        """A tool's declaration."""
+        """A tool's declaration. Its schema has been fitted."""
 
     @abstractmethod
     def message(self, role: Role, parts: tuple[Part, ...], ids: tuple[str, ...]) -> bytes:
@@ -68,8 +73,11 @@ class Codec(ABC):
 
     def encode(self, request: Request) -> Encoded:
         specs, choice, instruction = self._choose(request)
-        tools = self.tools([self._declared(spec) for spec in specs], self._provider_tools(request))
+        tools = self.tools([self._declared(spec)[0] for spec in specs], self._provider_tools(request))
         messages, crowded = newest_pictures(self.messages(request), self.model, self.traits.most_images)
+        calls, answer = self._renamings(request)
+        if calls or answer:
+            messages = [with_sent_names(message, calls, answer) for message in messages]
         if instruction:
             messages = [*messages, Message.user(instruction)]
         history, warnings = encode_history(self, messages, tools)
@@ -82,6 +90,10 @@ class Codec(ABC):
         if rest:
             fields.append(dumps(rest)[1:-1])
         return Encoded(b"{%b}" % b",".join(fields), history.stamp, warnings + crowded)
+
+    def reader(self, request: Request, provider: str, stamp: int | None) -> Reader:
+        """What reads the reply to this request."""
+        return self.reader_class(request, Dialect(provider, stamp, self.traits, *self._renamings(request)))
 
     def messages(self, request: Request) -> list[Message]:
         """The messages to encode."""
@@ -126,9 +138,32 @@ class Codec(ABC):
 
     def output_schema(self, request: Request) -> Json | None:
         """The schema, if the provider can enforce it in this request."""
+        found = self._fitted_answer(request)
+        return found.schema if found else None
+
+    def enforces(self, request: Request, schema: Json) -> bool:
+        """Whether a typed answer's schema goes with this request."""
         may_call = request.provider_tools or (request.tools and request.tool_choice != "none")
-        usable = self.traits.schema == "always" or (self.traits.schema == "alone" and not may_call)
-        return request.output_schema if usable else None
+        return self.traits.schema == "always" or (self.traits.schema == "alone" and not may_call)
+
+    def _fitted_answer(self, request: Request) -> Fitted | None:
+        if (schema := request.output_schema) is None:
+            return None
+        known, found = self._answer
+        if found is None or known != schema:
+            # A server that decodes by a grammar takes references, and a union at the root.
+            traits = replace(self.traits, inlines_references=False)
+            found = fitted(schema, traits, keeps_root=self.traits.schema != "always")
+            self._answer = schema, found
+        return found if self.enforces(request, found.schema) else None
+
+    def _renamings(self, request: Request) -> tuple[dict[str, Renaming], Renaming | None]:
+        """Those of the tools that have one, and that of the typed answer."""
+        if not self.traits.name_characters:
+            return {}, None
+        calls = {tool.name: found for tool in request.tools if (found := self._declared(tool)[1])}
+        answer = self._fitted_answer(request)
+        return calls, answer.renaming if answer else None
 
     def _choose(self, request: Request) -> tuple[tuple[ToolSpec, ...], str, str]:
         """The tools to declare, the choice to send, and an instruction if a call cannot be forced."""
@@ -147,11 +182,12 @@ class Codec(ABC):
         wanted = f"the tool `{choice}`" if named else "one of the tools"
         return named or tools, "auto", f"Call {wanted} now. Do not answer before you have its result."
 
-    def _declared(self, tool: ToolSpec) -> bytes:
-        data: bytes | None = tool.memo.get(self.memo_key)
-        if data is None:
-            data = tool.memo[self.memo_key] = dumps(self.tool(tool))
-        return data
+    def _declared(self, tool: ToolSpec) -> tuple[bytes, Renaming | None]:
+        found: tuple[bytes, Renaming | None] | None = tool.memo.get(self.memo_key)
+        if found is None:
+            schema, renaming = fitted(tool.parameters, self.traits)
+            found = tool.memo[self.memo_key] = dumps(self.tool(replace(tool, parameters=schema))), renaming
+        return found
 
     def _provider_tools(self, request: Request) -> list[bytes]:
         declared = []
@@ -172,9 +208,7 @@ class Codec(ABC):
 
 
 def declaration(tool: ToolSpec, schema_field: str = "parameters") -> Json:
-    """A tool's name, description and schema. Some servers demand two keys even of an empty schema."""
-    schema = {"type": "object", "properties": {}} | tool.parameters
-    return {"name": tool.name, "description": tool.description, schema_field: schema}
+    return {"name": tool.name, "description": tool.description, schema_field: tool.parameters}
 
 
 def text_of(parts: Iterable[Part]) -> str:

@@ -23,9 +23,10 @@ from nbagent.messages import (
 )
 from nbagent.models.base import Request, ToolSpec
 from nbagent.models.codecs.codec import Codec, arguments_object, declaration, present
+from nbagent.models.codecs.counters import count
 from nbagent.models.codecs.history import Piece, by_role
-from nbagent.models.codecs.reader import Reader, count, cut_short, detail, refusal, string, tool_call
-from nbagent.models.codecs.schemas import for_gemini
+from nbagent.models.codecs.reader import Dialect, Reader, cut_short, detail, refusal, string, tool_call
+from nbagent.models.codecs.schemas import for_gemini, recursive
 from nbagent.models.codecs.wire_json import array, elements
 from nbagent.models.traits import EFFORTS, Traits
 from nbagent.usage import Usage
@@ -43,21 +44,24 @@ _NO_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
 
 
 class GeminiReader(Reader):
-    def __init__(self, request: Request, provider: str, stamp: int | None) -> None:
-        super().__init__(request, provider, stamp)
+    def __init__(self, request: Request, dialect: Dialect) -> None:
+        super().__init__(request, dialect)
         # A finished part, or unsigned text that may still grow: whether it is thought, and its pieces.
         self._parts: list[Part | tuple[bool, list[str]]] = []
         self._ending: Json = {}
         self._sources: dict[str, list[object]] = {}
+        self._queries: set[str] = set()
 
     def read(self, payload: Json) -> None:
-        if usage := payload.get("usageMetadata"):
+        usage = payload.get("usageMetadata")
+        if usage and any(count(usage, name) for name in usage):  # Vertex also sends it with no counters
             thoughts = count(usage, "thoughtsTokenCount")
             self.usage = Usage(
                 count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount"),
                 count(usage, "candidatesTokenCount") + thoughts,
                 count(usage, "cachedContentTokenCount"),
                 reasoning_tokens=thoughts,
+                web_searches=self.usage.web_searches,
             )
         if payload.get("error"):
             return self.fail(payload)
@@ -71,6 +75,9 @@ class GeminiReader(Reader):
             if grounding := candidate.get("groundingMetadata"):
                 found = [grounding.get("webSearchQueries"), grounding.get("groundingChunks")]
                 self._sources.setdefault("web_search", []).append(found)
+                self._queries.update(filter(None, grounding.get("webSearchQueries") or ()))
+                searches = len(self._queries)
+                self.usage.web_searches = min(searches, 1) if self.dialect.traits.one_search_fee else searches
             if pages := candidate.get("urlContextMetadata"):
                 self._sources.setdefault("url_context", []).append(pages)
             if candidate.get("finishReason"):
@@ -132,7 +139,7 @@ class GeminiReader(Reader):
 
 
 class GeminiCodec(Codec):
-    reader = GeminiReader
+    reader_class = GeminiReader
     image_types = ("image/png", "image/jpeg", "image/webp")
 
     def __init__(self, model: str, provider: str, traits: Traits) -> None:
@@ -168,10 +175,14 @@ class GeminiCodec(Codec):
             first_call.setdefault(_SIGNATURE, _NO_SIGNATURE)
         return elements(encoded)
 
+    def enforces(self, request: Request, schema: Json) -> bool:
+        # Gemini refuses a JSON answer beside a forced call, and most recursive schemas.
+        is_forced = bool(request.tools) and request.tool_choice not in ("auto", "none")
+        return super().enforces(request, schema) and not is_forced and not recursive(schema)
+
     def body(self, request: Request, pieces: list[Piece], tools: bytes | None, choice: str) -> Json:
         if schema := self.output_schema(request):
-            # A forced call cannot be combined with a JSON answer.
-            schema = for_gemini(schema) if choice in ("auto", "none") else None
+            schema = for_gemini(schema)
         mixed = request.tools and request.provider_tools
         system = [data for role, data in pieces if role == "system"]
         return {

@@ -8,16 +8,16 @@ from nbagent.errors import BadReplyError
 from nbagent.messages import Image, Json, Part, Reasoning, Role, Text, ToolCall, ToolResult
 from nbagent.models.base import Request, ToolSpec
 from nbagent.models.codecs.codec import Codec, arguments_object, declaration, present, text_of
+from nbagent.models.codecs.counters import count
 from nbagent.models.codecs.history import Piece
-from nbagent.models.codecs.reader import Reader, count, cut_short, string, tool_call
-from nbagent.models.codecs.schemas import inlined
+from nbagent.models.codecs.reader import Dialect, Reader, cut_short, string, tool_call
 from nbagent.models.codecs.wire_json import array, dumps
 from nbagent.usage import Usage
 
 
 class OllamaReader(Reader):
-    def __init__(self, request: Request, provider: str, stamp: int | None) -> None:
-        super().__init__(request, provider, stamp)
+    def __init__(self, request: Request, dialect: Dialect) -> None:
+        super().__init__(request, dialect)
         self._text: list[str] = []
         self._thinking: list[str] = []
         self._whole_calls: list[ToolCall] = []
@@ -61,7 +61,7 @@ class OllamaReader(Reader):
 
 
 class OllamaCodec(Codec):
-    reader = OllamaReader
+    reader_class = OllamaReader
     path = "/chat"
     image_types = ("image/png", "image/jpeg", "image/webp")
     merges_messages = True
@@ -70,9 +70,7 @@ class OllamaCodec(Codec):
         return False
 
     def tool(self, tool: ToolSpec) -> Json:
-        function = declaration(tool)
-        function["parameters"] = inlined(function["parameters"])
-        return {"type": "function", "function": function}
+        return {"type": "function", "function": declaration(tool)}
 
     def message(self, role: Role, parts: tuple[Part, ...], ids: tuple[str, ...]) -> bytes:
         message: Json = {"role": role}

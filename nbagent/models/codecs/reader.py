@@ -2,23 +2,42 @@
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from nbagent.errors import BadReplyError, ProviderConnectionError, RefusalError
-from nbagent.events import Event, Notice, ReasoningDelta, Reply, TextDelta
+from nbagent.events import Event, Notice, ReasoningDelta, Reply
 from nbagent.limits import MAX_CALLS_PER_TURN
-from nbagent.messages import Json, Message, Part, Reasoning, ToolCall
+from nbagent.messages import Json, Message, Part, Reasoning, Text, ToolCall
 from nbagent.models.base import Request
 from nbagent.models.codecs.history import STAMP, portable_id
+from nbagent.models.codecs.renaming import Renaming
 from nbagent.models.codecs.wire_json import dumps
+from nbagent.models.markup.sorter import Sorter
+from nbagent.models.markup.tokens import clean_arguments, clean_name
+from nbagent.models.traits import Traits
 from nbagent.results import Note
 from nbagent.usage import Usage
 
 _LONGEST_DETAIL = 4000
+# Where each protocol keeps what a vendor signed or encrypted.
+_SIGNATURES = {"signature", "data", "details", "encrypted_content", "thoughtSignature", "continuationToken"}
+
+
+class Dialect(NamedTuple):
+    """What a reader needs to know of how the request was sent.
+
+    `provider` and `stamp` mark the reply. `calls` has the renaming of each tool that has one, and `answer`
+    that of the typed answer.
+    """
+
+    provider: str
+    stamp: int | None
+    traits: Traits
+    calls: Mapping[str, Renaming]
+    answer: Renaming | None
 
 
 class Reader(ABC):
@@ -27,16 +46,18 @@ class Reader(ABC):
     JSON of the wrong shape may raise `TypeError` and its kin, which the caller reports as a bad reply.
     """
 
-    def __init__(self, request: Request, provider: str, stamp: int | None) -> None:
+    def __init__(self, request: Request, dialect: Dialect) -> None:
         self.request = request
-        self.provider = provider
-        self.stamp = stamp
+        self.dialect = dialect
         self.events: list[Event] = []
         self.usage = Usage()
         # Whether the reply's last event has come, and what the provider said went wrong, if anything.
         self.done = False
         self.error: object = None
+        # Whether the provider said that the reply ends in calls.
+        self.promised_calls = False
         self._calls = 0
+        self._sorter = Sorter(request, self.events, starts_in_thought=dialect.traits.starts_in_thought)
 
     @abstractmethod
     def read(self, payload: Json) -> None:
@@ -54,29 +75,32 @@ class Reader(ABC):
         stop = self.stop()
         parts: list[Part] = []
         ids: set[str] = set()
-        for part in self.parts():
+        for part in self._sorter.finish(list(self.parts()), stop):
             if isinstance(part, ToolCall):
                 part = self._identified(part, ids, stop)
-            elif isinstance(part, Reasoning) and self.stamp is not None:
-                part = Reasoning(part.text, {**(part.extra or {}), STAMP: self.stamp})
+            elif isinstance(part, Reasoning) and self.dialect.stamp is not None:
+                part = Reasoning(part.text, {**(part.extra or {}), STAMP: self.dialect.stamp})
+            elif isinstance(part, Text) and self.dialect.answer:
+                part = replace(part, text=self.dialect.answer.restored(part.text))
             parts.append(part)
-        message = Message("assistant", tuple(parts), self.provider)
-        if not ids and stop == "end" and self.request.tools and self.request.tool_choice != "none":
-            self._explain_missing_call(message.text)
+        message = Message("assistant", tuple(parts), self.dialect.provider)
+        if not ids and stop == "end":
+            self._check_answer(message)
         self.events.append(Reply(message, self.usage, stop))
 
     def say(self, text: object, into: list[str]) -> None:
-        """Show and keep more of the answer."""
+        """Show and keep more of the reply's text."""
         if type(text) is not str:
             raise TypeError(f"expected text, got {type(text).__name__}")
         if text:
             into.append(text)
-            self.events.append(TextDelta(text))
+            self._sorter.feed(text)
 
     def think(self, text: Any, into: list[str]) -> None:
         """Show and keep more of the reasoning."""
         if string(text):
             into.append(text)
+            self._sorter.reasoning_came_apart()
             self.events.append(ReasoningDelta(text))
 
     def warn(self, text: str) -> None:
@@ -97,29 +121,36 @@ class Reader(ABC):
     def _identified(self, call: ToolCall, ids: set[str], stop: str) -> ToolCall:
         if not call.name and stop != "max_tokens":
             raise BadReplyError("The reply has a tool call without a name.")
-        if not call.arguments.strip():
-            call = replace(call, arguments="{}")
+        name = clean_name(call.name, [tool.name for tool in self.request.tools])
+        written = clean_arguments(call.arguments) if call.arguments.strip() else "{}"
+        if renaming := self.dialect.calls.get(name):
+            written = renaming.restored(written)
+        call = ToolCall(call.id, name, written, call.extra)
         while not call.id or call.id in ids:
             seed = f"{len(self.request.messages)} {len(ids)} {call.id} {call.name} {call.arguments}"
             call = replace(call, id=portable_id(seed))
         ids.add(call.id)
         return call
 
-    def _explain_missing_call(self, text: str) -> None:
-        written = []
-        if "name" in text or "<f" in text:
-            written = re.findall(r'"name"\s*:\s*"([\w-]+)"|<function=([\w-]+)', text)
-        names = {name for pair in written for name in pair}
-        name = next((tool.name for tool in self.request.tools if tool.name in names), None)
-        if name and re.search(r'"(arguments|parameters)"\s*:|<function=', text):
-            self.warn(
-                f"The model wrote a call to {name} as text, so nothing was run. It or its chat template "
-                "missed the tool format: try another model, or text_tools=True."
-            )
-        elif self.request.tool_choice != "auto":
-            self.warn(
-                f"The model answered without a call, though tool_choice was {self.request.tool_choice!r}."
-            )
+    def _check_answer(self, message: Message) -> None:
+        """For a reply with no calls. A vendor's model, which signs its reasoning, may say nothing."""
+        if not message.text.strip():
+            if self.promised_calls:
+                raise BadReplyError(
+                    "The server announced a call and sent none. It may have failed to parse it."
+                )
+            if message.reasoning.strip() and not any(map(is_signed, message.parts)):
+                raise BadReplyError(
+                    "The model reasoned and gave no answer. Ask again, lower reasoning_effort, or check that "
+                    "the server's reasoning parser fits the model."
+                )
+        choice = self.request.tool_choice
+        if self.request.tools and choice not in ("auto", "none") and not self._sorter.has_warned:
+            self.warn(f"The model answered without a call, though tool_choice was {choice!r}.")
+
+
+def is_signed(part: Part) -> bool:
+    return isinstance(part, Reasoning) and not _SIGNATURES.isdisjoint(part.extra or ())
 
 
 def string(value: object) -> str:
@@ -139,13 +170,6 @@ def arguments(value: object) -> str:
 def tool_call(call_id: object, name: object, args: object, extra: Json | None = None) -> ToolCall:
     """A call from its fields on the wire, any of which may be absent."""
     return ToolCall(string(call_id), string(name), arguments(args), extra)
-
-
-def count(counters: Any, *path: str) -> int:
-    """A token counter, which may be absent or null at any level."""
-    for name in path:
-        counters = counters.get(name) if isinstance(counters, dict) else None
-    return int(counters) if type(counters) in (int, float) and 0 < counters < 2**53 else 0
 
 
 def detail(value: object) -> str:

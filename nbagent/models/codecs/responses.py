@@ -19,20 +19,25 @@ from nbagent.messages import (
 )
 from nbagent.models.base import TOOL_CHOICES, Request, ToolSpec
 from nbagent.models.codecs.codec import Codec, arguments_text, declaration, openai_content, present, text_of
+from nbagent.models.codecs.counters import count, openai_usage
 from nbagent.models.codecs.history import Piece
-from nbagent.models.codecs.reader import Reader, count, cut_short, detail, refusal, string, tool_call
+from nbagent.models.codecs.reader import Dialect, Reader, cut_short, detail, refusal, string, tool_call
 from nbagent.models.codecs.schemas import openai_format
 from nbagent.models.codecs.wire_json import array, dumps, elements
-from nbagent.usage import Usage
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+_THINKING = (
+    "response.reasoning_summary_text.delta",
+    "response.reasoning_text.delta",
+    "response.reasoning.delta",
+)
 
 
 class ResponsesReader(Reader):
     """Deltas are only displayed. The reply is made from the finished items, which hold encrypted content."""
 
-    def __init__(self, request: Request, provider: str, stamp: int | None) -> None:
-        super().__init__(request, provider, stamp)
+    def __init__(self, request: Request, dialect: Dialect) -> None:
+        super().__init__(request, dialect)
         self._items: dict[object, Json] = {}
         self._unfinished: dict[object, list[str]] = {}
         self._shown: list[str] = []
@@ -44,7 +49,7 @@ class ResponsesReader(Reader):
         kind = payload.get("type")
         if kind == "response.output_text.delta":
             self.say(payload["delta"], self._shown)
-        elif kind in ("response.reasoning_summary_text.delta", "response.reasoning_text.delta"):
+        elif kind in _THINKING:
             self.think(payload["delta"], self._thought)
         elif kind == "response.reasoning_summary_part.added" and self._thought:
             self.think("\n\n", self._thought)
@@ -57,6 +62,8 @@ class ResponsesReader(Reader):
             self._item(payload["item"], payload.get("output_index"), finished=kind.endswith("done"))
         elif kind in _LAST_EVENTS:
             self._last({"status": kind.removeprefix("response.")} | payload["response"])
+        elif kind == "response.done":  # OpenRouter's name for any of them
+            self._last(payload["response"])
         elif kind is None and "output" in payload:
             self._last(payload)
         elif kind == "error" or payload.get("error"):
@@ -75,20 +82,16 @@ class ResponsesReader(Reader):
 
     def _last(self, response: Json) -> None:
         self._response, self.done = response, True
-        usage = response.get("usage")
-        self.usage = Usage(
-            count(usage, "input_tokens"),
-            count(usage, "output_tokens"),
-            count(usage, "input_tokens_details", "cached_tokens"),
-            count(usage, "input_tokens_details", "cache_write_tokens"),
-            count(usage, "output_tokens_details", "reasoning_tokens"),
-        )
+        self.usage = openai_usage(response.get("usage"))
         if response.get("error") or response.get("status") == "failed":
             return self.fail(response.get("error") or "the response failed")
-        streamed = bool(self._items)
+        # Some servers stream only some kinds of item, and some give an item another id here.
+        streamed = {item.get("type") for item in self._items.values()}
         for index, item in enumerate(response.get("output") or ()):
-            if not streamed or item.get("id") in self._unfinished:
-                self._item(item, index, finished=True)
+            if item.get("type") not in streamed or item.get("id") in self._unfinished:
+                self._item(item, f"last {index}", finished=True)
+        billed = count(response, "tool_usage", "web_search", "num_requests")
+        self.usage.web_searches = billed or sum(map(_is_search, self._items.values()))
 
     def stop(self) -> str:
         if not self.done:
@@ -116,6 +119,8 @@ class ResponsesReader(Reader):
         if not self._thought:
             thoughts = [part.text for part in parts if isinstance(part, Reasoning) and part.text]
             self.think("\n\n".join(thoughts), self._thought)
+        elif not any(isinstance(part, Reasoning) and part.text for part in parts):
+            parts = _with_thought(parts, "".join(self._thought))
         if kept.startswith(shown):
             self.say(kept[len(shown) :], self._shown)
         elif shown.startswith(kept):
@@ -130,12 +135,12 @@ class ResponsesReader(Reader):
         if fragments is not None:
             return None
         if kind == "message":
-            text = "".join(string(part.get("text")) for part in _content(item, "output_text"))
+            text = "".join(string(part.get("text")) for part in _content(item, "output_text", "text"))
             return Text(text, present(id=item.get("id"), phase=item.get("phase"))) if text else None
         if kind == "reasoning":
             summary = item.get("summary") or []
             text = "\n\n".join(
-                string(part.get("text")) for part in summary or _content(item, "reasoning_text")
+                string(part.get("text")) for part in summary or _content(item, "reasoning_text", "text")
             )
             signed = present(
                 id=item.get("id"), summary=summary, encrypted_content=item.get("encrypted_content")
@@ -145,12 +150,30 @@ class ResponsesReader(Reader):
         return Opaque(item, kind.removesuffix("_call"), detail(shown))
 
 
-def _content(item: Json, kind: str) -> list[Json]:
-    return [part for part in item.get("content") or () if part.get("type") == kind]
+def _content(item: Json, *kinds: str) -> list[Json]:
+    content = item.get("content") or []
+    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return [part for part in parts if part.get("type") in kinds]
+
+
+def _is_search(item: Json) -> bool:
+    """Opening a page, or looking in one, is free."""
+    return item.get("type") == "web_search_call" and (item.get("action") or {}).get("type") in (
+        "search",
+        None,
+    )
+
+
+def _with_thought(parts: list[Part], thought: str) -> list[Part]:
+    """For reasoning that came only in deltas."""
+    for at, part in enumerate(parts):
+        if isinstance(part, Reasoning):
+            return [*parts[:at], Reasoning(thought, part.extra), *parts[at + 1 :]]
+    return [Reasoning(thought), *parts]
 
 
 class ResponsesCodec(Codec):
-    reader = ResponsesReader
+    reader_class = ResponsesReader
     path = "/responses"
 
     def web_search(self) -> Json:

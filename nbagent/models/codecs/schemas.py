@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from urllib.parse import unquote
 
 from nbagent.messages import Json
 
@@ -22,6 +23,19 @@ _STRUCTURE = {
 _FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
 _GEMINI = _STRUCTURE | {"format", "prefixItems", "minItems", "maxItems", "minimum", "maximum"}
 _GEMINI |= {"additionalProperties", "required"}
+# The keywords that hold subschemas.
+_NAMED_SCHEMAS = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
+_LISTED_SCHEMAS = ("anyOf", "oneOf", "allOf", "prefixItems", "items")
+_SINGLE_SCHEMAS = (
+    "items",
+    "additionalItems",
+    "additionalProperties",
+    "contains",
+    "not",
+    "if",
+    "then",
+    "else",
+)
 _MOST_LEVELS = 10
 _MOST_INLINED = 500
 
@@ -57,7 +71,7 @@ def strict(schema: Json) -> Json | None:
     if schema.get("type") != "object" or _levels(schema) > _MOST_LEVELS:
         return None
     try:
-        return _rewrite(schema, close)
+        return rewrite(schema, close)
     except _Unfit:
         return None
 
@@ -77,19 +91,19 @@ def for_anthropic(schema: Json) -> Json | None:
     return closed if text.count('"anyOf": [') + text.count('"type": [') <= 16 else None
 
 
-def for_gemini(schema: Json) -> Json | None:
-    """The keywords that Gemini knows; `None` for a recursive schema, most of which it refuses."""
+def for_gemini(schema: Json) -> Json:
+    """The keywords that Gemini knows."""
 
     def keep(node: Json) -> Json:
         if "$ref" in node:
             return {key: value for key, value in node.items() if key.startswith("$")}
         return {key: value for key, value in _const_as_enum(node).items() if key in _GEMINI}
 
-    return None if recursive(schema) else _rewrite(schema, keep)
+    return rewrite(schema, keep)
 
 
-def inlined(schema: Json) -> Json:
-    """The schema without references, for Ollama, which drops them. A cycle ends in a bare object."""
+def inlined(schema: Json, *, start: Json | None = None) -> Json:
+    """The schema, or the part of it at `start`, without references. A cycle ends in a bare object."""
     budget = _MOST_INLINED
 
     def expand(start: Json, inside: tuple[str, ...]) -> Json:
@@ -98,16 +112,16 @@ def inlined(schema: Json) -> Json:
             reference = node.pop("$ref", None)
             if not isinstance(reference, str):
                 return _const_as_enum(node)
-            target = _target(schema, reference)
+            target = referred_to(schema, reference)
             budget -= 1
             if target is None or reference in inside or budget < 0:
                 return {"type": "object"} | node
             return expand(target, (*inside, reference)) | node
 
         body = {key: value for key, value in start.items() if key not in ("$defs", "definitions")}
-        return _rewrite(body, replace)
+        return rewrite(body, replace)
 
-    return expand(schema, ("#",))
+    return expand(start or schema, ("#",))
 
 
 def recursive(schema: Json) -> bool:
@@ -121,11 +135,11 @@ def recursive(schema: Json) -> bool:
                 references.append(node["$ref"])
             return node
 
-        _rewrite({key: value for key, value in start.items() if key != "$defs"}, collect)
+        rewrite({key: value for key, value in start.items() if key != "$defs"}, collect)
         for reference in references:
             if reference in cleared:
                 continue
-            if reference in inside or loops(_target(schema, reference) or {}, (*inside, reference)):
+            if reference in inside or loops(referred_to(schema, reference) or {}, (*inside, reference)):
                 return True
             cleared.add(reference)
         return False
@@ -133,23 +147,27 @@ def recursive(schema: Json) -> bool:
     return loops(schema, ("#",))
 
 
-def _rewrite(node: object, change: Callable[[Json], Json]) -> Json:
+def rewrite(node: object, change: Callable[[Json], Json], *, keeps_one_of: bool = False) -> Json:
     """A copy with `change` applied to every subschema, innermost first, and `oneOf` as `anyOf`."""
     copy: Json = {}
     for key, value in node.items() if isinstance(node, dict) else ():
-        if key in ("properties", "$defs") and isinstance(value, dict):
-            value = {name: _rewrite(item, change) for name, item in value.items()}
-        elif key in ("anyOf", "oneOf", "allOf", "prefixItems") and isinstance(value, list):
-            value = [_rewrite(item, change) for item in value]
-        elif key in ("items", "additionalProperties") and isinstance(value, dict):
-            value = _rewrite(value, change)
-        copy["anyOf" if key == "oneOf" else key] = value
+        if key in _NAMED_SCHEMAS and isinstance(value, dict):
+            value = {name: rewrite(item, change, keeps_one_of=keeps_one_of) for name, item in value.items()}
+        elif key in _LISTED_SCHEMAS and isinstance(value, list):
+            value = [rewrite(item, change, keeps_one_of=keeps_one_of) for item in value]
+        elif key in _SINGLE_SCHEMAS and isinstance(value, dict):
+            value = rewrite(value, change, keeps_one_of=keeps_one_of)
+        copy["anyOf" if key == "oneOf" and not keeps_one_of else key] = value
     return change(copy)
 
 
-def _target(schema: Json, reference: str) -> Json | None:
-    node: object = schema if reference.startswith("#") else None
-    for name in reference.split("/")[1:]:
+def referred_to(schema: Json, reference: str) -> Json | None:
+    """The subschema at a JSON pointer within the schema."""
+    node: object = schema if reference.partition("/")[0] == "#" else None
+    for step in reference.split("/")[1:]:
+        if isinstance(node, list):
+            node = {str(at): item for at, item in enumerate(node)}
+        name = unquote(step).replace("~1", "/").replace("~0", "~")
         node = node.get(name) if isinstance(node, dict) else None
     return node if isinstance(node, dict) else None
 

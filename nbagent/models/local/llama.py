@@ -17,7 +17,6 @@ from nbagent.models.http.model import HttpModel
 from nbagent.models.local import engine, templates
 from nbagent.models.local.engine import Shape
 from nbagent.models.local.llama_process import LlamaProcess, Running, crash
-from nbagent.usage import Usage
 
 # A reply that opens with a brace is ended there, and asked for again with the schema.
 _BRACE_OR_PROSE = r"root ::= [^ \t\r\n] [^\x00]*"
@@ -116,9 +115,7 @@ def _exchange(running: Running, name: str, request: Request) -> Iterator[Event]:
                     for each in event.message.parts
                 )
                 message = replace(event.message, parts=tuple(parts), provider="local")
-                used = event.usage
-                free = Usage(used.prompt_tokens, used.completion_tokens, used.cache_read_tokens, cost=0.0)
-                event = replace(event, message=message, usage=free)
+                event = replace(event, message=message, usage=event.usage.with_cost(0.0))
             yield event
     except ProviderConnectionError:
         # One that was stopped has made way for a larger one, so the usual retry is right.

@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from nbagent.errors import ContextOverflowError, ModelUnavailableError, ProviderError
-from nbagent.events import Event, ReasoningDelta, Reply, TextDelta
+from nbagent.events import Event, ReasoningDelta, Reply
 from nbagent.messages import Json, Message, Part, Reasoning, Text
 from nbagent.models.base import Request
 from nbagent.models.deadline import Deadline
 from nbagent.models.local import engine
 from nbagent.models.local.engine import Shape
+from nbagent.models.markup.sorter import Sorter
 from nbagent.usage import Usage
 
 # How often a waiting caller looks at its deadline, in seconds.
@@ -103,22 +104,27 @@ class Engine:
 
     def generate(self, name: str, request: Request, shape: Shape) -> Generator[Event, None, None]:
         try:
-            yield from self._reply(name, self.wire(request, shape), request.deadline)
+            yield from self._reply(name, request, shape)
         except _GrammarError:
             yield engine.unconstrained()
-            yield from self._reply(name, self.wire(request, Shape()), request.deadline)
+            yield from self._reply(name, request, Shape())
 
-    def _reply(self, name: str, body: Json, deadline: Deadline) -> Iterator[Event]:
+    def _reply(self, name: str, request: Request, shape: Shape) -> Iterator[Event]:
         text, reasoning, last = [], [], None
-        with contextlib.closing(self._chunks(body, deadline)) as chunks:
+        events: list[Event] = []
+        sorter = Sorter(request, events)
+        with contextlib.closing(self._chunks(self.wire(request, shape), request.deadline)) as chunks:
             for last in chunks:
                 delta = last.choices[0].delta
                 if delta.reasoning_content:
                     reasoning.append(delta.reasoning_content)
+                    sorter.reasoning_came_apart()
                     yield ReasoningDelta(delta.reasoning_content)
                 if delta.content:
                     text.append(delta.content)
-                    yield TextDelta(delta.content)
+                    sorter.feed(delta.content)
+                    yield from events
+                    events.clear()
         finish = last and last.choices[0].finish_reason
         if last is None or last.usage is None or finish not in ("stop", "length"):
             raise ProviderError(f"{name} stopped before the end of its reply ({finish}).")
@@ -130,6 +136,8 @@ class Engine:
         cached = getattr(getattr(last.usage, "prompt_tokens_details", None), "cached_tokens", 0)
         usage = Usage(last.usage.prompt_tokens, last.usage.completion_tokens, cached, cost=0.0)
         stop = "max_tokens" if finish == "length" else "end"
+        parts = sorter.finish(parts, stop)
+        yield from events
         yield Reply(Message("assistant", tuple(parts), "local"), usage, stop)
 
     def _chunks(self, body: Json, deadline: Deadline) -> Generator[Any, None, None]:

@@ -6,11 +6,14 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 from nbagent.errors import BadReplyError
-from nbagent.events import Event, Reply, Retry, TextDelta
+from nbagent.events import Event, Notice, Reply, Retry, TextDelta
 from nbagent.messages import Json, Message, Text
 from nbagent.models.base import TOOL_CHOICES, Request, Wrapper, streaming
+from nbagent.models.markup import leaks
+from nbagent.models.markup.sorter import Gate
 from nbagent.models.text_tools import prompt
-from nbagent.models.text_tools.parse import Malformed, Parsed, Reader
+from nbagent.models.text_tools.parse import Malformed, Parsed, Reader, new_id
+from nbagent.results import Note
 
 # How much of a malformed reply is shown to the model again.
 _QUOTED_CHARS = 2000
@@ -58,6 +61,8 @@ class TextTools(Wrapper):
                 attempt += 1
         if rest := parsed.text[shown:]:
             yield TextDelta(rest)
+        if parsed.warning:
+            yield Notice(Note(parsed.warning, "warning"))
         if parsed.calls:
             kept = [part for part in reply.message.parts if not isinstance(part, Text)]
             text = [Text(parsed.text)] if parsed.text.strip() else []
@@ -90,16 +95,16 @@ class TextTools(Wrapper):
     def _listen(self, rewritten: Request, request: Request) -> Generator[Event, None, tuple[Reply, int]]:
         """Pass on every event except a call's text. Returns the reply, and how much of its text was shown."""
         request.deadline.check()
-        reader, shown, reply = _reader(request), 0, None
+        gate, reader, shown, reply = Gate(request), _reader(request), 0, None
         with streaming(self.model, rewritten) as events:
             for event in events:
                 if isinstance(event, Reply):
                     reply = event
                 elif not isinstance(event, TextDelta):
                     if isinstance(event, Retry):
-                        reader, shown = _reader(request), 0
+                        gate, reader, shown = Gate(request), _reader(request), 0
                     yield event
-                elif text := reader.feed(event.text):
+                elif text := reader.feed(gate.feed(event.text)):
                     shown += len(text)
                     yield TextDelta(text)
         if reply is None:
@@ -112,9 +117,23 @@ def _reader(request: Request) -> Reader:
     return Reader(names, prompt.name_key(request), typed=request.output_schema is not None)
 
 
+def _parse(reply: Reply, request: Request) -> Parsed:
+    """A model may write a call as it was asked to, or as it was trained to."""
+    text = reply.message.text
+    leak = leaks.find(text, request) if reply.stop == "end" and not reply.message.calls else None
+    if leak and leak.calls:
+        return Parsed(leak.prose, tuple(replace(call, id=new_id()) for call in leak.calls))
+    parsed = _reader(request).parse(text, cut=reply.stop == "max_tokens")
+    if parsed.calls or not leak:
+        return parsed
+    if text.lstrip().startswith(leaks.OPENINGS) and request.tool_choice != "none":
+        raise Malformed("the call is not in the form that was asked for", maybe_quoted=True)
+    return replace(parsed, warning=f"The model wrote a call to {leak.name} in its answer, which was not run.")
+
+
 def _read(reply: Reply, request: Request) -> Parsed:
     """The reply's prose and calls, if they are what `tool_choice` asked for."""
-    parsed = _reader(request).parse(reply.message.text, cut=reply.stop == "max_tokens")
+    parsed = _parse(reply, request)
     names = {call.name for call in (*parsed.calls, *reply.message.calls)}
     choice = request.tool_choice
     if choice == "auto" or reply.stop != "end":

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nbagent.messages import ToolCall
+from nbagent.models.markup.tokens import DECODER, encodable
 
 _ARGUMENT_KEYS = ("arguments", "parameters", "args")
 _WRAPPERS = ("", "<tool_call>", "```", "```json", "```tool_call")
@@ -35,10 +36,11 @@ class Malformed(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Parsed:
-    """A reply's prose, and the calls that came after it."""
+    """A reply's prose, and the calls that came after it. `warning` is for the person."""
 
     text: str
     calls: tuple[ToolCall, ...] = ()
+    warning: str = ""
 
 
 class Reader:
@@ -99,7 +101,7 @@ class Reader:
             if not text.startswith("{", position):
                 break
             try:
-                value, position = _DECODER.raw_decode(text, position)
+                value, position = DECODER.raw_decode(text, position)
                 calls.append(self._call(value))
             except (ValueError, RecursionError) as error:
                 raise Malformed(f"the call is not valid JSON ({error})") from None
@@ -124,17 +126,17 @@ class Reader:
             raise Malformed('the arguments are not inside "arguments"')
         arguments = given[0] if given and given[0] is not None else {}
         if isinstance(arguments, str):
-            arguments = _DECODER.decode(arguments)
+            arguments = DECODER.decode(arguments)
         if not isinstance(arguments, dict):
             raise Malformed('"arguments" is not a JSON object')
         written = json.dumps(arguments, ensure_ascii=False, allow_nan=False)
-        return ToolCall(_new_id(), _encodable(name), _encodable(written))
+        return ToolCall(new_id(), encodable(name), encodable(written))
 
     def _fragment(self, text: str) -> ToolCall:
         name = re.search(rf'"(?:{"|".join(map(re.escape, self._keys))})"{_GAP}:{_GAP}"([^"]{{1,128}})', text)
         arguments = re.search(rf'"(?:{"|".join(_ARGUMENT_KEYS)})"{_GAP}:{_GAP}', text)
         return ToolCall(
-            _new_id(), name[1] if name else "unknown", text[arguments.end() :] if arguments else ""
+            new_id(), name[1] if name else "unknown", text[arguments.end() :] if arguments else ""
         )
 
 
@@ -153,14 +155,5 @@ def _opening(tools: Collection[str], key: str, typed: bool) -> re.Pattern[str]:
     return re.compile(rf"(?:(?:{wrapper}){_GAP})?(?:\[{_GAP})?\{{{_GAP}(?:{'|'.join(forms)})")
 
 
-# Not strict, because models write real line breaks inside strings of code.
-_DECODER = json.JSONDecoder(strict=False)
-
-
-def _encodable(text: str) -> str:
-    """Half a surrogate pair goes back to being an escape, or it could not be sent or saved."""
-    return text.encode("utf-8", "backslashreplace").decode()
-
-
-def _new_id() -> str:
+def new_id() -> str:
     return f"call_{secrets.token_hex(6)}"
