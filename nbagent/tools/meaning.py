@@ -60,6 +60,7 @@ class _Reader:
         if isinstance(value, str) and not any(_takes(each, value) for each in options):
             value = _unquoted(value, options)
         fitting = [each for each in options if _takes(each, value)]
+        readings: list[Any]
         if isinstance(value, list) and fitting:
             readings = [self._list(value, each, levels - 1) for each in fitting]
         elif isinstance(value, dict) and (fitting := [each for each in fitting if _could_be(each, value)]):

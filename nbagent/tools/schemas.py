@@ -105,7 +105,7 @@ def in_order(value: Any, written: Any) -> Any:
         fields = getattr(type(value), "model_fields", {})
         names = {each.serialization_alias: name for name, each in fields.items()}
         return {
-            key: in_order(getattr(value, names.get(key, key), None), each) for key, each in written.items()
+            key: in_order(getattr(value, names.get(key) or key, None), each) for key, each in written.items()
         }
     if isinstance(value, list | tuple | deque | set | frozenset) and isinstance(written, list):
         items = [in_order(*pair) for pair in zip(value, written, strict=False)]

@@ -22,6 +22,7 @@ from nbagent.tools.schemas import schema_writer, untitled, validator_of
 _Declared = inspect.Parameter
 # What is known of a built-in that does not tell its parameters.
 _UNTOLD = inspect.Signature([_Declared("args", _Declared.VAR_POSITIONAL)])
+_STARS: dict[object, str] = {_Declared.VAR_POSITIONAL: "*", _Declared.VAR_KEYWORD: "**"}
 _PASSED_ON = ("", "args", "kwargs", "kwds", "kws", "kw")
 
 
@@ -56,7 +57,7 @@ class FunctionSignature:
             self._declared = dict(_UNTOLD.parameters)
         self._bound = bound
         for each in self._offered():
-            stars = {each.VAR_POSITIONAL: "*", each.VAR_KEYWORD: "**"}.get(each.kind, "")
+            stars = _STARS.get(each.kind, "")
             self._add(each, described.get(stars + each.name) or described.get(each.name, ""))
         # Recordings hold the schemas of functions whose hints all resolve, sentinels and all.
         is_loose = any(each.is_loose for each in self.parameters.values())
@@ -94,7 +95,7 @@ class FunctionSignature:
 
     def _offered(self) -> list[inspect.Parameter]:
         free = [each for each in self._declared.values() if each.name not in self._bound]
-        has_named = any(each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in free)
+        has_named = any(each.kind not in _STARS for each in free)
         return [each for each in free if not (has_named and _is_passed_on(each))]
 
     def _add(self, declared: inspect.Parameter, description: str) -> None:
@@ -263,9 +264,8 @@ def _context_parameters(function: Callable[..., Any]) -> list[str]:
 
 
 def _is_passed_on(declared: inspect.Parameter) -> bool:
-    is_starred = declared.kind in (declared.VAR_POSITIONAL, declared.VAR_KEYWORD)
     says_nothing = declared.annotation in (EMPTY, Any, object, "Any", "object")
-    return is_starred and says_nothing and declared.name.strip("_") in _PASSED_ON
+    return declared.kind in _STARS and says_nothing and declared.name.strip("_") in _PASSED_ON
 
 
 def _load_of(module: str) -> object:

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import sys
 import threading
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from collections.abc import AsyncIterator, Generator, Iterator
 from typing import Any
 
 from nbagent.tools import background
@@ -29,7 +29,7 @@ class Yielded(Generator[Any, None, None], AsyncIterator[Any]):
         return cls(_Source(generator, list(itertools.islice(generator, SHOWN))))
 
     @classmethod
-    async def of_async(cls, generator: AsyncGenerator[Any]) -> Yielded:
+    async def of_async(cls, generator: AsyncIterator[Any]) -> Yielded:
         # An event loop closes the generators that it saw start, and this one may outlive the run's loop.
         hooks = sys.get_asyncgen_hooks()
         sys.set_asyncgen_hooks(firstiter=None)
@@ -56,7 +56,7 @@ class Yielded(Generator[Any, None, None], AsyncIterator[Any]):
         return self._advance()
 
     def throw(self, *error: Any) -> Any:
-        return super().throw(*error)  # type: ignore[safe-super]
+        return super().throw(*error)
 
     async def __anext__(self) -> Any:
         if not await self._source.awaited(self._position):

@@ -266,10 +266,10 @@ def one() -> int:
     """One."""
     return 1
 
-@smolagents.tool
-def two() -> int:
-    """Two."""
-    return 2
+class Two(smolagents.Tool):
+    name, description, inputs, output_type = "two", "Two.", {}, "integer"
+    def forward(self): return 2
+two = Two()
 
 def three(): return 3
 def _four(): return 4
@@ -295,9 +295,9 @@ assert not (missing := nbagent.export(agent, "out/shop.py").missing), missing
 def test_an_export_carries_the_tools_and_their_approvals(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     (tmp_path / "out").mkdir()
-    assert run(tmp_path, "-Wignore", "script.py") == (0, "")
+    assert run(tmp_path, "script.py") == (0, "")
     probe = (
         "from shop import agent; print(len(agent.tools), [each.name for each in agent.tools if each.approve])"
     )
-    assert run(tmp_path / "out", "-Wignore", "-c", probe) == (0, "6 ['three', 'five', 'six']\n")
+    assert run(tmp_path / "out", "-c", probe) == (0, "6 ['three', 'five', 'six']\n")
     assert_passes(tmp_path / "out")

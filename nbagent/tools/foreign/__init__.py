@@ -12,7 +12,7 @@ from nbagent.tools.foreign.adapter import Adapter
 
 __all__ = ["Adapter", "adapted", "held_by", "is_foreign", "is_tool"]
 
-_ADAPTERS: tuple[type[Adapter], ...] = (langchain.LangChain, pydantic_ai.PydanticAi, smolagents.Smolagents)
+_ADAPTERS: tuple[Any, ...] = (langchain.LangChain, pydantic_ai.PydanticAi, smolagents.Smolagents)
 
 
 def is_tool(value: object) -> bool:

@@ -13,6 +13,7 @@ from nbagent.messages import Image, Json
 from nbagent.tools.context import ToolContext
 from nbagent.tools.foreign.adapter import Adapter, has, unreadable
 from nbagent.tools.hints import globals_of, resolved
+from nbagent.tools.schemas import schema_writer
 
 _ABSENT = object()
 
@@ -112,8 +113,6 @@ def _schema(tool: Any) -> Json:
     declared = tool.tool_call_schema
     if isinstance(declared, dict):
         return declared
-    from nbagent.tools.schemas import schema_writer
-
     if hasattr(declared, "model_json_schema"):
         return dict(declared.model_json_schema(schema_generator=schema_writer()))
     return dict(declared.schema(ref_template="#/definitions/{model}"))
@@ -137,7 +136,7 @@ def _is_runtime(hint: Any) -> bool:
 
 def _runtime(kind: Any, context: ToolContext | None, config: Json) -> Any:
     """LangGraph's `ToolRuntime`. There is no graph, so it has no messages and no store."""
-    known = {
+    known: Json = {
         "state": {"messages": []},
         "context": context and context.data,
         "config": config,

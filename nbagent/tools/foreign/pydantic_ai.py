@@ -117,7 +117,7 @@ async def offer(source: Any, data: object) -> tuple[list[Any], str]:
         definitions = [each.tool_def for each in (await toolset.get_tools(run)).values()]
         told = await toolset.get_instructions(run) if hasattr(toolset, "get_instructions") else None
     parts = told if isinstance(told, list | tuple) else filter(None, [told])
-    return definitions, "\n\n".join(getattr(each, "content", each) for each in parts)
+    return definitions, "\n\n".join(str(getattr(each, "content", each)) for each in parts)
 
 
 def function_tools(source: Any) -> list[Any]:
