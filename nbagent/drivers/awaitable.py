@@ -51,7 +51,7 @@ class Stream(AsyncGenerator[Event, None]):
     async def asend(self, value: None) -> Event:
         return await self._events.asend(value)
 
-    async def athrow(self, *error: Any) -> Event:  # type: ignore[override]
+    async def athrow(self, *error: Any) -> Event:
         return await self._events.athrow(*error)
 
     def __del__(self) -> None:

@@ -1,6 +1,7 @@
 """Servers that need a person: for a question, for a sign-in, or for a secret. SSE is tested on the way."""
 
 import asyncio
+import contextlib
 import json
 import re
 import subprocess
@@ -13,7 +14,7 @@ import pytest
 from mcp import Client, types
 from mcp.client.oauth import ClientCredentialsAuth
 
-from nbagent import Agent, ConfigError, Deny, MCPServer, host
+from nbagent import Agent, ConfigError, Deny, MCPServer, Recording, host
 from nbagent.messages import ToolCall
 from nbagent.testing import ScriptedModel
 from nbagent.tools.mcp import connection, forms
@@ -25,15 +26,21 @@ pytestmark = pytest.mark.slow
 SCRIPT = str(Path(__file__).parents[1] / "support" / "mcp_asking.py")
 
 
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    port = tmp_path_factory.mktemp("mcp") / "port"
+@contextlib.contextmanager
+def serving(folder):
+    port = folder / "port"
     with subprocess.Popen([sys.executable, SCRIPT, "http", port]) as process:
         try:
             assert eventually(lambda: port.exists() and port.read_text(), 120)
-            yield f"http://127.0.0.1:{port.read_text()}"
+            yield f"http://127.0.0.1:{port.read_text()}", process
         finally:
             process.kill()
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("mcp")) as (site, _):
+        yield site
 
 
 @pytest.fixture(scope="module")
@@ -105,6 +112,15 @@ def test_a_call_that_was_lost_says_so_and_only_the_model_can_repeat_it(older, si
     assert "may have done part of its work" in result.tool_calls[-2].output
     assert (result.status, holds(older)) == ("pending", before + 2)
     assert agent.resume(result, "decline").tool_calls[-1].output == "decline"
+
+
+def test_a_recording_gives_the_answers_again(older, tmp_path):
+    path = tmp_path / "recording.jsonl"
+    agent_calling(
+        older, "book", {}, wait_for=answering("6", "-"), recording=Recording(path, mode="auto")
+    ).run("Go.")
+    result = agent_calling(older, "book", {}, recording=Recording(path, mode="replay")).run("Go.")
+    assert result.tool_calls[0].output == "6 in the Hall"
 
 
 def test_an_async_answerer_is_asked_under_astream(older):
@@ -250,6 +266,16 @@ def test_with_nobody_to_sign_in_there_is_an_error_or_an_auth_object(site):
         assert use(server, "whoami").output == "Bearer [redacted]"
 
 
+def test_an_sse_server_that_dies_while_its_question_waits_is_a_failed_result(tmp_path):
+    with serving(tmp_path) as (site, process), MCPServer.http(f"{site}/sse") as server:
+        agent = agent_calling(server, "hold", {})
+        result = agent.run("Go.")
+        process.kill()
+        process.wait()
+        for record in (agent.resume(result, "decline").tool_calls[-1], use(server, "count_holds")):
+            assert "is gone" in record.output
+
+
 def test_an_error_does_not_quote_the_url(site):
     with pytest.raises(ConfigError, match="HTTP 404") as caught:
         MCPServer.from_config({"servers": {"a": {"type": "sse", "url": f"{site}/none?key=sesame"}}})
@@ -262,6 +288,7 @@ def test_in_a_kernel_a_secret_is_typed_unseen_and_a_question_is_answered_later(n
     config = {"inputs": inputs, "servers": {"desk": entry, "other": {"command": "./none"}}}
     (nb.cwd / "mcp.json").write_text(json.dumps(config))
     assert "nobody can type it" in nb.run("%agent mcp add mcp.json").stderr
+    assert "nothing was typed" in nb.run("%agent mcp add mcp.json", answers=[""]).stderr
     assert nb.run("%agent mcp add --only desk mcp.json", answers=["sesame"]).check().prompts == ["Password: "]
     assert nb.run("%%agent\ncall whoami").text.endswith("Got [redacted]")
     nb.run("%%agent\ncall book", answers=["2", ""]).check()

@@ -36,7 +36,7 @@ class _Call:
         self, connection: Connection, tool: str, arguments: Json, context: ToolContext | None
     ) -> None:
         self.tool, self.arguments, self.context = tool, arguments, context
-        self.waits_for = ""
+        self.waits_for: str | None = ""
         self._server = connection.name
         self._question: _Question | None = None
         self._answers_used = 0

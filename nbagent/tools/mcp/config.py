@@ -26,7 +26,7 @@ _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])")
 _LISTS = ("mcpServers", "servers", "mcp_servers", "context_servers", "mcp.servers")
 _URLS = ("url", "serverUrl", "httpUrl")
 _WRAPPERS = ("mcp", "settings", "customizations", "vscode")
-_KINDS = {str: "a string", list: "a list", Mapping: "an object"}
+_KINDS: dict[type, str] = {str: "a string", list: "a list", Mapping: "an object"}
 
 
 def read_config(

@@ -164,6 +164,8 @@ def _portable_names(names: list[str]) -> dict[str, str]:
 
 @dataclass(frozen=True, slots=True)
 class _WithFiles(Presentable):
+    """No list, whose texts would count as data and be withheld under `schemas_only`."""
+
     parts: list[str | Image | File]
 
     def presented(self, max_chars: int, schemas_only: bool) -> Presented:

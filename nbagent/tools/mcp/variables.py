@@ -96,6 +96,8 @@ class Variables:
                     f"Give it as MCPServer.from_config(..., inputs={{{id!r}: ...}})."
                 )
             typed = (typed or "").strip()
+            if not typed and is_secret and default is None:  # After a reload, the editor sends that.
+                raise ConfigError(f"nothing was typed for the input {id!r}. Attach the file again.")
             if not typed:
                 return default or ""
             if not options or typed in options or typed in options.values():
