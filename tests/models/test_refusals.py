@@ -48,6 +48,8 @@ HIGH, TYPED = {"reasoning_effort": "high"}, {"output_type": Answer}
     [
         ("openai-chat:m", {}, "stream_options", error(400, "unknown field: stream_options")),
         ("openai-chat:m", {}, "stream_options", EXTRA),
+        ("llamacpp:m", {}, "stream_options", error(500, "Unsupported param: stream_options")),
+        ("llamacpp:m", TYPED, "response_format", error(500, "Failed to parse grammar")),
         (
             "openai-chat:m",
             {},

@@ -107,6 +107,9 @@ class Foundry(Azure):
         resource = _label("ANTHROPIC_FOUNDRY_RESOURCE")
         return resource and f"https://{resource}.services.ai.azure.com/anthropic"
 
+    def address_advice(self) -> str:
+        return f"{self.row.url_variable} or ANTHROPIC_FOUNDRY_RESOURCE"
+
     def protocols(self, request: Request | None) -> tuple[str, ...]:
         return ("anthropic",)
 

@@ -57,6 +57,10 @@ class Host:
         """Empty if none is known."""
         return self.given_base() or self.usual_base()
 
+    def address_advice(self) -> str:
+        """What to set if none is."""
+        return self.row.url_variable
+
     def protocols(self, request: Request | None) -> tuple[str, ...]:
         """The protocols that the model may speak here, the likeliest first."""
         if self.provider == "openai":

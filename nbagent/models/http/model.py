@@ -300,7 +300,7 @@ class HttpModel(Described):
         host = self._host
         if not host.base():
             raise ConfigError(
-                f"{self.name} needs an address: set {host.row.url_variable}, or pass base_url."
+                f"{self.name} needs an address: set {host.address_advice()}, or pass base_url."
                 + env_file_hint(host.vendor)
             )
         known = host.protocols(request)

@@ -90,7 +90,11 @@ class Refusal:
     @property
     def is_of_content(self) -> bool:
         """Whether it is about something in the request, and not about the account or the server."""
-        return type(self.error) is ProviderError and self.error.status in (400, 404, 405, 415, 422, 501)
+        if type(self.error) is not ProviderError:
+            return False
+        if self.error.status in (None, 500):  # Some servers have no other status for what they do not take.
+            return self.says("unsupported|unrecogni[sz]ed|unknown (field|param)|(not|n't) support|grammar")
+        return self.error.status in (400, 404, 405, 415, 422, 501)
 
 
 class Remedy(NamedTuple):
