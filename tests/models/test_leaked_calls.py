@@ -80,11 +80,15 @@ def test_text_tools_read_them_too(family):
     assert (calls, shown) == ([("weather", ARGS)], "")
 
 
-@pytest.mark.parametrize("prose", ["One moment.\n", "Let me look it up:\n\n", "Checking. "])
+@pytest.mark.parametrize("prose", ["One moment.\n", "Let me look it up:\n\n", "Checking. ", "Checking"])
 def test_words_may_go_before_several_calls(prose):
     calls, shown, _, message = read(f"{prose}{HERMES}\n{HERMES}")
     assert (calls, shown, message.text) == ([("weather", ARGS)] * 2, prose, prose.strip())
     assert len({call.id for call in message.calls}) == 2
+
+
+def test_a_closing_tag_among_the_arguments_ends_no_reasoning():
+    assert read(HERMES.replace("007", "a</think>b"))[0] == [("weather", ARGS | {"town": "a</think>b"})]
 
 
 @pytest.mark.parametrize(

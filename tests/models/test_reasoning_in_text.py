@@ -24,7 +24,7 @@ OPENED = [
     "<thought>Four? No.</thought>Five",
     "<reasoning>Four?</reasoning><reasoning> No.</reasoning>Five",
     "<seed:think>Four? No.</seed:think>Five",
-    "[THINK]Four? No.[/THINK]Five",
+    "[THINK]Four? No.[/THINK]Five</s>",
     "◁think▷Four? No.◁/think▷Five",
     "<|channel>thought\nFour? No.<channel|>Five<turn|>",
     "<|START_THINKING|>Four? No.<|END_THINKING|><|START_RESPONSE|>Five<|END_RESPONSE|>",
@@ -46,6 +46,7 @@ MENTIONS = [
     "The format is:\n<think>\ndraft\n</think>\nanswer",
     '{"closing": "draft</think>answer"}',
     "ChatML ends a turn with <|im_end|>",
+    "It costs <s>five</s>",
     "analysis of the data shows a rise.",
     "analysisResults is the variable.",
     "Here is my thought process: add them up.",
@@ -79,6 +80,11 @@ def test_text_before_a_closing_tag_is_reasoning_that_the_template_opened(text):
     assert sorted_out(text, 3)[0] == ("Four? No.", "Five")
     *shown, last = events("vllm:deepseek-ai/DeepSeek-R1", wire.chat(list(text)))
     assert "".join(each.text for each in shown if isinstance(each, TextDelta)) == last.message.text == "Five"
+
+
+def test_the_answer_is_shown_even_if_unopened_reasoning_seemed_to_begin_a_call():
+    kept, (_, shown) = sorted_out("No <tool_call> here.\n</think>\nFive", 3, tools=TOOLS)
+    assert kept == ("No <tool_call> here.", "Five") and shown.endswith("Five")
 
 
 @pytest.mark.parametrize("text", MENTIONS)
@@ -126,8 +132,8 @@ def test_reasoning_that_is_cut_off_is_no_answer():
 
 @pytest.mark.parametrize(
     "reply",
-    [wire.chat("<think>\nFour?"), sse(chat_chunk("stop", reasoning="Four?"))],
-    ids=["inline", "apart"],
+    [wire.chat("<think>\nFour?"), sse(chat_chunk("stop", reasoning="Four?")), wire.chat("<think></think>")],
+    ids=["inline", "apart", "empty"],
 )
 def test_a_reply_of_reasoning_alone_is_an_error_that_is_worth_a_retry(reply):
     with pytest.raises(errors.BadReplyError, match="gave no answer") as raised:

@@ -114,6 +114,7 @@ def test_a_recorded_reply_gives_its_expected_values(server, name, number, split)
     if closing:
         assert result.requests[0].message.reasoning == thought.strip()
         expect = expect | {"text": answer.lstrip()}
+        shown = ["".join(shown).rpartition(closing)[2].lstrip()]  # it streams before it can be told apart
     assert "".join(shown) == expect["text"]
     assert [{"name": call.name, "arguments": call.args} for call in result.tool_calls] == expect["tool_calls"]
     assert not any(call.is_error for call in result.tool_calls)

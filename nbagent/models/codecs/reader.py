@@ -139,10 +139,11 @@ class Reader(ABC):
                 raise BadReplyError(
                     "The server announced a call and sent none. It may have failed to parse it."
                 )
-            if message.reasoning.strip() and not any(map(is_signed, message.parts)):
+            has_written = message.reasoning.strip() or self._sorter.left_nothing
+            if has_written and not any(map(is_signed, message.parts)):
                 raise BadReplyError(
-                    "The model reasoned and gave no answer. Ask again, lower reasoning_effort, or check that "
-                    "the server's reasoning parser fits the model."
+                    "The model gave no answer, only reasoning or markup. Ask again, lower reasoning_effort, "
+                    "or check that the server's reasoning parser fits the model."
                 )
         choice = self.request.tool_choice
         if self.request.tools and choice not in ("auto", "none") and not self._sorter.has_warned:

@@ -44,7 +44,7 @@ _OPENING = "|".join(
     [*map(re.escape, OPENINGS), r"(?:assistant)?(?:commentary|analysis)? ?to=functions\.", r"functools(?=\[)"]
 )
 # Llama's have no mark at all, so they count only as the whole reply.
-_BARE = r'\s*(?:\[\s*)?\{\s*"(?:name|type|function|arguments)"|\s*\[\s*[\w.]+\('
+_BARE = r'\s*+(?:\[\s*+)?\{\s*"(?:name|type|function|arguments)"|\s*+\[\s*[\w.]+\('
 _SHOWN = (
     r"(?i)\b(?:examples?(?![.@]\w)|e\.g\b|for instance|such as|like (?:this|so)|looks? like|format|syntax"
     r"|would|could|you (?:can|may|might|should)|not|never|says|said|reads|contains|wrote|quoted?)\b|n['’]t\b"
@@ -114,7 +114,8 @@ def _is_quoted(prose: str, calls: str, request: Request) -> bool:
     line = prose.rpartition("\n")[2].strip()
     if prose.count("```") % 2 or prose.count("~~~") % 2 or line.startswith(">") or prose.endswith("\n    "):
         return True
-    if line and not without_endings(line).endswith((".", "!", "?", ":", "。", "：")):
+    is_stuck_on = prose[-1:].isalnum()
+    if line and not is_stuck_on and not without_endings(line).endswith((".", "!", "?", ":", "。", "：")):
         return True  # in the middle of a sentence
     lead_in = prose.strip().rpartition("\n\n")[2][-400:]
     if re.search(_SHOWN, lead_in) or (lead_in.endswith((":", "：")) and not re.search(_ANNOUNCED, lead_in)):
@@ -139,7 +140,8 @@ def _gist(text: str) -> str:
 
 def _seems_called(text: str, opening: int | None, tools: list[str]) -> str | None:
     """The tool that the text names in the way of a call, whole or broken."""
-    names = re.findall(r"^\s*(?:```\w*\s*)?\[?\s*([\w-]+)\(.*\)\]?\s*(?:```\s*)?\Z", text[:20_000], re.DOTALL)
+    unfenced = re.sub(r"\A```\w*|```\Z", "", text.strip()).strip()
+    names = re.findall(r"\A\[?\s*([\w-]+)\(.*\)\]?\Z", unfenced, re.DOTALL)
     names += re.findall(r"^\[([\w-]+)\((?:\w+=|\))", text, re.MULTILINE)
     if opening is not None:
         names += re.findall(r"[\w-]+", text[opening : opening + 200])

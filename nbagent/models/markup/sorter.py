@@ -9,6 +9,7 @@ from nbagent.events import Event, Notice, ReasoningDelta, TextDelta
 from nbagent.messages import Part, Reasoning, Text, ToolCall
 from nbagent.models.base import Request
 from nbagent.models.markup import leaks, thoughts, tokens
+from nbagent.models.markup.marks import marks_of
 from nbagent.results import Note
 
 _MAY_BE_A_MARK = re.compile(r"[<\[`]").search
@@ -49,12 +50,12 @@ class Gate:
         return self._is_shut or self._is_at_start
 
     def _clear(self, text: str) -> int:
-        """How much of the text comes before any mark. One in backticks is being named."""
-        places = (text.find(mark) for mark in self._marks)
-        if found := [at for at in places if at >= 0 and text[at - 1 : at] != "`"]:
+        """How much of the text comes before any mark."""
+        marks = marks_of(self._marks)
+        if found := marks.search(text):
             self._is_shut = True
-            return min(found)
-        return len(text) - thoughts.unfinished(text, self._marks)
+            return found.start()
+        return marks.certain(text)
 
 
 class Sorter:
@@ -69,6 +70,8 @@ class Sorter:
         self._thought: list[str] = []
         self._may_lack_opening = True
         self.has_warned = False
+        # Whether the text was all markup and reasoning.
+        self.left_nothing = False
 
     def reasoning_came_apart(self) -> None:
         """The server tells reasoning from the answer itself, so the text does not begin inside it."""
@@ -103,8 +106,9 @@ class Sorter:
             apart = "".join(part.text for part in parts if isinstance(part, Reasoning))
             answer, calls = self._leaked(answer, apart + thought)
         answer = self._without_endings(answer, ending)
-        self._show_rest(thought, answer)
+        self._show_rest(written, thought, answer)
         if answer != written:
+            self.left_nothing = not answer.strip()
             parts = _with_answer(parts, answer)
         return [*([Reasoning(thought)] if thought else []), *parts, *calls]
 
@@ -127,12 +131,14 @@ class Sorter:
         is_wanted = shorter != answer and self._was_asked_for(answer[len(shorter) :].strip())
         return answer if is_wanted else shorter
 
-    def _show_rest(self, thought: str, answer: str) -> None:
+    def _show_rest(self, written: str, thought: str, answer: str) -> None:
         """Show what was held back. Reasoning with no opening tag has been shown as text by now."""
         thought_so_far, shown = "".join(self._thought).lstrip(), "".join(self._shown)
         if not shown and thought.startswith(thought_so_far) and (rest := thought[len(thought_so_far) :]):
             self._events.append(ReasoningDelta(rest))
-        if answer.startswith(shown) and (rest := answer[len(shown) :]):
+        if answer and not answer.startswith(shown):
+            shown = shown[written.rfind(answer) :]
+        if rest := answer[len(shown) :]:
             self._events.append(TextDelta(rest))
 
     def _was_asked_for(self, text: str) -> bool:

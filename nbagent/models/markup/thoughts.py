@@ -10,6 +10,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from nbagent.models.markup.marks import marks_of
+
 
 class Form(NamedTuple):
     """A form that is `ordinary` could be what a prompt asked for, or how a sentence begins."""
@@ -72,9 +74,10 @@ _CLOSINGS = (
 _STARTS = (*(form.opening for form in _FORMS), *_LEADS, *_CLOSINGS)
 # How a sentence goes on if the tag is its subject, and how much text it takes to tell.
 _ABOUT_THE_TAG = (
-    r"(?:</\w+>|(?:\.\.\.|…)</\w+>)?(?:,| (?:and|or|is|are|tags?|tokens?|blocks?|marks|opens|starts)\b)"
+    r"(?:(?:\.\.\.|…)?</\w+>)?"
+    r"(?:,| (?:and|or|are|is (?:an?|the|how|what|where|used)|tags?|tokens?|blocks?|marks|opens|starts)\b)"
 )
-_ENOUGH = 24
+_ENOUGH = 28
 
 
 class Split(NamedTuple):
@@ -115,13 +118,13 @@ class ThoughtReader:
 
     def _inside(self, form: Form, last: bool) -> str:
         """The reasoning up to the block's end, or up to what may be the start of that."""
-        held = self._held
-        if found := re.search(f"(?<!`)(?:{'|'.join(map(re.escape, form.closings))})", held):
+        held, closings = self._held, marks_of(form.closings)
+        if found := closings.search(held):
             self._held, self.form = held[found.end() :], None
             return held[: found.start()]
-        keep = 0 if last else unfinished(held, (*form.closings, *(f"`{each}" for each in form.closings)))
-        self._held = held[len(held) - keep :]
-        return held[: len(held) - keep]
+        certain = len(held) if last else closings.certain(held)
+        self._held = held[certain:]
+        return held[:certain]
 
     def _between(self, last: bool) -> bool:
         """Take one step at the reply's start or after a block. `False` if that needs more text."""
@@ -174,7 +177,8 @@ def _end_of_unopened(text: str, was_asked_for: Callable[[str], bool]) -> int:
     is_code = before.count("```") % 2 or line.count("`") % 2
     is_quoted = line.endswith(("'", '"', "(", "“", "‘")) and after.startswith(("'", '"', ")", "”", "’"))
     is_a_word = re.search(r"[\w,:] +\Z", line[-8:]) or (line.strip() and re.match(r"[.,]| [a-z]", after))
-    is_copied = line.strip() and not after.startswith("\n") and was_asked_for(tag)
+    is_in_a_line = line.strip() and not after.startswith("\n")
+    is_copied = is_in_a_line and (line.count('"') % 2 or was_asked_for(tag))  # as in a call's arguments
     return 0 if is_opened or is_code or is_quoted or is_a_word or is_copied or _is_json(text) else at
 
 
@@ -184,15 +188,3 @@ def _is_json(text: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
-
-
-def unfinished(text: str, marks: tuple[str, ...]) -> int:
-    """The length of the longest end of the text that one of the marks begins with."""
-    longest = 0
-    for mark in marks:
-        at = text.find(mark[0], max(0, len(text) - len(mark) + 1))
-        while at >= 0 and not mark.startswith(text[at:]):
-            at = text.find(mark[0], at + 1)
-        if at >= 0:
-            longest = max(longest, len(text) - at)
-    return longest

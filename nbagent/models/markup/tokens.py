@@ -23,6 +23,7 @@ ENDINGS = (
     "<|end_of_solution|>",
     "<end_of_turn>",
     "<turn|>",
+    "</s>",
     "<｜end▁of▁sentence｜>",
     "[END FINAL RESPONSE]",
 )
@@ -48,7 +49,8 @@ def without_endings(text: str, more: tuple[str, ...] = ()) -> str:
     while True:
         body = text[:end].rstrip()
         token = next((each for each in (*more, *ENDINGS) if body.endswith(each)), None)
-        if token is None or (body.endswith(f" {token}") and token not in more):
+        is_named = body.endswith(f" {token}") and token not in more
+        if token is None or is_named or (token == "</s>" and "<s>" in body):
             return text if end == len(text) else body
         end = len(body) - len(token)
 
