@@ -1,5 +1,7 @@
 """Reasoning that a server left in the text is kept apart from the answer, however the text is cut."""
 
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,6 +10,8 @@ from pydantic import BaseModel
 from nbagent import Agent, errors
 from nbagent.events import ReasoningDelta, TextDelta
 from nbagent.messages import Message, Text
+from nbagent.models.local import mistral
+from nbagent.models.local.engine import Shape
 from nbagent.models.markup.sorter import Sorter
 from tests.support import server as wire
 from tests.support.requests import TOOLS, events, request
@@ -124,6 +128,21 @@ def test_a_typed_answer_is_not_the_draft_and_the_draft_is_not_sent_as_an_answer(
         agent.ask("Again.")
     assert result.output == Count(n=5) and '{"n": 4}' in result.requests[0].message.reasoning
     assert b"<think>" not in server.requests[-1].body
+
+
+@pytest.mark.slow
+def test_the_engine_that_runs_in_this_process_keeps_reasoning_apart_too():
+    pytest.importorskip("mistralrs")
+
+    def chunk(text, finish=None):
+        delta = SimpleNamespace(content=text, reasoning_content=None)
+        usage = SimpleNamespace(prompt_tokens=1, completion_tokens=1)
+        return SimpleNamespace(choices=[SimpleNamespace(delta=delta, finish_reason=finish)], usage=usage)
+
+    chunks = [chunk("<thi"), chunk("nk>Four?</think>"), chunk("Five", "stop")]
+    runner = SimpleNamespace(max_sequence_length=lambda: 99, send_chat_completion_request=lambda _: chunks)
+    thought, said, last = mistral.Engine(runner).generate("local", request(), Shape())
+    assert (thought.text, said.text) == (last.message.reasoning, last.message.text) == ("Four?", "Five")
 
 
 def test_reasoning_that_is_cut_off_is_no_answer():

@@ -187,6 +187,8 @@ def _declared(body, functions, schema_field):
     names = [function["name"] for function in functions]
     assert len(names) == len(set(names)) and all(re.fullmatch(TOOL_NAME, name) for name in names)
     assert all(function[schema_field]["type"] == "object" for function in functions)
+    roots = {key for function in functions for key in function[schema_field]}
+    assert not roots & {"anyOf", "oneOf", "allOf"}, "no union at a schema's root"
     return names
 
 

@@ -136,7 +136,7 @@ class Sorter:
         thought_so_far, shown = "".join(self._thought).lstrip(), "".join(self._shown)
         if not shown and thought.startswith(thought_so_far) and (rest := thought[len(thought_so_far) :]):
             self._events.append(ReasoningDelta(rest))
-        if answer and not answer.startswith(shown):
+        if answer and not answer.startswith(shown.rstrip()):
             shown = shown[written.rfind(answer) :]
         if rest := answer[len(shown) :]:
             self._events.append(TextDelta(rest))
