@@ -27,7 +27,7 @@ from nbagent.tools.toolkit import Toolkit
 def available(state: KernelState) -> dict[str, Tool]:
     """The tools that can be tried: the kernel's, and the notebook's other functions."""
     tools: dict[str, Tool] = {}
-    for name in dict.fromkeys([*state.tools.functions(), *state.tools.names]):
+    for name in dict.fromkeys([*state.tools.functions(), *state.tools.objects(), *state.tools.names]):
         with contextlib.suppress(AgentError):
             tools |= Offered(state.tools, [name]).by_name()
     with contextlib.suppress(AgentError):

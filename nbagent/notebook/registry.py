@@ -281,8 +281,9 @@ def _is_ours(value: object) -> bool:
     return issubclass(type(value), Tool | Toolkit) or is_agent(value) or foreign.is_foreign(value)
 
 
-def _is_foreign(tool: Tool) -> bool:
-    return isinstance(tool.function, foreign.Adapter)
+def _states_approval(*tools: Tool) -> bool:
+    """A pydantic-ai `Tool` says whether it needs approval, as `@tool` does."""
+    return all(isinstance(each.function, pydantic_ai.PydanticAi) for each in tools)
 
 
 def _module_of(value: object) -> str | None:
@@ -308,7 +309,7 @@ def _make(name: str, value: Any, earlier: Tool | Toolkit | None) -> Tool | Toolk
     # A guard is taken off by writing @tool without it, never by a definition that just lacks the decorator.
     if isinstance(made, Toolkit):
         made.name = made.name or name
-    elif options and isinstance(earlier, Tool) and not (is_foreign and _is_foreign(earlier)):
+    elif options and isinstance(earlier, Tool) and not (is_foreign and _states_approval(made, earlier)):
         earlier.follow()
         return dataclasses.replace(made, approve=made.approve or earlier.approve)
     return made

@@ -75,6 +75,10 @@ class Tool:
 
         `options` are those of `tool`.
         """
+        if isinstance(function, Tool):
+            return dataclasses.replace(
+                function, **{key: each for key, each in options.items() if each is not None}
+            )
         if adapter := function if isinstance(function, foreign.Adapter) else foreign.adapted(function):
             return cls._from_adapter(adapter, **options)
         if not callable(function):
@@ -196,8 +200,15 @@ def tool(function: Any = None, /, **options: Any) -> Any:
     if function is None:
         return lambda function: tool(function, **options)
     made = Tool.from_function(function, **options)  # Refuse it here, where the person is looking.
+    if isinstance(function, Tool):
+        return made
     if isinstance(made.function, foreign.Adapter) and not inspect.isfunction(function):
-        host.current().tool_defined(made.function.code[0])
+        written = inspect.unwrap(made.function.code[0])
+        # Unless this is a decorator, that name goes on holding the tool without these options.
+        held = host.current().namespace.get(getattr(written, "__name__", ""))
+        runs = adapter.code[0] if (adapter := foreign.adapted(held)) else held
+        if not callable(runs) or inspect.unwrap(runs) is not written:
+            host.current().tool_defined(written)
         return made
     if not inspect.isfunction(function) or hasattr(function, MARK):
         function = _markable(function)

@@ -137,6 +137,11 @@ def classes_in(hint: Any, seen: set[type] | None = None) -> Iterator[type]:
         yield from classes_in(part, seen)
 
 
+def unpacked(hint: Any) -> Any:
+    """The `Options` of `Unpack[Options]`; `None` for any other hint."""
+    return typing.get_args(hint)[0] if typing.get_origin(hint) is typing.Unpack else None
+
+
 def fields_of(record: type) -> dict[str, Any]:
     """The hints of its fields, which may name the class itself even if that is a function's own."""
     try:

@@ -8,6 +8,7 @@ import inspect
 from types import ModuleType
 from typing import Any
 
+from nbagent.tools import foreign
 from nbagent.tools.definition import Tool, is_marked
 from nbagent.tools.hints import is_installed
 from nbagent.tools.marks import Marks
@@ -47,13 +48,15 @@ class Methods:
 
     def _tool(self, name: str, method: Any) -> Tool:
         marked = Marks(method).options
-        made = Tool.from_function(method, name=marked.get("name") or name)
-        if (earlier := self.made.get(name)) and not is_marked(method):
+        made = Tool.from_function(method, name=None if _is_made(method) else marked.get("name") or name)
+        if (earlier := self.made.get(name)) and not (is_marked(method) or isinstance(method, Tool)):
             made.approve = made.approve or earlier.approve
         return dataclasses.replace(made, path=self._path and f"{self._path}.{name}")
 
 
 def _is_same(one: Any, other: Any) -> bool:
+    if isinstance(other, Tool):
+        return one is other.function
     if isinstance(one, functools.partial) and isinstance(other, functools.partial):
         return bool(one.func == other.func)  # A `partialmethod` gives a new one each time.
     return bool(one == other or getattr(one, "source", None) == other)
@@ -83,10 +86,15 @@ def _functions(module: ModuleType) -> dict[str, Any]:
     return {
         name: each
         for name, each in sorted(vars(module).items())
-        if (name in names if names else name[0] != "_" and _package(each) == package)
-        and callable(each)
+        if (name in names if names else name[0] != "_" and (_package(each) == package or _is_made(each)))
+        and (callable(each) or _is_made(each))
         and not inspect.isclass(each)
     }
+
+
+def _is_made(member: object) -> bool:
+    """Whether it is a tool already, with a name of its own."""
+    return isinstance(member, Tool) or (foreign.is_tool(member) and not inspect.isroutine(member))
 
 
 def _is_method(member: object) -> bool:

@@ -34,7 +34,7 @@ _DICTS = (dict, collections.abc.Mapping, collections.abc.MutableMapping)
 class Parameter:
     """`validator` checks a JSON argument, and `live` one that names an object. A union may need both.
 
-    One that `is_loose` has a hint that was read only in part, so the function is left to judge what does not
+    One that `is_loose` has a hint that was simplified, so the function is left to judge what does not
     fit. `matched_as` is the parameter as recordings and evaluations know it, if the model is offered more.
     """
 
@@ -139,6 +139,14 @@ class Parameter:
 
     def convert(self, given: Any, scope: Scope) -> Any:
         """The value for the function. Raises `ToolError`, saying what is wrong with `given`."""
+        try:
+            return self._converted(given, scope)
+        except ToolError:
+            if self.matched_as is None:
+                raise
+        return self.matched_as.convert(given, scope)  # It takes variables, and recordings hold its refusals.
+
+    def _converted(self, given: Any, scope: Scope) -> Any:
         if self.live:
             if given is None and types.NoneType in alternatives(self.hint):
                 return None
@@ -155,9 +163,6 @@ class Parameter:
             return scope.held(given) if is_handle else self._untyped(given)
         if self.is_loose and isinstance(given, bool):  # It would be taken for a number.
             return given
-        if self.matched_as and self.matched_as.live and isinstance(given, str | list):
-            with contextlib.suppress(ToolError):
-                return self.matched_as.live.resolve(given, scope)
         try:
             if is_handle:
                 return self.validator.validate_python(scope.held(given))

@@ -7,6 +7,7 @@ import copy
 import functools
 import inspect
 import sys
+import typing
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -23,6 +24,9 @@ _Declared = inspect.Parameter
 # What is known of a built-in that does not tell its parameters.
 _UNTOLD = inspect.Signature([_Declared("args", _Declared.VAR_POSITIONAL)])
 _STARS: dict[object, str] = {_Declared.VAR_POSITIONAL: "*", _Declared.VAR_KEYWORD: "**"}
+_KEY_MARKS = (typing.Required, typing.NotRequired)
+# The default of a keyword that is passed only if the model gives it.
+_ABSENT = object()
 _PASSED_ON = ("", "args", "kwargs", "kwds", "kws", "kw")
 
 
@@ -56,6 +60,11 @@ class FunctionSignature:
         except (TypeError, ValueError):
             self._declared = dict(_UNTOLD.parameters)
         self._bound = bound
+        if len(self._declared) > 1 and all(map(_is_passed_on, self._declared.values())) and _wraps(target):
+            raise ToolDefinitionError(
+                f"{name} cannot be a tool: a decorator hides its parameters, and any guard. "
+                "Put @functools.wraps(function) on the decorator's inner function."
+            )
         for each in self._offered():
             stars = _STARS.get(each.kind, "")
             self._add(each, described.get(stars + each.name) or described.get(each.name, ""))
@@ -106,11 +115,18 @@ class FunctionSignature:
         if ToolContext in alternatives(hint):
             self.contexts.append(name)
             return
+        if declared.kind is declared.VAR_KEYWORD and (record := hints.unpacked(hint)):
+            for field, own in hints.fields_of(record).items():
+                default = EMPTY if field in record.__required_keys__ else _ABSENT
+                own = typing.get_args(own)[0] if typing.get_origin(own) in _KEY_MARKS else own
+                self._add(_Declared(field, _Declared.KEYWORD_ONLY, default=default, annotation=own), "")
+            return
         if declared.kind is declared.VAR_POSITIONAL:
             self.starred, default = name, []
             hint = list[Any if hint is EMPTY else hint]  # type: ignore[misc]
         parameter = None
-        if is_exact:
+        # A library's hints are written for a type checker, and often name less than its code takes.
+        if is_exact or not hints.is_installed(self._globals.get("__name__", "")):
             with contextlib.suppress(Exception):
                 parameter = Parameter.of(hint, default, description)
         parameter = parameter or Parameter.loosely(hint, default, description)
@@ -168,7 +184,7 @@ class FunctionSignature:
                     faults.append(f"{name}: {error}")
         if faults:
             raise ToolError("; ".join(faults))
-        return values
+        return {name: value for name, value in values.items() if value is not _ABSENT}
 
     def call(self, function: Callable[..., Any], values: Json, context: ToolContext) -> Any:
         keywords = {**values, **dict.fromkeys(self.contexts, context)}
@@ -266,6 +282,13 @@ def _context_parameters(function: Callable[..., Any]) -> list[str]:
 def _is_passed_on(declared: inspect.Parameter) -> bool:
     says_nothing = declared.annotation in (EMPTY, Any, object, "Any", "object")
     return declared.kind in _STARS and says_nothing and declared.name.strip("_") in _PASSED_ON
+
+
+def _wraps(target: Any) -> bool:
+    """Whether it is a decorator's inner function that does not say what it wraps."""
+    function = inspect.unwrap(getattr(target, "__func__", target))
+    enclosed = inspect.getclosurevars(function).nonlocals if inspect.isfunction(function) else {}
+    return any(map(inspect.isfunction, enclosed.values()))
 
 
 def _load_of(module: str) -> object:

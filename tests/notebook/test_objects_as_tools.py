@@ -148,6 +148,23 @@ def test_other_libraries_tools_are_registered_by_their_variables(kernel):
     tools(kernel, "remove kit")
     kernel.run("listed = [search]")
     assert tools(kernel, "add wipe listed") == "wipe (ask), Web_Search"
+    tools(kernel, "remove wipe listed")
+    kernel.run("careful = tool(approve=True)(search)").check()
+    assert tools(kernel, "add careful") == "Web_Search (ask)"
+    tools(kernel, "remove careful")
+    kernel.run("@tool(approve=True)\n" + search).check()
+    kernel.run(search).check()
+    assert tools(kernel, "remove careful") == "Web_Search (ask)"
+
+
+def test_tab_completes_objects_and_their_methods(kernel):
+    kernel.run("from IPython.core.completer import provisionalcompleter as allowed").check()
+    for typed, expected in (("de", "desk"), ("desk.g", "desk.get_order")):
+        line = f"%agent tools add {typed}"
+        kernel.run(f"with allowed(): found = [*get_ipython().Completer.completions({line!r}, {len(line)})]")
+        assert kernel.eval(f"[{line!r}[: each.start] + each.text for each in found]") == [
+            f"%agent tools add {expected}"
+        ]
 
 
 def test_a_call_that_returns_a_changed_file_is_not_the_same_when_rerun(kernel):

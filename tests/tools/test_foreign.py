@@ -209,6 +209,7 @@ def guarded_ways(paid):
         "flag, rewrapped": lambda: Tool.from_function(pai.Tool(pay, requires_approval=True), approve=False),
         "toolset": lambda: pai.FunctionToolset([pay], requires_approval=True),
         "wrapper": lambda: pai.FunctionToolset([pay]).approval_required(lambda ctx, _, a: a["amount"] > 10),
+        "agent": lambda: pai.Agent("test", tools=[pai.Tool(pay, requires_approval=True)]),
         "raised": lambda: pai.Tool(asking, name="pay"),
         "validator": lambda: pai.Tool(pay, args_validator=validating),
         "prepared": lambda: pai.Tool(pay, prepare=preparing),

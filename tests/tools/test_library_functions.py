@@ -13,7 +13,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Generic, NamedTuple, NotRequired, TypedDict, TypeVar
+from typing import Generic, NamedTuple, NotRequired, TypedDict, TypeVar, Unpack
 
 import httpx
 import numpy as np
@@ -22,10 +22,10 @@ import polars as pl
 import pytest
 from numpy.typing import ArrayLike, NDArray
 
-from nbagent import Agent, Recording, Tool, Toolkit
+from nbagent import Agent, Recording, Tool, ToolDefinitionError, Toolkit
 from nbagent.testing import ScriptedModel, call
 from tests.support.server import Response, Server
-from tests.support.tools import called
+from tests.support.tools import called, guarded
 
 TOWNS = {"town": ["Oban", "Ayr"], "people": [8, 46]}
 FRAME, POLARS = pd.DataFrame(TOWNS), pl.DataFrame(TOWNS)
@@ -97,6 +97,25 @@ def test_stars_are_offered_when_they_say_something_and_cannot_replace_what_is_fi
     assert "Did you mean 'word'?" in called(passing, word="a", wrd="b").output
 
 
+def test_unpacked_keywords_are_parameters():
+    def take(**line: Unpack[Line]):
+        return line
+
+    assert Tool.from_function(take).schema["required"] == ["count"]
+    assert called(take, count="2", parts=None).value == {"count": 2}
+
+
+def test_a_decorator_that_hides_a_guard_is_refused():
+    def logged(function):
+        def inner(*args, **kwargs):
+            return function(*args, **kwargs)
+
+        return inner
+
+    with pytest.raises(ToolDefinitionError, match=r"functools\.wraps"):
+        Toolkit([logged(guarded()[0])])
+
+
 def test_hints_that_only_a_type_checker_imports_are_read_and_unknown_ones_take_anything(
     tmp_path, monkeypatch
 ):
@@ -115,6 +134,7 @@ def test_hints_that_only_a_type_checker_imports_are_read_and_unknown_ones_take_a
     kit = Toolkit([module.price])
     record = called(kit, {"namespace": {"f": FRAME}}, amount="1.10", rows="f", things=[{"a": 1}])
     assert repr(record.value) == "(Decimal('1.10'), 2, [{'a': 1}])"
+    assert "amount: " in called(kit, {"namespace": {"f": FRAME}}, amount=[1], rows="f", things=None).output
     assert kit["price"].schema["properties"]["late"] == {}
     module.Late = bool
     assert kit["price"].schema["properties"]["late"] == {"type": "boolean"}
@@ -125,6 +145,7 @@ def test_hints_that_only_a_type_checker_imports_are_read_and_unknown_ones_take_a
     [
         (np.float32, 1.5, np.float32(1.5)),
         (np.int64 | None, "2", np.int64(2)),
+        (np.int64, "one", np.int64(1)),
         (np.floating, 2, np.float64(2)),
         (np.bool_, True, np.True_),
         (list[np.int32], [1], [np.int32(1)]),
@@ -141,7 +162,9 @@ def test_numpy_hints_take_numbers_and_lists(hint, sent, expected):
     def take(x: hint):
         return x
 
-    assert repr(called(take, {"namespace": {"held": np.array([7])}}, x=sent).value) == repr(expected)
+    assert repr(
+        called(take, {"namespace": {"held": np.array([7]), "one": np.int64(1)}}, x=sent).value
+    ) == repr(expected)
 
 
 @pytest.mark.parametrize(("hint", "sent"), [(np.uint8, 300), (NDArray[np.int64], [1.5])])

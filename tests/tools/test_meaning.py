@@ -2,6 +2,8 @@
 
 import datetime
 import json
+import sys
+from pathlib import Path
 from typing import Literal
 
 import pydantic
@@ -9,6 +11,7 @@ import pytest
 
 from nbagent import Agent, Hooks, Tool, ToolCall
 from nbagent.testing import ScriptedModel, call
+from nbagent.tools.mcp.server import MCPServer
 from tests.support.tools import called, echo
 
 
@@ -76,6 +79,14 @@ def test_a_parameter_without_a_hint_is_read_as_the_type_that_the_model_was_told(
 
     assert called(page, size="5", title="5").value == (5, "5")
     assert called(page, size=None).value == (10, "a")
+
+
+@pytest.mark.slow
+def test_an_mcp_tool_takes_them_too():
+    script = Path(__file__).parents[1] / "support" / "mcp_server.py"
+    with MCPServer.stdio(sys.executable, str(script), "stdio") as server:
+        record = called(server["add"], a="2", b="3")
+    assert (record.output, record.args) == ("5", {"a": 2, "b": 3})
 
 
 def test_references_and_unions_of_a_raw_schema_are_followed():

@@ -21,7 +21,7 @@ def is_tool(value: object) -> bool:
 
 def is_foreign(value: object) -> bool:
     """Whether it is another library's tool, or a group of them."""
-    groups = (langchain.is_toolkit, pydantic_ai.is_toolset, smolagents.is_collection)
+    groups = (langchain.is_toolkit, pydantic_ai.is_toolset, pydantic_ai.is_agent, smolagents.is_collection)
     return is_tool(value) or any(is_group(value) for is_group in groups)
 
 
@@ -30,7 +30,9 @@ def adapted(value: object) -> Adapter | None:
 
 
 def held_by(value: Any) -> list[Any] | None:
-    """The tools of a LangChain toolkit or a smolagents collection; `None` for anything else."""
+    """The tools of a LangChain toolkit, a pydantic-ai agent or a smolagents collection; otherwise `None`."""
+    if pydantic_ai.is_agent(value):
+        return list(value.toolsets)
     if langchain.is_toolkit(value):
         return list(value.get_tools())
     return list(value.tools) if smolagents.is_collection(value) else None

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import inspect
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nbagent.errors import ToolError
@@ -62,14 +63,29 @@ class LangChain(Adapter):
         if self._is_async_only():
             return self._awaited(given, config, context)
         try:
-            return _value(self.source.invoke(given, config), context)
+            with self._outside_a_graph():
+                return _value(self.source.invoke(given, config), context)
         except NotImplementedError:
             if hasattr(self.source, "func") or self.code[-1].__module__.startswith("langchain_core."):
                 raise
             return self._awaited(given, config, context)  # A subclass must have `_run`, even if it is async.
 
     async def _awaited(self, given: Json, config: Json, context: ToolContext | None) -> Any:
-        return _value(await self.source.ainvoke(given, config), context)
+        with self._outside_a_graph():
+            return _value(await self.source.ainvoke(given, config), context)
+
+    @contextlib.contextmanager
+    def _outside_a_graph(self) -> Iterator[None]:
+        """LangGraph's `interrupt` looks for its graph in the config, so the tool goes no further."""
+        try:
+            yield
+        except KeyError as error:
+            if not str(error).startswith("'__pregel"):
+                raise
+            raise ToolError(
+                f"{self.name} stopped where it needs LangGraph, as to interrupt for a person. "
+                "The user can guard it with tool(approve=True) in place of that."
+            ) from None
 
     def _is_async_only(self) -> bool:
         return inspect.iscoroutinefunction(self.code[0])

@@ -24,6 +24,10 @@ def is_toolset(value: object) -> bool:
     return has(value, "get_tools", "call_tool", "visit_and_replace")
 
 
+def is_agent(value: object) -> bool:
+    return has(value, "toolsets", "tool_plain")
+
+
 def _is_tool(value: object) -> bool:
     return has(value, "tool_def", "prepare_tool_def")
 
@@ -79,8 +83,10 @@ class PydanticAi(Adapter):
             raise ToolError(
                 f"{self.name} leaves its work to another program, so it cannot run here."
             ) from None
-        except exceptions.ModelRetry as retry:
-            raise ToolError(retry.message) from None
+        except Exception as error:
+            if isinstance(error, exceptions.ModelRetry) or type(error).__name__ == "ToolFailed":
+                raise ToolError(str(error)) from None
+            raise
 
     async def _called(self, arguments: Json, context: ToolContext | None) -> Any:
         from pydantic_ai import ApprovalRequired
@@ -150,7 +156,7 @@ def asks_first(function: object, candidates: Iterable[object]) -> bool:
     for each in candidates:
         if is_toolset(each):
             toolsets.append(each)
-        elif has(each, "toolsets", "tool_plain"):
+        elif is_agent(each):
             toolsets += each.toolsets  # type: ignore[attr-defined]
     tools = (tool for each in toolsets for tool in _function_tools(each))
     return any(tool.function is function and tool.requires_approval for tool in tools)
