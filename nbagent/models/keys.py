@@ -20,6 +20,8 @@ _TELLING, _LONG = 20, 32
 _LATEST_TOKENS = 100
 
 SECRET_VARIABLES = (*(name for row in PROVIDERS.values() for name in row.key_variables), *SIGN_IN_SECRETS)
+# The variables of the clouds that a model has signed in to. Until then, they are no model's key.
+signed_in_with: set[str] = set()
 _typed: dict[tuple[str, str], str] = {}
 # By variable, the keys that were read from a `.env` file. They stay out of the environment.
 _from_file: dict[str, str] = {}

@@ -127,7 +127,7 @@ PROVIDERS = {
     "azure": Provider(
         "chat",
         "",
-        key_variables=("AZURE_OPENAI_AD_TOKEN", "AZURE_OPENAI_API_KEY"),
+        key_variables=("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
         url_variable="AZURE_OPENAI_ENDPOINT",
         key_header="api-key",
         other_variables=("OPENAI_API_VERSION", *_ENTRA),

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, TypeVar, cast
 
 from nbagent.errors import AgentError, AuthError
 from nbagent.models import keys
+from nbagent.models.providers import SIGN_IN_SECRETS
 from nbagent.optional import require
 from nbagent.wording import first
 
@@ -126,6 +127,8 @@ def signed_in(cloud: type[_Cloud], proxy: str | None, ca_file: str | None) -> It
     """The process's sign-in to that cloud. Whatever goes wrong in the block becomes an `AuthError`."""
     variables = {name: os.environ.get(name) for name in list(os.environ) if name.startswith(cloud.prefixes)}
     circumstances = proxy, ca_file, variables
+    secrets = (*SIGN_IN_SECRETS, "AWS_ACCESS_KEY_ID")
+    keys.signed_in_with.update(name for name in secrets if name.startswith(cloud.prefixes))
     try:
         with _lock:
             current = _current.get(cloud)

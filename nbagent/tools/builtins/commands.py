@@ -18,7 +18,7 @@ from typing import IO
 
 from nbagent.errors import ToolError
 from nbagent.messages import Json
-from nbagent.models.keys import SECRET_VARIABLES
+from nbagent.models import keys
 from nbagent.tools.builtins.folder import existing_folder
 from nbagent.tools.builtins.limits import PAGE_CHARS, TimeLimit, require_positive
 from nbagent.tools.context import ToolContext
@@ -29,7 +29,7 @@ from nbagent.wording import Ends
 
 _KEY_VARIABLE = re.compile(
     r".*API_?KEY|(ANTHROPIC|OPENAI|AZURE_OPENAI)_.*(KEY|TOKEN)|HF_TOKEN|HUGGING_FACE_HUB_TOKEN"
-    f"|AWS_ACCESS_KEY_ID|{'|'.join(SECRET_VARIABLES)}",
+    r"|AWS_BEARER_TOKEN_BEDROCK",
     re.IGNORECASE,
 )
 
@@ -51,7 +51,7 @@ def shell(
     start = None if folder is None else existing_folder(folder)
 
     def shell(command: str, context: ToolContext | None = None) -> str:
-        inherited = {name: value for name, value in os.environ.items() if not _KEY_VARIABLE.fullmatch(name)}
+        inherited = {name: value for name, value in os.environ.items() if not _is_key(name)}
         output = Ends(max_chars // 2, cut_mark)
         seconds = TimeLimit(timeout).within(context)
         status = _run(command, start, {**inherited, **(env or {})}, seconds, output)
@@ -71,6 +71,10 @@ def shell(
     return built_in(
         shell, description=description, approve=approve, as_code=functools.partial(_as_code, folder)
     )
+
+
+def _is_key(variable: str) -> bool:
+    return bool(_KEY_VARIABLE.fullmatch(variable)) or variable in keys.signed_in_with
 
 
 def _as_code(folder: str | os.PathLike[str] | None, args: Json) -> str:

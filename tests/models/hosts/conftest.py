@@ -14,7 +14,13 @@ def sealed(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     for name in [name for name in os.environ if name.lower().endswith(("_proxy", "_ca_bundle"))]:
         monkeypatch.delenv(name)
-    for name, empty in {"_typed": {}, "_from_file": {}, "_seen": set(), "_tokens": {}}.items():
+    for name, empty in {
+        "_typed": {},
+        "_from_file": {},
+        "_seen": set(),
+        "_tokens": {},
+        "signed_in_with": set(),
+    }.items():
         monkeypatch.setattr(keys, name, empty)
     monkeypatch.setattr(sign_in, "_current", {})
     with only_loopback():

@@ -60,7 +60,6 @@ class TestAgainstTheSdks:
         [
             ["AZURE_OPENAI_API_KEY"],
             ["AZURE_OPENAI_AD_TOKEN"],
-            ["AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"],
         ],
     )
     def test_an_azure_deployment_with_credentials_from_the_environment(self, server, environ, variables):
@@ -267,3 +266,13 @@ def test_the_guard_tells_loopback_from_the_rest():
     assert forbidden("socket.getaddrinfo", ("host.invalid", 443)) == "host.invalid"
     assert forbidden("subprocess.Popen", ("sh", ["/bin/sh", "-c", "az account"])) == "az"
     assert not forbidden("socket.connect", (None, ("127.0.0.1", 80)))
+
+
+def test_an_azure_key_that_worked_alone_still_goes_first_beside_a_token(server, environ):
+    environ(AZURE_OPENAI_ENDPOINT=server.url, AZURE_OPENAI_API_KEY=KEY, AZURE_OPENAI_AD_TOKEN="made-up-token")
+    with pytest.raises(errors.ProviderError, match="Seen"):
+        Agent("azure:prod", max_retries=0).run("Hello.")
+    assert (server.requests[0].headers["api-key"], server.requests[0].headers.get("authorization")) == (
+        KEY,
+        None,
+    )

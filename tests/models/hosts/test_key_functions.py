@@ -128,8 +128,15 @@ def test_an_error_mentions_a_dotenv_file_in_the_folder_and_does_not_read_it(name
     assert said().endswith(f"%agent key {name[:-2]} --file .env")
 
 
-def test_the_shell_tool_passes_on_no_clouds_secret(environ):
-    secret = ["AWS_BEARER_TOKEN_BEDROCK", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_CLIENT_SECRET"]
-    environ(**dict.fromkeys([*secret, "ANTHROPIC_FOUNDRY_API_KEY", "AZURE_OPENAI_AD_TOKEN"], "made-up"))
-    environ(AWS_REGION="made-up")
-    assert shell().function("env | grep =made-up").split() == ["AWS_REGION=made-up"]
+def test_the_shell_tool_passes_on_no_key_and_no_secret_of_a_cloud_that_a_model_has_signed_in_to(environ):
+    def passed_on():
+        return {line.partition("=")[0] for line in shell().function("env | grep =made-up").split()}
+
+    aws = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}
+    others = {"AWS_REGION", "AZURE_CLIENT_SECRET"}
+    models = {"AWS_BEARER_TOKEN_BEDROCK", "ANTHROPIC_FOUNDRY_API_KEY", "AZURE_OPENAI_AD_TOKEN"}
+    environ(**dict.fromkeys(aws | others | models, "made-up"))
+    assert passed_on() == aws | others
+    with Server(default=wire.chat("Hello.")) as server:
+        Agent("bedrock:openai.gpt-oss-20b", base_url=f"{server.url}/v1", sign_in=True).run("Hello")
+    assert passed_on() == others
