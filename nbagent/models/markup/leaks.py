@@ -73,7 +73,9 @@ class Leak(NamedTuple):
 
 def find(text: str, request: Request) -> Leak | None:
     """What the reply's text has of calls to the request's tools."""
-    opening = re.search(_OPENING, text)
+    # The pattern is slow on a long answer, and nearly every answer lacks all of these.
+    may_open = any(each in text for each in (*OPENINGS, "to=functions.", "functools["))
+    opening = re.search(_OPENING, text) if may_open else None
     start = opening.start() if opening else 0
     if is_bare := may_be_bare(text, request):
         start = 0
