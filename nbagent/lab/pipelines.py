@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from nbagent.errors import ConfigError, ReplayError
@@ -22,7 +22,8 @@ _ON_OFFER = ("case", "history", "context")
 class Pipeline:
     """The function takes the prompt's text, and any of `case`, `history` and `context` by those names.
 
-    It returns the answer, or a `RunResult`. As a model, it lets a function stand wherever an agent does.
+    It returns the answer or a `RunResult`, or yields the answer in pieces. As a model, it lets a function
+    stand wherever an agent does.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -57,7 +58,7 @@ class Pipeline:
                 result = returned
             else:
                 result.status, result.output = "done", returned
-                result.text = "" if returned is None else str(returned)
+                result.text = _text(returned)
                 result.messages.append(Message.assistant(result.text))
                 result.steps.append(
                     Turn(result.messages[-1], Usage(), self.name, time.perf_counter() - started)
@@ -69,11 +70,23 @@ class Pipeline:
     def stream(self, request: Request) -> Iterator[Event]:
         messages = [each for each in request.messages if each.role != "system"]
         returned = self._call(messages, {}, request.context)
-        text = returned.raise_for_status().text if isinstance(returned, RunResult) else str(returned)
+        text = returned.raise_for_status().text if isinstance(returned, RunResult) else _text(returned)
         yield Reply(Message.assistant(text))
 
     def _call(self, messages: Sequence[Message], case: Mapping[str, Any], context: object) -> Any:
         offered = {"case": case, "history": list(messages[:-1]), "context": context}
         prompt = [messages[-1].text] if self._takes_prompt else []
         returned = self.function(*prompt, **{name: offered[name] for name in self._named})
-        return background.submit(returned).result() if inspect.iscoroutine(returned) else returned
+        if inspect.isasyncgen(returned):
+            returned = _joined(returned)
+        if inspect.iscoroutine(returned):
+            returned = background.submit(returned).result()
+        return "".join(map(_text, returned)) if inspect.isgenerator(returned) else returned
+
+
+async def _joined(pieces: AsyncIterator[object]) -> str:
+    return "".join([_text(each) async for each in pieces])
+
+
+def _text(returned: object) -> str:
+    return "" if returned is None else str(returned)

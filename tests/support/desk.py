@@ -35,3 +35,13 @@ def clerk(desk=None, *, guarded=False, **settings):
     desk = desk or Desk()
     refund = tool(desk.refund, approve=True) if guarded else desk.refund
     return Agent(ScriptedModel(obeying, name="clerk"), tools=[desk.track, refund], **settings)
+
+
+def manager(helper):
+    """Hands each prompt to the helper, and repeats what comes back."""
+
+    def delegating(request):
+        last = request.messages[-1]
+        return last.text if last.role == "tool" else call("agent", input=last.text)
+
+    return Agent(ScriptedModel(delegating), tools=[helper])

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from nbagent.agent import Agent
-from nbagent.errors import ConfigError
-from nbagent.lab.evaluation import expected, expected_calls, matching
+from nbagent.errors import ConfigError, ReplayError
+from nbagent.lab.evaluation import expected, expected_calls, matching, outages
 from nbagent.lab.evaluation.cases import Case, fill
 from nbagent.lab.variants import unused, with_names
 from nbagent.messages import Message, Text
@@ -30,7 +30,7 @@ _REASON_CHARS = 2000
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """What one check said of one run. `passed` is `None` if a judge gave no answer.
+    """What one check said of one run. `passed` is `None` if a judge or a provider gave no answer.
 
     `score` is the number that a scoring check gave, and `tools` are the calls that a check of calls expected.
     """
@@ -63,8 +63,11 @@ class Check:
     def apply(self, result: RunResult, case: Case) -> Verdict:
         try:
             verdict = _understood(self.function(result, case.copy()))
-        except Exception as error:
-            verdict = Verdict("", False, f"{type(error).__name__}: {error}".removesuffix(": "))
+        except ReplayError:
+            raise
+        except Exception as error:  # A check may ask a model of its own.
+            passed = None if outages.is_outage(type(error).__name__) else False
+            verdict = Verdict("", passed, f"{type(error).__name__}: {error}".removesuffix(": "))
         return dataclasses.replace(verdict, name=self.name, reason=verdict.reason[:_REASON_CHARS])
 
 

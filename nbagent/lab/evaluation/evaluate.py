@@ -25,6 +25,7 @@ from nbagent.lab.evaluation.report import Report
 from nbagent.lab.evaluation.running import Evaluation
 from nbagent.lab.evaluation.simulated import SimulatedUser
 from nbagent.lab.evaluation.stored import ResultsFile
+from nbagent.lab.pipelines import Pipeline
 from nbagent.run.run import in_effect
 from nbagent.settings import Settings
 
@@ -78,6 +79,8 @@ def evaluate(
     collected = collected or collect(kept.checks_for(loaded))
     shared_stubs, stubs_column = ({}, stubs) if isinstance(stubs, str | None) else (stubs, None)
     check_stubs(shared_stubs, given.values())
+    if stubs and any(isinstance(each.model, Pipeline) for each in given.values()):
+        host.current().remark("Stubs do not reach inside a function variant: the tools it uses really run.")
     for option, column in {"history": history, "turns": turns, "stubs": stubs_column}.items():
         check_column(option, column, loaded)
     if isinstance(files, str) and not Path(files).suffix:

@@ -81,7 +81,7 @@ def assign_keys(plan: Plan, trials: list[Trial]) -> None:
         for each in plan.checks
     ]
     user = plan.user and (plan.user.settings, plan.user.most_turns)
-    shared = [each for each in (list(plan.stubs.items()), plan.setup and plan.setup.function, user) if each]
+    shared = [each for each in (_keyed(plan.stubs), plan.setup and plan.setup.function, user) if each]
     agents = {name: digest(agent, *shared) for name, agent in plan.agents.items()}
     cases = {each.number: each for each in trials}
     contents = {
@@ -93,3 +93,8 @@ def assign_keys(plan: Plan, trials: list[Trial]) -> None:
         identity = (agents[trial.variant], contents[trial.number], trial.sample)
         trial.key = digest(*identity, seen[identity])
         seen[identity] += 1
+
+
+def _keyed(stubs: Mapping[Any, object]) -> list[tuple[object, object]]:
+    """A digest knows an exception only by its class."""
+    return [(name, repr(each) if isinstance(each, Exception) else each) for name, each in stubs.items()]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import NoReturn
 
 from nbagent.drivers.many import Job
@@ -17,6 +17,7 @@ from nbagent.lab.evaluation.plan import Plan, Trial
 from nbagent.lab.evaluation.simulated import transcript
 from nbagent.lab.evaluation.stored import Entry, StoredRun
 from nbagent.lab.evaluation.talk import Helpers, Talk
+from nbagent.lab.pipelines import Pipeline
 from nbagent.messages import Message, Text
 from nbagent.results import RunResult, ToolRecord
 from nbagent.tools.output_type import OutputType
@@ -28,7 +29,7 @@ class NotStored(BaseException):
     """A check needs what the results file lacks. No `except Exception` in the check may swallow it."""
 
 
-def _not_stored(self: ToolRecord) -> NoReturn:
+def _not_stored(self: object) -> NoReturn:
     raise NotStored
 
 
@@ -36,6 +37,16 @@ class _StoredRecord(ToolRecord):
     """A call from the results file, which does not keep these three."""
 
     value = metadata = displays = property(_not_stored, lambda self, value: None)
+
+
+class _StoredReturn(RunResult):
+    """A function variant's run from the results file, which has what it returned only as text."""
+
+    output = property(_not_stored, lambda self, value: None)
+
+    @classmethod
+    def of(cls, result: RunResult) -> RunResult:
+        return cls(**{each.name: getattr(result, each.name) for each in fields(result)})
 
 
 def attempt(plan: Plan, trial: Trial, keep: Keep) -> Job[None]:
@@ -48,7 +59,7 @@ def attempt(plan: Plan, trial: Trial, keep: Keep) -> Job[None]:
             case["setup"] = state
         helpers = Helpers(plan, trial)
         talk = Talk(plan, trial, stubbed(stubbed(settings, plan.stubs), trial.stubs), helpers)
-        whole = yield from talk.hold()
+        whole = outages.with_inner((yield from talk.hold()))
         entry = Entry(trial.key, trial.variant, trial.number, trial.sample, StoredRun.of(whole))
         yield from _Checking(plan, trial, case, whole, talk.results, helpers).run(entry, keep)
 
@@ -57,7 +68,9 @@ def recheck(plan: Plan, trial: Trial, entry: Entry, keep: Keep) -> Job[None]:
     """Apply today's checks to a stored run. If they need a new run, `keep` is not called."""
     whole = entry.run.restore(_StoredRecord)
     parts = [] if whole.private else exchanges.apart(whole)
-    if (kind := plan.agents[trial.variant].output_type) is not None:
+    if isinstance(plan.agents[trial.variant].model, Pipeline):
+        whole, *parts = map(_StoredReturn.of, (whole, *parts))
+    elif (kind := plan.agents[trial.variant].output_type) is not None:
         try:
             for result in (whole, *parts):
                 if result.status == "done" and not result.private:

@@ -18,6 +18,7 @@ from nbagent.budget import Budget
 from nbagent.drivers import blocking, many
 from nbagent.errors import ConfigError, ReplayError
 from nbagent.lab import variants
+from nbagent.lab.evaluation import outages
 from nbagent.lab.evaluation.plan import Plan, Trial
 from nbagent.lab.evaluation.stored import Entry, StoredRun
 from nbagent.lab.evaluation.trial import attempt
@@ -54,7 +55,10 @@ class Workers:
         try:
             while True:
                 while len(out) < concurrency and (trial := next(waiting, None)):
-                    future = self._executor.submit(_work, self._parcel, _Sealed(trial), self._left(trial))
+                    sent = (
+                        trial if isinstance(self._parcel, Plan) else _pickled(trial, f"Case {trial.number}")
+                    )
+                    future = self._executor.submit(_work, self._parcel, sent, self._left(trial))
                     out[future] = trial
                     future.add_done_callback(back.put)
                 if not out:
@@ -92,7 +96,7 @@ class Workers:
                 "failed",
                 settings.model.name,
                 error=f"{type(error).__name__}: {error}",
-                error_type=type(error).__name__,
+                error_type=outages.NO_WORKER,
                 private=settings.private or trial.dialogue.private,
             )
             return Entry(trial.key, trial.variant, trial.number, trial.sample, failed)
@@ -110,18 +114,12 @@ class Workers:
         return entry
 
 
-class _Sealed:
-    """Keeps Dask from looking inside a trial for tasks of its own, and from turning its case into a dict."""
-
-    def __init__(self, trial: Trial) -> None:
-        self.trial = trial
-
-
-def _work(parcel: Plan | bytes, sealed: _Sealed, left: tuple[float | None, int | None]) -> Returned:
+def _work(parcel: Plan | bytes, sent: Trial | bytes, left: tuple[float | None, int | None]) -> Returned:
     with _unpacking:
         plan = parcel if isinstance(parcel, Plan) else _unpacked(parcel)
+    trial = sent if isinstance(sent, Trial) else _Unpickler(io.BytesIO(sent)).load()
     entries: list[Entry] = []
-    many.drive([attempt(dataclasses.replace(plan, budget=Budget(*left)), sealed.trial, entries.append)], 1)
+    many.drive([attempt(dataclasses.replace(plan, budget=Budget(*left)), trial, entries.append)], 1)
     return _process(), entries[0], keys.found_in(pickle.dumps(entries[0]))
 
 
@@ -137,19 +135,23 @@ def _packed(plan: Plan) -> bytes:
         raise ConfigError(
             "A recording cannot follow runs to other processes. Give recording=False, or leave out executor=."
         )
+    # The random bytes keep one evaluation's tasks and limiters apart from the next one's.
+    return _pickled((plan, prices.own_prices(), os.urandom(8)), "The agents and checks")
+
+
+def _pickled(value: object, what: str) -> bytes:
     # cloudpickle comes with Dask, and can send the functions and classes that a cell defined.
     library = importlib.import_module("cloudpickle") if importlib.util.find_spec("cloudpickle") else pickle
     buffer = io.BytesIO()
     pickler = type("Pickler", (library.Pickler,), {"persistent_id": staticmethod(_persistent_id)})(buffer)
     try:
-        # The random bytes keep one evaluation's tasks and limiters apart from the next one's.
-        pickler.dump((plan, prices.own_prices(), os.urandom(8)))
+        pickler.dump(value)
     except ConfigError:
         raise
     except Exception as error:
         hint = " Installing cloudpickle lets local functions travel." if library is pickle else ""
         raise ConfigError(
-            f"The agents and checks cannot be sent to the workers ({type(error).__name__}: {error}). "
+            f"{what} cannot be sent to the workers ({type(error).__name__}: {error}). "
             f"Open connections and files inside the tool that uses them.{hint}"
         ) from None
     return buffer.getvalue()

@@ -3,13 +3,14 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 import nbagent
 from nbagent import Agent, AuthError, Budget, ConfigError, ToolContext, checks, evaluate, tool
 from nbagent.testing import ScriptedModel
-from tests.support.desk import Desk, clerk, obeying
+from tests.support.desk import Desk, clerk, manager, obeying
 
 REFUND = [{"prompt": "refund A1", "expected": "refunded", "tools": "refund"}]
 
@@ -209,3 +210,86 @@ def test_an_edited_function_is_run_again(tmp_path):
 def test_a_function_that_cannot_take_a_prompt_is_refused():
     with pytest.raises(ConfigError, match=r"must take the prompt.* It takes \(a, b\)"):
         evaluate(lambda a, b: a, ["x"])
+
+
+class Practice(Desk):
+    pass
+
+
+def closures():
+    desk = Desk()
+
+    def refund(order: str) -> str:
+        return desk.refund(order)
+
+    return [refund]
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        Practice,
+        lambda: type("Desk", (), {"__module__": Desk.__module__, "refund": lambda self, order: "refunded"})(),
+        lambda: {"desk": Desk(), "today": "Monday"},
+        lambda: (Desk(), 1),
+        lambda: SimpleNamespace(desk=Desk()),
+        lambda: {"tools": [Desk().refund]},
+        lambda: nbagent.Toolkit([Desk()]),
+        lambda: clerk(),
+        closures,
+    ],
+)
+def test_the_objects_and_tools_that_a_setup_gives_stand_in_for_the_agents(setup):
+    desk = Desk()
+    report = evaluate(clerk(desk), REFUND, checks=checks.contains(), setup=setup, repeat=2)
+    assert (passes(report), desk.refunded) == ([True, True], [])
+    assert evaluate(clerk(desk, guarded=True), REFUND, setup=setup).rows[0].status == "pending"
+
+
+def test_a_setup_with_two_objects_for_one_tool_is_refused():
+    with pytest.raises(ConfigError, match="setup gave 2 objects that could run track"):
+        evaluate(clerk(), REFUND, setup=lambda: [Desk(), Desk()])
+
+
+@pytest.mark.parametrize("options", [{"stubs": {"refund": "refunded"}}, {"setup": Desk}])
+def test_stubs_and_state_reach_an_agent_among_the_tools(options):
+    desk = Desk()
+    report = evaluate(manager(clerk(desk)), REFUND, checks=checks.contains(), repeat=2, **options)
+    assert (passes(report), desk.refunded) == ([True, True], [])
+
+
+def test_a_stub_that_is_an_exception_is_raised(tmp_path):
+    for why in ("Closed.", "On strike."):
+        stubs = {"refund": nbagent.ToolError(why)}
+        (made,) = (
+            evaluate(clerk(), REFUND, stubs=stubs, results=tmp_path / "r.jsonl").rows[0].result.tool_calls
+        )
+        assert made.state == "error" and why in made.output
+
+
+def test_it_is_said_that_stubs_do_not_reach_inside_a_function(caplog):
+    evaluate([clerk(), str.upper], REFUND, stubs={"refund": "x"})
+    assert "really run" in caplog.text
+
+
+def test_a_function_may_yield_its_answer():
+    def streaming(prompt):
+        yield from ("re", None, "funded")
+
+    async def awaited(prompt):
+        yield "re"
+        yield "funded"
+
+    assert [row.text for row in evaluate([streaming, awaited], REFUND).rows] == ["refunded"] * 2
+
+
+def test_a_verdict_on_what_a_function_returned_survives_the_results_file(tmp_path):
+    def run(check):
+        row = evaluate(lambda prompt: {"n": 1}, ["a"], checks=check, results=tmp_path / "r.jsonl").rows[0]
+        return row.passed, row.reused
+
+    def is_one(result):
+        return result.output["n"] == 1
+
+    assert [run(is_one), run(is_one)] == [(True, False), (True, True)]
+    assert run(lambda result: result.output["n"] < 2) == (True, False)

@@ -15,6 +15,7 @@ from nbagent import (
     evaluate,
 )
 from nbagent.testing import ScriptedModel
+from tests.support.desk import manager
 from tests.support.server import Server, error
 from tests.support.sums import careful, guesser, sums, with_tool
 
@@ -91,3 +92,15 @@ def test_rows_that_a_recording_would_not_replay_are_still_reused(tmp_path):
     for reused in (False, True):
         agent = careful(recording=Recording(path, mode="auto"))
         assert evaluate(agent, sums(1), results=results).rows[0].reused is reused
+
+
+def test_the_provider_of_an_agent_among_the_tools_is_no_score_either():
+    report = evaluate({"m": manager(failing(AuthError("No key.")))}, sums(9), checks=checks.contains())
+    assert {row.passed for row in report.rows} == {None}
+    assert "No key." in report.stopped["m"].error
+
+
+def test_a_check_whose_own_model_fails_gives_no_verdict():
+    grader = failing(AuthError("No key."))
+    (row,) = evaluate(guesser(), sums(1), checks=lambda result: grader.run(result.text).text == "yes").rows
+    assert row.passed is None and "No key." in row.verdicts[0].reason

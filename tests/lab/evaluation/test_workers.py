@@ -38,9 +38,16 @@ def test_a_process_pool_gives_the_same_report_and_the_same_keys(processes, tmp_p
     assert all(row.reused for row in here.rows)
 
 
-def test_a_worker_that_dies_fails_its_case(processes):
+def test_a_worker_that_dies_is_no_score(processes):
     (row,) = evaluate(careful(tools=[tool(dies, name="add")]), sums(1), executor=processes).rows
-    assert row.passed is False and "BrokenProcessPool" in row.error
+    assert row.passed is None and "BrokenProcessPool" in row.error
+
+
+def test_a_cases_own_functions_travel_like_the_agents(processes):
+    cases = [{**sums(1)[0], "stubs": {"add": lambda a, b: 99}}]
+    assert "99" in evaluate(careful(), cases, stubs="stubs", executor=processes).rows[0].text
+    with pytest.raises(ConfigError, match="Case 1 cannot be sent to the workers"):
+        evaluate(careful(), [{"prompt": "1 + 1", "lock": threading.Lock()}], executor=processes)
 
 
 def test_what_cannot_travel_is_refused_at_once(processes, tmp_path):
