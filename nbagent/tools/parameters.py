@@ -17,7 +17,7 @@ from nbagent.errors import ToolError
 from nbagent.history.handles import HANDLE
 from nbagent.messages import Json
 from nbagent.tools.hints import union
-from nbagent.tools.meaning import as_meant
+from nbagent.tools.meaning import as_meant, decoded
 from nbagent.tools.numpy_hints import as_array, with_numbers
 from nbagent.tools.objects import LiveType, Scope, alternatives
 from nbagent.tools.schemas import adapter_for, in_order
@@ -144,6 +144,9 @@ class Parameter:
         except ToolError:
             if self.matched_as is None:
                 raise
+        if isinstance(given, str):
+            with contextlib.suppress(ToolError):  # `ArrayLike` itself would take "[1, 2]" for bytes.
+                return self._converted(decoded(given), scope)
         return self.matched_as.convert(given, scope)  # It takes variables, and recordings hold its refusals.
 
     def _converted(self, given: Any, scope: Scope) -> Any:

@@ -10,6 +10,7 @@ import pytest
 
 import nbagent
 from nbagent import Agent, Recording, Tool, ToolDefinitionError, Toolkit
+from nbagent.lab.analysis.calls import CallWriter
 from nbagent.lab.evaluation.keys import digest
 from nbagent.testing import ScriptedModel, call
 from tests.support.shipped import assert_passes, run
@@ -302,3 +303,21 @@ def test_an_export_carries_the_tools_and_their_approvals(tmp_path):
     )
     assert run(tmp_path / "out", "-c", probe) == (0, "6 ['three', 'five', 'six']\n")
     assert_passes(tmp_path / "out")
+
+
+def total(first: int, *more: int, **named: int):
+    return first + sum(more) + sum(named.values())
+
+
+@pytest.mark.parametrize(
+    ("make", "args"),
+    [
+        (MAKERS["langchain"], {"amounts": "[1, 2]"}),
+        (MAKERS["smolagents"], {"amounts": [1, 2]}),
+        (lambda: total, {"first": 1, "more": "[2]", "last": "3"}),
+    ],
+)
+def test_a_plain_notebook_makes_the_same_call_without_nbagent(make, args):
+    variables = {"held": make()}
+    code = CallWriter(variables, str).call(Tool.from_function(variables["held"]), args)
+    assert eval(code, variables) == 6

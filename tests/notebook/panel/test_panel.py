@@ -84,10 +84,10 @@ def test_tools_follow_the_cells_and_a_tick_registers_one(panel, kernel):
 
 
 def test_a_function_that_cannot_be_a_tool_says_why_and_stays_unticked(panel, kernel):
-    panel.run("def loose(*items): pass")
-    assert panel.words.count("takes any number of arguments") == 1
+    panel.run("loose = (lambda f: lambda *args, **kwargs: f(*args, **kwargs))(add)")
+    assert panel.words.count("hides its parameters") == 1
     kernel.set(panel.find(description="loose"), value=True)
-    assert panel.words.count("takes any number of arguments") == 2
+    assert panel.words.count("hides its parameters") == 2
     assert panel.find(description="loose")["value"] is False
     panel.run("del loose")
 
