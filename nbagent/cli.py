@@ -105,9 +105,8 @@ def _eval(options: argparse.Namespace) -> int:
     try:
         from nbagent.lab.gate.command import run
 
-        if isinstance(
-            sys.stdout, io.TextIOWrapper
-        ):  # A log's encoding may lack a tick, or a prompt's script.
+        # A log's encoding may lack a tick, or a prompt's script.
+        if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         return int(run(options))
     except AgentError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import datetime
 import io
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ _TOTAL = re.compile(
 _NUMBER = re.compile(r"[-+−($€£ ]*\d[\d,.'’\s]*[)%$€£]?")
 _BRACKETED = re.compile(r"\(\D{1,20}\)|\[[^\"'\d\]]{1,20}\]")
 _UNIT = re.compile(r"\S{0,10}")
+_LABEL = re.compile(r"(?:[^\s.?!]{1,30}(?: [^\s.?!]{1,30}){0,2})?")
+_USUAL_NAMES = {*delimited.PROMPT_HEADERS, "expected", "tools"}
 
 # A row that is not blank, with its number in the file.
 Line = tuple[int, list[str]]
@@ -121,7 +124,37 @@ def _from_header(path: Path, lines: list[Line]) -> list[Line]:
         host.current().remark(
             f"{path.name}: row {lines[start][0]} was read as the column names, and those above as a title."
         )
-    return lines[start:]
+    lines = lines[start:]
+    if len(lines) > 2 and _is_second_header(lines[0][1], lines[1][1], [cells for _, cells in lines[2:]]):
+        (first, upper), (second, lower), *body = lines
+        names = _joined_names(upper, lower)
+        host.current().remark(
+            f"{path.name}: rows {first} and {second} were read together as the column names: "
+            f"{', '.join(map(repr, filter(None, names))):.300}."
+        )
+        return [(second, names), *body]
+    return lines
+
+
+def _is_second_header(upper: list[str], lower: list[str], body: list[list[str]]) -> bool:
+    """Whether `upper` names groups of columns, as merged cells leave them, and `lower` their members."""
+    if not all(map(_LABEL.fullmatch, lower)) or any(map(_NUMBER.fullmatch, lower)):
+        return False
+    above, below = ({each.casefold() for each in row} for row in (upper, lower))
+    pairs = list(itertools.zip_longest(upper, lower, fillvalue=""))
+    has_groups = any(name and over in ("", before) for (before, _), (over, name) in itertools.pairwise(pairs))
+    if has_groups:
+        return bool(below & _USUAL_NAMES) or _stands_above_numbers(lower, body)
+    return {"prompt", "expected"} <= below and "prompt" not in above
+
+
+def _joined_names(upper: list[str], lower: list[str]) -> list[str]:
+    """The lower name, after its group's if it is there twice."""
+    names, group = [], ""
+    for over, name in itertools.zip_longest(upper, lower, fillvalue=""):
+        group = over or group
+        names.append(f"{group} {name}".strip() if name and lower.count(name) > 1 else name or over)
+    return names
 
 
 def _cases(path: Path, lines: list[Line]) -> list[object]:
@@ -144,7 +177,7 @@ def _doubts(body: list[Line]) -> Iterator[tuple[int, str]]:
     if len(body) < 2:
         return
     if _is_units(body[0][1], [cells for _, cells in body[1:]]):
-        yield body[0][0], "units"
+        yield body[0][0], "units or more column names"
     for number, cells in body[-3:]:  # Notes may follow it.
         if _TOTAL.fullmatch(next(filter(None, cells))):
             yield number, "a total"
@@ -156,6 +189,10 @@ def _is_units(first: list[str], others: list[list[str]]) -> bool:
         return True
     if not all(map(_UNIT.fullmatch, first)) or any(map(_NUMBER.fullmatch, first)):
         return False
+    return _stands_above_numbers(first, others)
+
+
+def _stands_above_numbers(first: list[str], others: list[list[str]]) -> bool:
     below = (
         [cells[at] for cells in others if any(cells[at : at + 1])] for at, unit in enumerate(first) if unit
     )

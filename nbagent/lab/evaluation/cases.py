@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,16 +27,23 @@ class Case(dict[str, Any]):
 
     One that `is_kept` from a conversation is asked after its `history`, and may lack some expectations.
     If it `is_as_said`, nobody chose them: its `expected` is the whole answer that was given.
+    `folder` holds the file that it was read from.
     """
 
     is_kept = False
     is_as_said = False
     is_private = False
+    folder: Path | None = None
 
     def copy(self) -> Case:
         twin = type(self)(self)
         vars(twin).update(vars(self))
         return twin
+
+    def with_columns(self, own: Mapping[str, Any]) -> Case:
+        """With a turn's own columns, in place of any by those names."""
+        taken = {name.casefold() for name in own}
+        return Case({name: each for name, each in self.items() if name.casefold() not in taken}, **own)
 
     def __missing__(self, key: str) -> Any:
         found = [name for name in self if name.casefold() == str(key).casefold()]
@@ -49,6 +56,22 @@ class Case(dict[str, Any]):
             return self[key]
         except KeyError:
             return default
+
+
+class Watched(Case):
+    """Notes the columns that a check or a prompt looks for, since those tell which turns it is about."""
+
+    sought: set[str]
+
+    @classmethod
+    def of(cls, case: Mapping[str, Any]) -> Watched:
+        watched = cls(case)
+        watched.sought = set()
+        return watched
+
+    def __getitem__(self, key: str) -> Any:
+        self.sought.add(str(key).casefold())
+        return super().__getitem__(key)
 
 
 def prompt_value(case: Case, prompt: str | Callable[[Case], Any] | None) -> Any:
@@ -122,9 +145,8 @@ def as_text(value: Any, shown: list[Presented] | None = None, schemas_only: bool
 class Files:
     """The files of each case, from `files=`: a column's name, or the files for all. Each is read once."""
 
-    def __init__(self, given: object, folder: Path | None) -> None:
+    def __init__(self, given: object) -> None:
         self._given = given
-        self._folder = folder
         self._read: dict[object, File] = {}
 
     def of(self, case: Case) -> list[File]:
@@ -135,13 +157,13 @@ class Files:
             given = case.get(given)
             given = given.split(";") if isinstance(given, str) else given
         named = (each.strip() if isinstance(each, str) else each for each in several(given))
-        return [self._file(each) for each in named if each]
+        return [self._file(each, case.folder) for each in named if each]
 
-    def _file(self, given: Any) -> File:
+    def _file(self, given: Any, folder: Path | None) -> File:
         if isinstance(given, File):
             return given
-        if self._folder and isinstance(given, str) and (self._folder / given).exists():
-            given = os.path.relpath(self._folder / given)
+        if folder and isinstance(given, str) and (folder / given).exists():
+            given = os.path.relpath(folder / given)
         if given not in self._read:
             self._read[given] = File(given)
         return self._read[given]

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from nbagent.errors import ConfigError
 from nbagent.lab.evaluation.cases import Case, columns_in, fill
@@ -23,23 +22,22 @@ class Target:
     own: frozenset[str] = frozenset()
 
 
-class Watched(Case):
-    """Notes the columns that a function looks for, since only those tell which turns it is about."""
+def applying(checks: Sequence[Check | Judge], case: Case, dialogue: Dialogue) -> list[list[Target]]:
+    """Each check's targets. Of a table's cases, some may expect only calls and leave the text blank."""
+    found = [_targets(check, case, dialogue) for check in checks]
+    columns = [[name for each in check.templates for name in columns_in(each)] for check in checks]
+    is_blank = [all(is_unset(case, name) for name in names) for names in columns]
+    if all(is_blank):
+        return found
+    return [
+        [each for each in targets if each.turn is not None]
+        if names and blank and isinstance(check, Check) and check.needs_text
+        else targets
+        for check, targets, names, blank in zip(checks, found, columns, is_blank, strict=True)
+    ]
 
-    sought: set[str]
 
-    @classmethod
-    def of(cls, case: Mapping[str, Any]) -> Watched:
-        watched = cls(case)
-        watched.sought = set()
-        return watched
-
-    def __getitem__(self, key: str) -> Any:
-        self.sought.add(str(key).casefold())
-        return super().__getitem__(key)
-
-
-def targets(check: Check | Judge, case: Case, dialogue: Dialogue) -> list[Target]:
+def _targets(check: Check | Judge, case: Case, dialogue: Dialogue) -> list[Target]:
     """A check is about each turn that has a column which it names, and about the case if that has them all.
 
     A function names none, so it is tried on every turn. Raises `ConfigError` if a column is missing.
@@ -90,8 +88,7 @@ def combined(verdicts: Sequence[tuple[Target, Verdict]]) -> Verdict:
 def _turns(case: Case, dialogue: Dialogue) -> Iterator[Target]:
     for index, ask in enumerate(dialogue.asks):
         if own := frozenset(name.casefold() for name in ask.own) - {"prompt"}:
-            shared = {name: value for name, value in case.items() if name.casefold() not in own}
-            yield Target(Case({**shared, **ask.own}), index, own)
+            yield Target(case.with_columns(ask.own), index, own)
 
 
 def _fill_all(check: Check | Judge, case: Case) -> None:

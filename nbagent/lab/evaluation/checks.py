@@ -52,13 +52,16 @@ class Verdict:
 class Check:
     """A function of a result and its case. Every case must have the columns that `templates` name.
 
-    Without `needs_answer`, it can also be applied to a run that ended waiting for approval.
+    Without `needs_answer`, it can also be applied to a run that ended waiting for approval. One that
+    `needs_text` can never pass if its column is blank. `read` raises if a case's expectation makes no sense.
     """
 
     name: str
     function: Callable[[RunResult, Case], Any]
     templates: tuple[str, ...] = ()
     needs_answer: bool = True
+    needs_text: bool = False
+    read: Callable[[Case], object] | None = None
 
     def apply(self, result: RunResult, case: Case) -> Verdict:
         try:
@@ -116,7 +119,7 @@ def contains(text: object = "{expected}") -> Check:
         return found, "" if found else f"Expected {_either(wanted)} in the answer."
 
     template = expected.template_of(text)
-    return Check("contains", check, (template,))
+    return Check("contains", check, (template,), needs_text=expected.is_one_column(template))
 
 
 def equals(text: object = "{expected}") -> Check:
@@ -143,14 +146,14 @@ def called(tools: Any = "{tools}", /, **arguments: Any) -> Check:
         return _of_calls(expected_calls.read(template, arguments, case), result.tool_calls)
 
     template = expected_calls.template_of(tools)
-    return Check("called", check, _templates(template, arguments))
+    return _for_calls("called", check, template, arguments)
 
 
 def chose(tools: Any = "{tools}", /, **arguments: Any) -> Check:
     """Like `called`, but it is enough that the model made the call: it may be held, denied or fail."""
     template = expected_calls.template_of(tools)
-    check = functools.partial(_chose, template, arguments)
-    return Check("chose", check, _templates(template, arguments), needs_answer=False)
+    check = _for_calls("chose", functools.partial(_chose, template, arguments), template, arguments)
+    return dataclasses.replace(check, needs_answer=False)
 
 
 def score(function: Callable[..., Any], at_least: float | None = None) -> Check:
@@ -209,8 +212,9 @@ def _either(texts: list[str]) -> str:
     return " or ".join(map(repr, texts))
 
 
-def _templates(template: str, arguments: dict[str, Any]) -> tuple[str, ...]:
-    return (template, *(each for each in arguments.values() if isinstance(each, str)))
+def _for_calls(name: str, function: Callable[..., Any], template: str, arguments: dict[str, Any]) -> Check:
+    templates = (template, *(each for each in arguments.values() if isinstance(each, str)))
+    return Check(name, function, templates, read=functools.partial(expected_calls.read, template, arguments))
 
 
 def _chose(template: str, arguments: dict[str, Any], result: RunResult, case: Case) -> Verdict:

@@ -9,7 +9,7 @@ from typing import Any
 from nbagent.errors import ConfigError
 from nbagent.history.conversation import Conversation
 from nbagent.lab.evaluation import chats
-from nbagent.lab.evaluation.cases import Case, Files, as_text, fill, prompt_for, prompt_value
+from nbagent.lab.evaluation.cases import Case, Files, Watched, as_text, fill, prompt_for, prompt_value
 from nbagent.messages import Message
 from nbagent.tools.prompting import prompt_message
 
@@ -61,9 +61,14 @@ class Reading:
         earlier = case.get(column) if column else None
         history = chats.read(earlier) if _is_filled(earlier) else []
         turns = self._turns(case)
-        asks = [Ask(self._prompt(Case({**case, **own})), own) for own in turns]
-        if not (turns or self.goal) or self._has_opening(case, turns):
-            first = self._unpacked(case, history)
+        shaped = [self._shaped(case, own) for own in turns]
+        asks = [
+            Ask(prompt or _as_typed(own, self.schemas_only), own)
+            for prompt, own in zip(shaped, turns, strict=True)
+        ]
+        has_opening = _is_filled(case.get("prompt")) if self.prompt is None else not any(shaped)
+        if has_opening or not (turns or self.goal):
+            first = self._unpacked(case, earlier, history)
             asks.insert(0, Ask(first or self._prompt(case)))
         if asks:
             files = [each for each in self.files.of(case) if each.part() not in asks[0].prompt.parts]
@@ -76,21 +81,28 @@ class Reading:
             tuple(each for each in history if each.role != "system"),
             "\n\n".join(each.text for each in history if each.role == "system"),
             goal,
-            case.is_private or (isinstance(earlier, Conversation) and earlier.private),
+            case.is_private or any(map(_is_private, case.values())),
         )
 
-    def _has_opening(self, case: Case, turns: list[dict[str, Any]]) -> bool:
-        """Whether the case has a prompt of its own, to go before its turns or the simulated user's."""
-        return _is_filled(case.get("prompt")) if self.prompt is None else not turns
+    def _shaped(self, case: Case, own: Mapping[str, Any]) -> Message | None:
+        """What `prompt` makes of a turn; `None` if it reads only the case, and so is the case's own."""
+        if self.prompt is None:
+            return None
+        watched = Watched.of(case.with_columns(own))
+        prompt = self._prompt(watched)
+        return prompt if watched.sought & {name.casefold() for name in own} else None
 
     def _prompt(self, case: Case) -> Message:
         return prompt_for(case, self.prompt, schemas_only=self.schemas_only)
 
-    def _unpacked(self, case: Case, history: list[Message]) -> Message | None:
+    def _unpacked(self, case: Case, earlier: object, history: list[Message]) -> Message | None:
         """If the prompt is a chat, its last user message. What comes before that joins the history."""
         value = prompt_value(case, self.prompt)
         if not chats.is_chat(value):
             return prompt_message(value) if callable(self.prompt) else None
+        if value is earlier:  # The case's only column was named as its history too.
+            history.clear()
+        case.is_private = case.is_private or _is_private(value)
         messages = chats.read(value)
         last = max((at for at, each in enumerate(messages) if each.role == "user"), default=None)
         if last is None:
@@ -124,6 +136,19 @@ def _turn(given: str | Message | Mapping[str, Any]) -> dict[str, Any]:
     if own.get("role") == "user" and "content" in own:
         own["prompt"] = own.pop("content")
     return own
+
+
+def _as_typed(turn: Mapping[str, Any], schemas_only: bool) -> Message:
+    if (prompt := Case(turn).get("prompt")) is None:
+        raise ConfigError(
+            f"A turn has no 'prompt', only {', '.join(map(repr, turn)):.200}. Each turn is what the user "
+            "says. Replies that were already given go in a column that history= names."
+        )
+    return prompt_for(Case(prompt=prompt), None, schemas_only=schemas_only)
+
+
+def _is_private(value: object) -> bool:
+    return isinstance(value, Conversation) and value.private
 
 
 def _is_filled(value: object) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from pathlib import Path
@@ -98,9 +97,8 @@ def evaluate(
     shared = {name: value for name, value in overrides.items() if name in _FOR_HELPERS_TOO}
     # What the kernel adds to the settings belongs in their keys, and must follow them to a worker.
     plan = plan.with_helpers_changed(lambda settings: settings.replace(**shared)).changed(in_effect)
-    folder = Path(cases).expanduser().parent if isinstance(cases, str | os.PathLike) else None
     schemas_only = any(agent.schemas_only for agent in plan.agents.values())
-    reading = Reading(prompt, history, turns, goal if plan.user else None, Files(files, folder), schemas_only)
+    reading = Reading(prompt, history, turns, goal if plan.user else None, Files(files), schemas_only)
     trials = laying_out.trials(plan, loaded, reading, repeat, stubs_column)
 
     evaluation = Evaluation(plan, trials)

@@ -24,6 +24,10 @@ def template_of(given: object) -> str:
     return _as_json(texts) if isinstance(given, list) or len(texts) > 1 else texts[0]
 
 
+def is_one_column(template: str) -> bool:
+    return bool(_ONE_COLUMN.fullmatch(template))
+
+
 def value_of(template: Any, case: Case) -> Any:
     """A lone `{column}` gives the cell as it is. Other text is filled in, inside lists and dicts too."""
     if isinstance(template, Mapping):

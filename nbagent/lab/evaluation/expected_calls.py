@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -36,7 +38,7 @@ class ExpectedCall:
 def template_of(tools: Any) -> str:
     """Functions, names, templates and `{"name": ..., "arguments": ...}`, as one text."""
     listed = [_named(each) for each in (tools if isinstance(tools, list | tuple) else [tools])]
-    if all(isinstance(each, str) for each in listed):
+    if all(isinstance(each, str) and "(" not in each for each in listed):
         return " ".join(listed)
     return json.dumps(listed, ensure_ascii=False, default=str)
 
@@ -80,13 +82,38 @@ def _calls(value: Any) -> list[ExpectedCall]:
     if isinstance(value, list):
         return [call for each in value for call in _calls(each)]
     if isinstance(value, Mapping):
-        arguments = expected.decoded(value.get("arguments") or {})
-        is_known = value.keys() <= {"name", "arguments", "id", "type"}
+        value = inner if isinstance(inner := value.get("function"), Mapping) else value
+        arguments = expected.decoded(value.get("arguments") or value.get("args") or {})
+        is_known = value.keys() <= {"name", "arguments", "args", "id", "type"}
         if is_known and isinstance(value.get("name"), str) and isinstance(arguments, Mapping):
             return [ExpectedCall(value["name"], arguments)]
-    elif "{" not in (names := as_text(value)):
-        return [ExpectedCall(name, {}) for name in re.findall(r"[\w-]+", names)]
-    raise ConfigError(f'{value!r:.200} is not a call. Write {{"name": "...", "arguments": {{...}}}}.')
+    elif "(" in (text := as_text(value)):
+        with contextlib.suppress(ValueError):
+            return written(text)
+    elif "{" not in text:
+        return [ExpectedCall(name, {}) for name in re.findall(r"[\w-]+", text)]
+    raise ConfigError(
+        f'{value!r:.200} is not a call. Write track(order="A1"), or {{"name": "...", "arguments": {{...}}}}.'
+    )
+
+
+def written(text: str) -> list[ExpectedCall]:
+    """Calls as in Python, with commas between and the arguments by name. Raises `ValueError` if not."""
+    try:
+        tree = ast.parse(text.strip(), mode="eval").body
+        return [_written(each) for each in (tree.elts if isinstance(tree, ast.Tuple | ast.List) else [tree])]
+    except (SyntaxError, TypeError) as error:
+        raise ValueError(text) from error
+
+
+def _written(node: ast.expr) -> ExpectedCall:
+    match node:
+        case ast.Name(name):
+            return ExpectedCall(name, {})
+        case ast.Call(func=ast.Name(name), args=[], keywords=named) if all(each.arg for each in named):
+            arguments = {each.arg: ast.literal_eval(each.value) for each in named}
+            return ExpectedCall(name, json.loads(json.dumps(arguments)))
+    raise ValueError(ast.unparse(node))
 
 
 def _ending(call: Made) -> str:

@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from nbagent import host, progress
 from nbagent.errors import AgentError, ConfigError
-from nbagent.lab.evaluation import checking
-from nbagent.lab.evaluation.cases import Case, names_a_column
-from nbagent.lab.evaluation.checks import Judge
+from nbagent.lab.evaluation import chats, checking
+from nbagent.lab.evaluation.cases import Case, columns_in, names_a_column
+from nbagent.lab.evaluation.checks import Check, Judge
 from nbagent.lab.evaluation.dialogues import Dialogue, Reading
 from nbagent.lab.evaluation.fixtures import check_stubs
 from nbagent.lab.evaluation.plan import Plan, Trial
@@ -41,17 +42,33 @@ def trials(plan: Plan, cases: list[Case], reading: Reading, repeat: int, stubs: 
             "The prompt names no column, so every case would be asked the same. "
             f"Put one in braces, such as {{{next(iter(cases[0]), 'column')}}}."
         )
+    _point_out_unread(cases, reading)
     return laid_out
+
+
+def _point_out_unread(cases: list[Case], reading: Reading) -> None:
+    """Nothing is sent unasked, but the verdicts would mislead. A larger job would say so at every step."""
+    if progress.diversion() or callable(reading.prompt):
+        return
+    read = {name.casefold() for name in columns_in(reading.prompt or "")}
+    for name, named in {"history": reading.history, "turns": reading.turns}.items():
+        unread = (case for case in cases if len(case) > 1 and not (case.is_kept and name == "history"))
+        if not named and name not in read and any(chats.as_list(case.get(name)) for case in unread):
+            host.current().remark(f"The column {name!r} is not sent. To send it, give {name}={name!r}.")
 
 
 def _dialogue(plan: Plan, case: Case, reading: Reading) -> Dialogue:
     dialogue = reading.dialogue(case)
-    applying = [checking.targets(check, case, dialogue) for check in plan.checks]
+    applying = checking.applying(plan.checks, case, dialogue)
     if applying and not any(applying):
         raise ConfigError(
             f"No check fits its columns, which are {', '.join(map(repr, case))}. Leave out checks=, "
             "or add checks.chose() for its tools and checks.contains() for its text."
         )
+    for check, targets in zip(plan.checks, applying, strict=True):
+        if isinstance(check, Check) and check.read:
+            for target in targets:
+                check.read(target.case)
     for settings in plan.agents.values():
         for ask in dialogue.asks:
             attached.fitted(ask.prompt, settings)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from nbagent.errors import ConfigError
@@ -16,8 +17,11 @@ from nbagent.messages import Message
 def load(given: Any, encoding: str | None = None) -> list[Case]:
     """From a file, a conversation, a pandas or polars DataFrame, or any iterable of dicts or of prompts."""
     if isinstance(given, str | os.PathLike):
-        given = kept.read(given, encoding)
-    elif isinstance(given, Conversation):
+        cases = load(kept.read(given, encoding), encoding)
+        for case in cases:
+            case.folder = Path(given).expanduser().parent
+        return cases
+    if isinstance(given, Conversation):
         given = kept.from_conversation(given)
     elif hasattr(given, "to_dicts"):
         given = given.to_dicts()

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from nbagent.drivers.many import Job
 from nbagent.lab.evaluation import checking, exchanges, outages
-from nbagent.lab.evaluation.cases import Case
+from nbagent.lab.evaluation.cases import Case, Watched
 from nbagent.lab.evaluation.checking import Target
 from nbagent.lab.evaluation.checks import Check, Judge, Verdict
 from nbagent.lab.evaluation.fixtures import stubbed
@@ -108,11 +108,9 @@ class _Checking:
         self._is_stored = is_stored
 
     def run(self, entry: Entry, keep: Keep) -> Job[None]:
-        applying = [
-            (check, key, found)
-            for check, key in zip(self._plan.checks, self._plan.check_keys, strict=True)
-            if (found := checking.targets(check, self._case, self._trial.dialogue))
-        ]
+        plan = self._plan
+        targets = checking.applying(plan.checks, self._case, self._trial.dialogue)
+        applying = [each for each in zip(plan.checks, plan.check_keys, targets, strict=True) if each[2]]
         if not self._can_be_checked([check for check, _, _ in applying]):
             keep(self._helpers.added_to(replace(entry, verdicts=())))
             return
@@ -159,7 +157,7 @@ class _Checking:
     def _applied(self, check: Check, found: list[Target]) -> Verdict:
         verdicts: list[tuple[Target, Verdict]] = []
         for target in found:
-            case, result = checking.Watched.of(target.case), self._result(check, target)
+            case, result = Watched.of(target.case), self._result(check, target)
             verdict = self._unanswered(check) if result is None else check.apply(result, case)
             if check.templates:
                 applies = True

@@ -14,6 +14,7 @@ from nbagent.agent import Agent
 from nbagent.budget import Budget
 from nbagent.errors import AgentError, ConfigError
 from nbagent.lab.evaluation import chats, checks, kept, loading
+from nbagent.lab.evaluation.cases import Case
 from nbagent.lab.evaluation.evaluate import evaluate
 from nbagent.lab.evaluation.report import Report
 from nbagent.lab.gate import documents, findings
@@ -57,10 +58,13 @@ class _Gate:
             baseline = Baseline(options.baseline, options.baseline_variant, self._name)
         subject = Subject.load(options.module, options.ignore)
         arguments = _arguments(subject, options)
+        cases = loading.load(options.cases, options.encoding)
+        if not arguments.get("checks"):
+            arguments["checks"] = _usual_checks(cases, options, arguments.get("turns"))
         if options.results:
             self._results = Results(jsonl.as_path(options.results), self._name, resume=options.resume)
             arguments["results"] = self._results.draft
-        report = self._report = evaluate({self._name: subject.agent}, options.cases, **arguments)
+        report = self._report = evaluate({self._name: subject.agent}, cases, **arguments)
 
         found = [findings.of_run(report, options.max_unscored)]
         if found[0].status is not Status.PASSED:
@@ -106,8 +110,6 @@ def _arguments(subject: Subject, options: argparse.Namespace) -> dict[str, Any]:
         )
 
     arguments = subject.arguments | flags
-    if not arguments.get("checks"):
-        arguments["checks"] = _usual_checks(options, arguments.get("turns"))
     if options.max_cost is not None or options.max_total_tokens is not None:
         arguments["budget"] = Budget(options.max_cost, options.max_total_tokens)
     if options.requests_per_minute is not None:
@@ -115,9 +117,8 @@ def _arguments(subject: Subject, options: argparse.Namespace) -> dict[str, Any]:
     return arguments
 
 
-def _usual_checks(options: argparse.Namespace, turns: str | None) -> list[checks.Check]:
+def _usual_checks(cases: list[Case], options: argparse.Namespace, turns: str | None) -> list[checks.Check]:
     """Never none, with which any answer would pass."""
-    cases = loading.load(options.cases, options.encoding)
     if fitting := kept.checks_for(cases):
         return fitting
     # A turn, or a chat that ends with its answer, has its own expectation.

@@ -17,7 +17,8 @@ from nbagent.settings import Settings
 
 # Arguments of `evaluate` that a module may define.
 NAMES = ("checks", "prompt", "history", "turns", "user", "goal", "user_turns", "setup", "stubs", "files")
-_COLUMNS = ("history", "turns")
+# A list called `files` may be what a tool searches, and must not be sent to a model for its name.
+_COLUMNS = ("history", "turns", "files")
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from nbagent import progress
@@ -36,8 +34,7 @@ class Material:
                 "improve needs checks, to tell a good run from a bad one. Give some, or give the cases "
                 "a column 'tools' with the calls that are wanted, or 'expected' with text for the answer."
             )
-        folder = Path(cases).expanduser().parent if isinstance(cases, str | os.PathLike) else None
-        self._read_files(Files(options.get("files"), folder))
+        self._read_files(Files(options.get("files")))
 
         # With nothing to spend, this checks every case and runs none.
         idle: dict[str, Any] = {"budget": Budget(max_total_tokens=0), "results": None, "executor": None}
@@ -46,7 +43,7 @@ class Material:
 
         goal = options.get("goal", "{goal}") if options.get("user") is not None else None
         prompt, history, turns = map(options.get, ("prompt", "history", "turns"))
-        reading = Reading(prompt, history, turns, goal, Files(self.options.get("files"), None), False)
+        reading = Reading(prompt, history, turns, goal, Files(self.options.get("files")), False)
         self.dialogues = {number: reading.dialogue(case) for number, case in self.cases.items()}
 
         # `evaluate` refuses a column that none of its cases has.
@@ -60,14 +57,14 @@ class Material:
         return any(each.private for each in self.dialogues.values())
 
     def _read_files(self, files: Files) -> None:
-        """Their paths may be relative to a file of cases, which `evaluate` will not be given."""
+        """Once, and not for each batch."""
         given = self.options.get("files")
         if isinstance(given, str) and any(_has(case, given) for case in self.cases.values()):
             for case in self.cases.values():
                 case[_FILES] = files.of(case)
             self.options["files"] = _FILES
         elif given is not None:
-            self.options["files"] = files.of(Case()) or given
+            self.options["files"] = files.of(self.cases[1]) or given
 
 
 def _usual_checks(cases: list[Case]) -> list[Check]:

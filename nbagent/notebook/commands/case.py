@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 import json
 import re
 
 from nbagent import jsonl
 from nbagent.errors import ConfigError, did_you_mean
-from nbagent.lab.evaluation import kept
+from nbagent.lab.evaluation import expected_calls, kept
 from nbagent.messages import Json, ToolCall
 from nbagent.notebook.display.static import show
 from nbagent.notebook.kernel import KernelState
@@ -66,20 +65,15 @@ def _call(text: str) -> Json:
         if not (found := _CALL.fullmatch(text)):
             raise ValueError
         name, rest = found.groups()
-        arguments = json.loads(rest) if rest.startswith("{") else _keywords(rest or "()")
-        return {"name": name, "arguments": json.loads(json.dumps(arguments))}
-    except (ValueError, SyntaxError, TypeError):
+        if rest.startswith("{"):
+            return {"name": name, "arguments": json.loads(rest)}
+        (call,) = expected_calls.written(f"_ {rest}")  # The name may have a hyphen.
+        return {"name": name, "arguments": call.args}
+    except ValueError:
         raise ConfigError(
             f"{text!r:.80} is not a call. Give a tool's name, or put the call in quotes, with the "
             """arguments by name: --call 'track(order_id="A1")'."""
         ) from None
-
-
-def _keywords(brackets: str) -> Json:
-    match ast.parse(f"_{brackets}", mode="eval").body:
-        case ast.Call(func=ast.Name("_"), args=[], keywords=keywords) if all(each.arg for each in keywords):
-            return {str(each.arg): ast.literal_eval(each.value) for each in keywords}
-    raise ValueError
 
 
 def _described(expectations: Json) -> str:

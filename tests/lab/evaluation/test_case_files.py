@@ -203,3 +203,29 @@ def test_a_workbook_names_the_extra_that_reads_it(folder, monkeypatch):
 
 def test_one_column_may_have_its_first_comma_far_down(folder):
     assert read(folder, "long.csv", b"Frage\n" + b"Hi\n" * 20_000 + b"Hi, you\n")[-1] == {"Frage": "Hi, you"}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+@pytest.mark.parametrize(
+    ("upper", "lower", "names"),
+    [
+        (["Input", "", "Output"], ["prompt", "lang", "expected"], ["prompt", "lang", "expected"]),
+        (["Input", "Input", "Output"], ["prompt", "lang", "expected"], ["prompt", "lang", "expected"]),
+        (["Asked", "In", "Right"], ["prompt", "lang", "expected"], ["prompt", "lang", "expected"]),
+        (["prompt", "Expected", ""], ["", "unit", "value"], ["prompt", "unit", "value"]),
+        (["Old", "", "New"], ["text", "lang", "text"], ["Old text", "lang", "New text"]),
+    ],
+)
+def test_a_header_of_two_rows_is_read_as_one(folder, caplog, suffix, upper, lower, names):
+    rows = [upper, lower, ["Two and two?", "en", "4"], ["One and one?", "en", "2"]]
+    data = workbook(One=rows) if suffix == "xlsx" else "\n".join(map(",".join, rows)).encode()
+    assert read(folder, f"rows.{suffix}", data) == [dict(zip(names, row, strict=True)) for row in rows[2:]]
+    (said,) = caplog.messages
+    assert "rows 1 and 2 were read together" in said
+
+
+@pytest.mark.parametrize(
+    "text", ["prompt,expected,\nhi,hello,a note\nbye,bye,", ",prompt,expected\na,text,Text\nb,bye,Bye"]
+)
+def test_a_column_without_a_name_does_not_make_a_header_of_the_first_case(folder, text):
+    assert len(read(folder, "rows.csv", text.encode())) == 2

@@ -234,10 +234,10 @@ def test_an_empty_cell_expects_no_call(tools):
     )
 
 
-@pytest.mark.parametrize("tools", ['[{"name": "add"', [{"tool": "add"}], [{"name": "add", "args": {"a": 9}}]])
+@pytest.mark.parametrize("tools", ['[{"name": "add"', [{"tool": "add"}], [{"name": "add", "with": {"a": 9}}]])
 def test_a_cell_that_is_no_list_of_calls_says_how_to_write_one(tools):
     found = of_calls(checks.called(), THREE, {"tools": tools})
-    assert not found.passed and 'Write {"name"' in found.reason
+    assert not found.passed and "is not a call. Write" in found.reason
 
 
 def test_a_failure_says_what_was_called_instead():

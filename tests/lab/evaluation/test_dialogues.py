@@ -257,3 +257,38 @@ def test_a_private_variant_makes_its_user_private(tmp_path):
     )
     evaluate(clerk(private=True), [{"goal": "Tell"}], user=user, results=tmp_path / "results.jsonl")
     assert not any("secret" in each.read_text() for each in tmp_path.glob("*.jsonl"))
+
+
+@pytest.mark.parametrize("prompt", ["Q: {q}", lambda case: f"Q: {case['q']}"])
+def test_a_prompt_opens_the_turns_unless_it_reads_their_columns(prompt):
+    cases = [{"q": "a", "t": ["b", "c"]}, {"q": "unused", "t": [{"Q": "b"}, "c"]}]
+    report = evaluate(clerk(), cases, prompt=prompt, turns="t")
+    assert [row.text for row in report.rows] == ["Q: a | b | c", "Q: b | c"]
+
+
+@pytest.mark.parametrize("turn", [{"user": "b"}, {"role": "assistant", "content": "b"}])
+def test_a_turn_without_a_prompt_is_refused_and_does_not_repeat_the_cases(turn):
+    with pytest.raises(ConfigError, match="Case 1: A turn has no 'prompt'"):
+        evaluate(clerk(), [{"prompt": "a", "t": [turn]}], turns="t")
+
+
+def test_a_chat_that_is_both_the_history_and_the_prompt_is_sent_once():
+    assert evaluate(clerk(), [{"h": CHAT}], history="h").rows[0].text == "I am in Ayr | Where?"
+
+
+def test_a_history_that_was_not_named_is_pointed_out(caplog):
+    cases = [{"prompt": "a", "history": EARLIER}]
+    evaluate(clerk(), cases, history="history")
+    evaluate(clerk(), cases, prompt="Summarise {history}")
+    assert caplog.messages == []
+    evaluate(clerk(), cases)
+    assert "give history='history'" in caplog.text
+
+
+@pytest.mark.parametrize("in_a_cell", [True, False])
+def test_a_private_conversation_as_the_prompt_makes_the_run_private(tmp_path, in_a_cell):
+    owner = clerk()
+    owner.ask("my secret", private=True)
+    case, prompt = ({"chat": owner.conversation}, None) if in_a_cell else ({}, lambda _: owner.conversation)
+    report = evaluate(clerk(), [case], prompt=prompt, results=tmp_path / "r.jsonl")
+    assert "secret" in report.rows[0].text and "secret" not in (tmp_path / "r.jsonl").read_text()

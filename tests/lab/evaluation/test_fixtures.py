@@ -293,3 +293,36 @@ def test_a_verdict_on_what_a_function_returned_survives_the_results_file(tmp_pat
 
     assert [run(is_one), run(is_one)] == [(True, False), (True, True)]
     assert run(lambda result: result.output["n"] < 2) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        'refund(order="{}")',
+        '[{{"name": "refund", "args": {{"order": "{}"}}}}]',
+        '{{"type": "function", "function": {{"name": "refund", "arguments": {{"order": "{}"}}}}}}',
+    ],
+)
+def test_an_expected_call_may_be_written_as_in_python_or_as_a_provider_logs_it(cell):
+    cases = [{"prompt": "refund A1", "tools": cell.format(order)} for order in ("A1", "B2")]
+    assert passes(evaluate(clerk(), cases, checks=checks.chose())) == [True, False]
+    assert passes(evaluate(clerk(), REFUND, checks=checks.chose('refund(order="A1")'))) == [True]
+
+
+def test_an_expected_call_that_cannot_be_read_is_refused_before_any_run():
+    agent = clerk()
+    with pytest.raises(ConfigError, match=r"Case 2: .* is not a call"):
+        evaluate(agent, [*REFUND, {"prompt": "refund A2", "tools": "refund(A2)"}], checks=checks.chose())
+    assert agent.model.requests == []
+
+
+def test_a_row_of_a_table_may_expect_calls_and_leave_the_text_blank():
+    cases = [{"prompt": "track A1", "tools": tools, "expected": ""} for tools in ("track", "refund")]
+    cases.append({"prompt": "Hello", "tools": "", "expected": ""})
+    assert passes(evaluate(clerk(), cases, checks=[checks.chose(), checks.contains()])) == [
+        True,
+        False,
+        False,
+    ]
+    either = checks.contains(["York", "{expected}"])
+    assert passes(evaluate(clerk(), cases[:1], checks=[checks.chose(), either])) == [False]

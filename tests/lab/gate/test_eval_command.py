@@ -417,3 +417,15 @@ def test_an_interrupt_leaves_the_report_so_far(gate, server):
     assert (process.returncode, "Traceback" in text) == (130, False)
     assert "1/1" in text and "Add --resume" in text
     assert JUnitXml.fromfile("j.xml").errors == 1
+
+
+def test_a_modules_own_list_of_files_is_not_sent(gate, server):
+    Path("salaries.txt").write_text("Confidential")
+    assert gate("--min-pass", "1", more="files = ['salaries.txt']").status == 0
+    assert not any("Confidential" in json.dumps(each.json) for each in server.requests)
+
+
+def test_the_cases_are_read_once(gate, caplog):
+    Path("cases.csv").write_text("Our sums\nprompt,expected\n1+1?,2\n2+2?,4\n")
+    assert gate().status == 0
+    assert caplog.text.count("as a title") == 1
