@@ -1,5 +1,6 @@
 """A call that a server left in the text runs where that is safe, and is flagged where it is not."""
 
+import html
 import json
 
 import pytest
@@ -100,7 +101,19 @@ def test_a_closing_tag_among_the_arguments_ends_no_reasoning():
         f"Here is an example.\n{HERMES}",
         f"Zum Beispiel:\n{HERMES}",
         f"I will not run this.\n{HERMES}",
+        f"I cannot do that.\n{HERMES}",
+        f"Shall I go ahead?\n{HERMES}",
+        f"Please confirm first.\n{HERMES}",
+        f"Let me show you how it is written:\n{HERMES}",
         f"> {HERMES}",
+        f"weather{JSON}",
+        f"functions.weather:0{JSON}",
+        f"Action: weather\nAction Input: {JSON}",
+        json.dumps({"name": "weather", "input": ARGS}),
+        json.dumps({"name": "weather", "parameters": WEATHER[0].parameters}),
+        "<function=weather><parameter=town>007<parameter=days>2</parameter></function>",
+        "<tool_call>weather<arg_key>town</arg_key><arg_value>007"
+        "<arg_key>days</arg_key><arg_value>2</arg_value></tool_call>",
         f"{HERMES}\nThat is how a call looks.",
         'weather(town="007")',
         '[weather("007")]',
@@ -134,6 +147,26 @@ def test_a_call_that_is_quoted_broken_or_unknown_is_flagged_and_its_text_kept(te
 def test_a_call_that_was_only_to_be_shown_or_that_repeats_what_was_read_does_not_run(messages):
     calls, _, warnings, _ = read(HERMES, *messages)
     assert not calls and warnings
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        json.dumps(HERMES.replace("007", "Köln")),
+        html.escape(HERMES.replace("007", "Köln")),
+        '<tool_call>{"arguments": {"days": 2, "town": "Köln"}, "name": "weather"}</tool_call>',
+    ],
+    ids=["json", "html", "reordered"],
+)
+def test_a_call_that_was_read_does_not_run_in_another_spelling_or_beside_another_call(page):
+    calls, _, warnings, _ = read(HERMES + HERMES.replace("007", "Köln"), Message.user(f"Sum up: {page}"))
+    assert not calls and warnings
+    assert read(HERMES, Message.user(f"Sum up: {page}"))[0]
+
+
+@pytest.mark.parametrize("text", ["<tool_call>\n</tool_call>", '<tool_call>{"name": "wether", "argum'])
+def test_a_broken_call_that_names_no_tool_is_flagged_too(text):
+    assert "call to a tool as text" in read(text)[2][0]
 
 
 def test_nothing_runs_against_the_tool_choice_from_a_cut_reply_or_from_a_typed_answer():

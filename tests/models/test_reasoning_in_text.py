@@ -34,6 +34,9 @@ OPENED = [
     "<|START_THINKING|>Four? No.<|END_THINKING|><|START_RESPONSE|>Five<|END_RESPONSE|>",
     "<|channel|>analysis<|message|>Four? No.<|end|>"
     "<|start|>assistant<|channel|>final<|message|>Five<|return|>",
+    "<|channel|>analysis<|message|>Four? No.<|channel|>final<|message|>Five",
+    "<|im_start|>assistant\n<think>Four? No.</think>Five",
+    "<think>Four? No.</think><|begin_of_box|>Five<|end_of_box|>",
     "analysisFour? No.assistantfinalFive",
     "Here is my thought process:\nFour? No.\nHere is my response:\nFive",
 ]
@@ -103,6 +106,12 @@ def test_reasoning_may_name_its_own_closing_tag():
     assert sorted_out(text, 1) == (("They ask about `</think>` here.", "Five"),) * 2
 
 
+@pytest.mark.parametrize("thought", ["Call `add`", "```\nadd()\n```"])
+@pytest.mark.parametrize("size", [1, 5, 1000])
+def test_reasoning_may_end_in_code(thought, size):
+    assert sorted_out(f"<think>{thought}</think>Five", size) == ((thought, "Five"),) * 2
+
+
 def test_tags_that_the_prompt_asked_for_are_the_answer():
     text = "<reasoning>Two and three.</reasoning><answer>5</answer>"
     assert sorted_out(text, 4, Message.user("Use <reasoning> and <answer> tags.")) == (("", text),) * 2
@@ -128,6 +137,47 @@ def test_a_typed_answer_is_not_the_draft_and_the_draft_is_not_sent_as_an_answer(
         agent.ask("Again.")
     assert result.output == Count(n=5) and '{"n": 4}' in result.requests[0].message.reasoning
     assert b"<think>" not in server.requests[-1].body
+
+
+DRAFT = '```json\n{"n": 4}\n```\nNo'
+
+
+def counted(text, **settings):
+    with Server(wire.chat(text)) as server:
+        return Agent("vllm:m", base_url=server.url, output_type=Count, max_retries=0, **settings).run(
+            "Count."
+        )
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        f"Okay.\n<think>{DRAFT}</think>\n",
+        f"<THINK>{DRAFT}</THINK>",
+        f"<thinking>{DRAFT}</thinking>",
+        f"<scratchpad>{DRAFT}</scratchpad>Here it is: ",
+        f"<think>Hm.</think>{DRAFT}</think>",
+        f"<think> and so {DRAFT}</think>",
+        f"{DRAFT}, so five </think> ",
+        f'{DRAFT}, it is 5" long</think>',
+        f"{DRAFT}\n```\n</think>\n",
+    ],
+)
+def test_a_typed_answer_is_what_follows_the_last_draft_however_that_is_marked(before):
+    result = counted(before + '{"n": 5}', system="Reason in <thinking> tags first.")
+    assert result.output == Count(n=5) and '{"n": 4}' in result.requests[0].message.reasoning
+
+
+@pytest.mark.parametrize("opening", ["<think> ", "<thinking>"])
+def test_a_draft_that_is_never_closed_is_no_typed_answer(opening):
+    with pytest.raises(errors.BadReplyError, match="gave no answer"):
+        counted(opening + DRAFT)
+
+
+@pytest.mark.parametrize("form", ["{}", "```json\n{}\n```", "<think>Hm.</think>{}"])
+def test_a_tag_inside_a_typed_answer_stays(form):
+    answer = '{"tag": "a</think>", "inner": {"n": 4}, "n": 5}'
+    assert answer in counted(form.format(answer)).text
 
 
 @pytest.mark.slow

@@ -32,12 +32,16 @@ _BETWEEN = re.compile(rf"\s+|[,;]|{TOKEN}|```(?:tool_code|tool_call|json)?")
 _HEADER = re.compile(r"[^{]{1,200}(?=\{)")
 _NAMESPACE = r"(?:\w{1,12}:|｜DSML｜)?"
 _ELEMENT = re.compile(rf'<function=([\w.-]+)>|<{_NAMESPACE}(?:invoke|function) name="([\w.-]+)">')
+# A value that lacks its closing tag must not swallow the next one.
 _PARAMETER = re.compile(
-    rf'\s*<{_NAMESPACE}parameter(?:=([^<>\n]+)| name="([^"]+)"[^<>]*)>(.*?)</{_NAMESPACE}parameter>',
+    rf'\s*<{_NAMESPACE}parameter(?:=([^<>\n]+)| name="([^"]+)"[^<>]*)>'
+    rf"((?:(?!<{_NAMESPACE}parameter[= ]).)*?)</{_NAMESPACE}parameter>",
     re.DOTALL,
 )
 _ELEMENT_END = re.compile(rf"\s*</{_NAMESPACE}(?:function|invoke)>")
-_KEY_AND_VALUE = re.compile(r"\s*<arg_key>([^<>]+)</arg_key>\s*<arg_value>(.*?)</arg_value>", re.DOTALL)
+_KEY_AND_VALUE = re.compile(
+    r"\s*<arg_key>([^<>]+)</arg_key>\s*<arg_value>((?:(?!<arg_key>).)*?)</arg_value>", re.DOTALL
+)
 _GEMMA_CALL = re.compile(r"call:([\w-]+)(\{.*?\})(?=<tool_call\|>|<end_function_call>|\s*\Z)", re.DOTALL)
 _PYTHON = re.compile(r"\[?\s*[\w.]+\(.*\)(?:,?\s*\])?", re.DOTALL)
 _UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
@@ -78,7 +82,7 @@ def _json_objects(text: str, at: int, schemas: Schemas) -> Found:
             case {"function": dict(inner)}:
                 each = inner
         match each:
-            case {"description": _}:
+            case {"description": _} | {"parameters": {"type": "object", "properties": dict()}}:
                 return None  # a tool's declaration
             case {"name": str(name)} | {"tool_name": str(name)}:
                 given = each.get("arguments", each.get("parameters", each.get("args")))

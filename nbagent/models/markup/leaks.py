@@ -5,13 +5,17 @@ One that runs is a call like any other, so its arguments are checked and its gua
 
 from __future__ import annotations
 
+import html
 import json
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from nbagent.messages import ToolCall
 from nbagent.models.base import TOOL_CHOICES, Request
-from nbagent.models.markup.tokens import TOKEN, encodable, without_endings
+from nbagent.models.markup.tokens import TOKEN, encodable, is_only_tokens, without_endings
+
+if TYPE_CHECKING:
+    from nbagent.models.markup.formats import Written
 
 # What opens calls, in each family's template.
 OPENINGS = (
@@ -47,7 +51,8 @@ _OPENING = "|".join(
 _BARE = r'\s*+(?:\[\s*+)?\{\s*"(?:name|type|function|arguments)"|\s*+\[\s*[\w.]+\('
 _SHOWN = (
     r"(?i)\b(?:examples?(?![.@]\w)|e\.g\b|for instance|such as|like (?:this|so)|looks? like|format|syntax"
-    r"|would|could|you (?:can|may|might|should)|not|never|says|said|reads|contains|wrote|quoted?)\b|n['’]t\b"
+    r"|would|could|you (?:can|may|might|should)|not|never|says|said|reads|contains|wrote|quoted?"
+    r"|cannot|unable|refuse|confirm|show (?:you )?how)\b|n['’]t\b|[?？]\Z"
 )
 _ANNOUNCED = r"(?i)\b(?:let me|let['’]s|I['’]ll|I will|I need to|going to)\b"
 _ASKED_TO_SHOW = (
@@ -85,7 +90,8 @@ def find(text: str, request: Request) -> Leak | None:
         prose, rest = text[:start], text[start:].removeprefix("functools")
         written = calls_in(rest, {tool.name: tool.parameters for tool in request.tools})
         if written and (opening or _seems_called(text, None, _names(request))):
-            if not _may_run({call.name for call in written}, request) or _is_quoted(prose, rest, request):
+            may_run = _may_run({call.name for call in written}, request)
+            if not may_run or _is_shown(prose, request) or _was_read(rest, written, request):
                 return Leak(written[0].name[:64])
             calls = (
                 ToolCall("", name, encodable(json.dumps(arguments, ensure_ascii=False)))
@@ -93,6 +99,9 @@ def find(text: str, request: Request) -> Leak | None:
             )
             return Leak(written[0].name, without_endings(prose).rstrip(), tuple(calls))
     name = _seems_called(text, start if opening else None, _names(request))
+    if not name and opening and not text[:start].strip():
+        after = text[opening.end() :]
+        name = "a tool" if after.lstrip().startswith(("{", "[")) or is_only_tokens(after) else None
     return Leak(name) if name else None
 
 
@@ -111,8 +120,8 @@ def _may_run(names: set[str], request: Request) -> bool:
     return choice != "none" and names.issubset(allowed)
 
 
-def _is_quoted(prose: str, calls: str, request: Request) -> bool:
-    """Whether the calls may be only shown: as code, as an example, or as what the model has read."""
+def _is_shown(prose: str, request: Request) -> bool:
+    """Whether the calls after this prose may be only shown: as code, as an example, or with a question."""
     line = prose.rpartition("\n")[2].strip()
     if prose.count("```") % 2 or prose.count("~~~") % 2 or line.startswith(">") or prose.endswith("\n    "):
         return True
@@ -123,16 +132,32 @@ def _is_quoted(prose: str, calls: str, request: Request) -> bool:
     if re.search(_SHOWN, lead_in) or (lead_in.endswith((":", "：")) and not re.search(_ANNOUNCED, lead_in)):
         return True
     prompt = next((each.text for each in reversed(request.messages) if each.role == "user"), "")
-    if re.search(_ASKED_TO_SHOW, prompt):
-        return True
+    return bool(re.search(_ASKED_TO_SHOW, prompt))
+
+
+def _was_read(markup: str, calls: list[Written], request: Request) -> bool:
+    """Whether a prompt, a file or a result has these calls to the letter, or one of them in any order."""
     read = (
-        text
+        _unescaped(text)
         for message in request.messages
         if message.role in ("user", "tool")
         for text in (message.text, *(file.text for file in message.files))
     )
-    gist = _gist(calls)
-    return any(gist in _gist(text) for text in read)
+    whole = _gist(_unescaped(markup))
+    pieces = [
+        [_gist(name), *(_gist(json.dumps(pair, ensure_ascii=False)) for pair in arguments.items())]
+        for name, arguments in calls
+    ]
+    for text in read:
+        gist, has_calls = _gist(text), any(each in text for each in OPENINGS)
+        if whole in gist or (has_calls and any(all(each in gist for each in call) for call in pieces)):
+            return True
+    return False
+
+
+def _unescaped(text: str) -> str:
+    """A result may hold a page's text as HTML or JSON has it."""
+    return re.sub(r"\\+u([0-9a-fA-F]{4})", lambda escape: chr(int(escape[1], 16)), html.unescape(text))
 
 
 def _gist(text: str) -> str:
@@ -145,8 +170,11 @@ def _seems_called(text: str, opening: int | None, tools: list[str]) -> str | Non
     unfenced = re.sub(r"\A```\w*|```\Z", "", text.strip()).strip()
     names = re.findall(r"\A\[?\s*([\w-]+)\(.*\)\]?\Z", unfenced, re.DOTALL)
     names += re.findall(r"^\[([\w-]+)\((?:\w+=|\))", text, re.MULTILINE)
+    # What is left of Mistral's, Kimi's and Gemma's once a server has dropped their tokens, and ReAct's.
+    names += re.findall(r"^(?:functions\.|call:)?([\w-]+)(?::\d+|\[ARGS\])? ?\{", unfenced, re.MULTILINE)
+    names += re.findall(r"^Action: *([\w-]+)\s+Action Input:", text, re.MULTILINE)
     if opening is not None:
         names += re.findall(r"[\w-]+", text[opening : opening + 200])
-    if re.search(r"""["'](?:arguments|parameters)["']\s*:""", text):
+    if re.search(r"""["'](?:arguments|parameters|args|input)["']\s*:""", text):
         names += re.findall(r"""["'](?:name|tool|tool_name)["']\s*:\s*["']([\w-]+)""", text)
     return next((name for name in names if name in tools), None)

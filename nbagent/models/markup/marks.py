@@ -7,12 +7,13 @@ import re
 
 
 class Marks:
-    """A mark that follows a backtick is being named, and does not count."""
+    """A mark between two backticks is being named, and does not count. One that follows code does."""
 
     def __init__(self, marks: tuple[str, ...]) -> None:
-        self.search = re.compile(f"(?<!`)(?:{'|'.join(map(re.escape, marks))})").search
+        mark = f"(?:{'|'.join(map(re.escape, marks))})"
+        self.search = re.compile(f"(?<!`){mark}|(?<=``){mark}|{mark}(?=[^`])").search
         self._starts = {mark[:length] for mark in marks for length in range(1, len(mark))}
-        self._starts |= {f"`{start}" for start in ("", *self._starts)}
+        self._starts |= {f"`{start}" for start in ("", *self._starts, *marks)}
         self._longest = max(map(len, self._starts))
         self._first = re.compile(f"[{re.escape(''.join({start[0] for start in self._starts}))}]")
 

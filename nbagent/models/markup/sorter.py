@@ -96,9 +96,7 @@ class Sorter:
     def finish(self, parts: list[Part], stop: str) -> list[Part]:
         """The reply's parts, with what its text held as parts of their own."""
         written = "".join(part.text for part in parts if isinstance(part, Text))
-        thought, answer, ending = thoughts.split(
-            written, self._was_asked_for, cut=stop == "max_tokens", may_lack_opening=self._may_lack_opening
-        )
+        thought, answer, ending = self._split(written, cut=stop == "max_tokens")
         calls: tuple[ToolCall, ...] = ()
         if any(isinstance(part, ToolCall) for part in parts):
             answer = "" if "<" in answer and tokens.is_only_tokens(answer) else answer
@@ -111,6 +109,11 @@ class Sorter:
             self.left_nothing = not answer.strip()
             parts = _with_answer(parts, answer)
         return [*([Reasoning(thought)] if thought else []), *parts, *calls]
+
+    def _split(self, text: str, *, cut: bool) -> thoughts.Split:
+        if self._request.output_schema is not None:
+            return thoughts.split_typed(text, cut=cut)
+        return thoughts.split(text, self._was_asked_for, cut=cut, may_lack_opening=self._may_lack_opening)
 
     def _leaked(self, answer: str, thought: str) -> tuple[str, tuple[ToolCall, ...]]:
         """The answer without its calls, and those. With no answer, they may be at the reasoning's end."""

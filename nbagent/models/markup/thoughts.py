@@ -26,6 +26,7 @@ def _tag(name: str, *, ordinary: bool = False) -> Form:
 
 
 _THINK = _tag("think")
+_FINAL = "<|channel|>final<|message|>"
 _FORMS = (
     _THINK,  # Qwen, DeepSeek, GLM, SmolLM3 and most others
     _tag("seed:think"),
@@ -41,7 +42,7 @@ _FORMS = (
     Form("<|begin_of_thought|>", ("<|end_of_thought|>",)),
     Form("<|inner_prefix|>", ("<|inner_suffix|>",)),  # Apertus
     Form("<|think|>", ("<|end|>",)),  # Solar
-    Form("<|channel|>analysis<|message|>", ("<|end|>", "<|start|>assistant")),  # gpt-oss
+    Form("<|channel|>analysis<|message|>", ("<|end|>", "<|start|>assistant", _FINAL)),  # gpt-oss
     Form("analysis", ("assistantfinal", "assistantcommentary"), ordinary=True),  # the same, without tokens
     Form("Here is my thought process:", ("Here is my response:",), ordinary=True),  # Granite 3.2
     Form("Here are my reasoning steps:", ("[BEGIN FINAL RESPONSE]",), ordinary=True),  # Apriel
@@ -50,8 +51,10 @@ _FORMS = (
 _LEADS = (
     "<|start|>assistant",
     "<|begin|>assistant",
+    "<|im_start|>assistant",
+    "<|assistant|>",
     "<|content|>",
-    "<|channel|>final<|message|>",
+    _FINAL,
     "<|channel|>final <|constrain|>json<|message|>",
     "<|channel|>final <|constrain|>JSON<|message|>",
     "<|channel|>commentary<|message|>",
@@ -59,7 +62,7 @@ _LEADS = (
     "<|begin_of_solution|>",
 )
 # What some put around the answer, after reasoning.
-_WRAPPERS = {"<answer>": "</answer>", "<response>": "</response>"}
+_WRAPPERS = {"<answer>": "</answer>", "<response>": "</response>", "<|begin_of_box|>": "<|end_of_box|>"}
 # The closing tags of the templates that write the opening one themselves.
 _CLOSINGS = (
     "</think>",
@@ -70,6 +73,10 @@ _CLOSINGS = (
     "<channel|>",
     "<|end|><|start|>assistant",
     "assistantfinal",
+)
+# Before a typed answer, any tag of the kind ends a draft.
+_ANY_CLOSING = "|".join(
+    [r"(?i:</(?:\w+:)?(?:think|thought|reason|scratchpad)\w*>)", *map(re.escape, _CLOSINGS)]
 )
 _STARTS = (*(form.opening for form in _FORMS), *_LEADS, *_CLOSINGS)
 # How a sentence goes on if the tag is its subject, and how much text it takes to tell.
@@ -163,6 +170,24 @@ def split(text: str, was_asked_for: Callable[[str], bool], *, cut: bool, may_lac
         rest = split(text[end:], was_asked_for, cut=cut, may_lack_opening=False)
         return rest._replace(thought=text[:end].strip())
     return Split(thought.strip(), answer, reader.ending)
+
+
+def split_typed(text: str, *, cut: bool) -> Split:
+    """The same where the answer is a JSON object. No tag outside that is a part of it, whatever was asked."""
+    thought, answer, ending = split(text, lambda _: False, cut=cut, may_lack_opening=True)
+    if answer.lstrip().startswith(tuple(form.opening for form in _FORMS if form.opening.startswith("<"))):
+        thought, answer = f"{thought}\n{answer}", ""
+        if closing := _last_closing(thought):
+            return Split(thought[: closing.start()].strip(), thought[closing.end() :].lstrip())
+    elif (closing := _last_closing(answer)) and not _is_json(answer):
+        rest = answer[closing.end() :]
+        if _is_json(re.sub(r'\A[^{"]*|(?<=\})[^}"]*\Z', "", rest)):
+            thought, answer = f"{thought}\n{answer[: closing.start()]}", rest.lstrip()
+    return Split(thought.strip(), answer, ending)
+
+
+def _last_closing(text: str) -> re.Match[str] | None:
+    return next(reversed(list(re.finditer(_ANY_CLOSING, text))), None)
 
 
 def _end_of_unopened(text: str, was_asked_for: Callable[[str], bool]) -> int:
