@@ -18,6 +18,7 @@ from nbagent.lab.evaluation.rows import Row
 from nbagent.lab.evaluation.scores import Score, heading_of
 from nbagent.lab.evaluation.tool_choices import ToolChoices
 from nbagent.lab.export import Example, Exported, export_evaluation
+from nbagent.lab.pipelines import Pipeline
 from nbagent.lab.variants import unused
 from nbagent.messages import Json
 from nbagent.render.formats import visible
@@ -43,12 +44,14 @@ class Report:
         checks: dict[str, bool],
         not_run: int,
         stopped: dict[str, Row] | None = None,
+        is_staged: bool = False,
     ) -> None:
         self.rows = rows
         self.not_run = not_run
         self.stopped = stopped or {}
         self.scores = {name: Score.of(self._rows_of(name), given_up=name in self.stopped) for name in agents}
         self._agents = agents
+        self._is_staged = is_staged  # Whether transcripts may have calls that the real tools never ran.
         self.model_labelled = checks  # For each check, whether a model gives its verdicts.
 
     @property
@@ -112,6 +115,13 @@ class Report:
     def export(self, name: str, path: jsonl.PathLike, *, force: bool = False) -> Exported:
         """Write a variant as a module, with a recording and a pytest file for the cases that it passed."""
         self._check_name(name)
+        if isinstance(self._agents[name].model, Pipeline):
+            raise ConfigError(f"{name} is a function, and only an Agent can be exported.")
+        if self._is_staged:
+            raise ConfigError(
+                "An exported test would really run the calls that had stubs or a setup, or were in a "
+                "history. Write the agent with nbagent.export(agent, path), and test it with `nbagent eval`."
+            )
         rows = [row for row in self.rows if (row.variant, row.sample, row.status) == (name, 0, "done")]
         if any(row.private for row in rows):
             raise ConfigError(

@@ -38,7 +38,7 @@ class Evaluation:
         wanted = {each.key: each for each in self._trials if self._may_be_stored(each)}
         for entry in file.read(wanted):
             self._stored.pop(entry.key, None)
-            if is_worth_keeping(self._plan, entry):
+            if is_worth_keeping(self._plan, wanted[entry.key], entry):
                 self._stored[entry.key] = Row.of(wanted[entry.key], entry, reused=True)
 
     def run(self, concurrency: int, executor: Executor | None) -> None:
@@ -63,7 +63,10 @@ class Evaluation:
     def report(self, agents: dict[str, Settings]) -> Report:
         rows = [self._rows[id(each)] for each in self._trials if id(each) in self._rows]
         checks = {each.name: isinstance(each, Judge) for each in self._plan.checks}
-        return Report(rows, agents, checks, len(self._trials) - len(rows), self._stopped)
+        is_staged = bool(self._plan.stubs or self._plan.setup) or any(
+            trial.stubs or any(each.calls for each in trial.dialogue.history) for trial in self._trials
+        )
+        return Report(rows, agents, checks, len(self._trials) - len(rows), self._stopped, is_staged)
 
     def _may_be_stored(self, trial: Trial) -> bool:
         """A row that can be replayed is run once under each recording. If it were not, its tools would never

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import NoReturn
@@ -82,11 +83,12 @@ def recheck(plan: Plan, trial: Trial, entry: Entry, keep: Keep) -> Job[None]:
         yield from checks.run(entry, keep)
 
 
-def is_worth_keeping(plan: Plan, entry: Entry) -> bool:
-    """Whether a stored run stands. A call that was held does, if no check waits for the answer after it."""
+def is_worth_keeping(plan: Plan, trial: Trial, entry: Entry) -> bool:
+    """Whether a stored run stands. A call that was held does, if none of its checks needs an answer."""
     if entry.run.status != "pending":
         return entry.run.is_final
-    return bool(plan.checks) and not any(each.needs_answer for each in plan.checks)
+    checks = list(itertools.compress(plan.checks, checking.applying(plan.checks, trial.case, trial.dialogue)))
+    return bool(checks) and not any(each.needs_answer for each in checks)
 
 
 class _Checking:

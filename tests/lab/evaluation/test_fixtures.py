@@ -326,3 +326,24 @@ def test_a_row_of_a_table_may_expect_calls_and_leave_the_text_blank():
     ]
     either = checks.contains(["York", "{expected}"])
     assert passes(evaluate(clerk(), cases[:1], checks=[checks.chose(), either])) == [False]
+
+
+def test_a_held_call_is_not_asked_again_for_a_check_that_only_other_cases_have(tmp_path):
+    cases = [{**REFUND[0], "expected": ""}, {"prompt": "Hello", "tools": "", "expected": "Hello"}]
+    options = {"checks": [checks.chose(), checks.contains()], "results": tmp_path / "r.jsonl"}
+    evaluate(clerk(guarded=True), cases, **options)
+    again = evaluate(clerk(guarded=True), cases, **options)
+    assert [(row.passed, row.reused) for row in again.rows] == [(True, True)] * 2
+
+
+@pytest.mark.parametrize("options", [{"stubs": {"refund": "x"}}, {"setup": Desk}, {"history": "before"}])
+def test_no_test_is_exported_that_would_run_calls_which_never_really_ran(tmp_path, options):
+    cases = [{**REFUND[0], "before": clerk().run("refund B2").messages}]
+    with pytest.raises(ConfigError, match="would really run"):
+        evaluate(clerk(), cases, **options).export("clerk", tmp_path / "shop.py")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_function_is_not_exported_as_an_empty_agent(tmp_path):
+    with pytest.raises(ConfigError, match="only an Agent"):
+        evaluate({"f": str.upper}, REFUND).export("f", tmp_path / "shop.py")
