@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 
 from nbagent import events, policy
 from nbagent.history.records import Suspension
@@ -11,6 +12,8 @@ from nbagent.policy import VERDICTS, Answer, Approve
 from nbagent.results import Note, Pending
 from nbagent.run.run import Run
 from nbagent.run.steps import Ask, Steps, Suspended
+from nbagent.tools.definition import Tool
+from nbagent.tools.marks import Marks
 
 
 def verdict(run: Run, call: ToolCall, guarded: bool) -> str:
@@ -25,6 +28,20 @@ def verdict(run: Run, call: ToolCall, guarded: bool) -> str:
     if found == "ask" and _standing_name(run, call.name) in run.lineage[-1].settings.always_approved:
         return "allow"
     return found
+
+
+def verdicts_on_functions(run: Run, values: Json) -> Iterator[str]:
+    """A tool that is handed a function may call it, so that function's guard and policy hold for the call."""
+    for value in values.values():
+        for function in filter(callable, value if isinstance(value, list) else [value]):
+            marked = (
+                function.approve if isinstance(function, Tool) else Marks(function).options.get("approve")
+            )
+            tools = run.settings.tools.by_name()
+            own = [name for name, each in tools.items() if function in (each, each.function)]
+            yield from (verdict(run, ToolCall("", name), bool(tools[name].approve)) for name in own)
+            if marked and not own:
+                yield "ask"
 
 
 def approve_always(run: Run, name: str) -> None:

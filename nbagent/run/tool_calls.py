@@ -103,7 +103,9 @@ class ToolCalls:
         if invocation.outcome is not None or invocation.tool is None:
             return False
         guarded = policy.is_guarded(invocation.tool.approve, invocation.values)
-        verdict = approvals.verdict(self._run, invocation.call, guarded)
+        verdicts = [approvals.verdict(self._run, invocation.call, guarded)]
+        verdicts += approvals.verdicts_on_functions(self._run, invocation.values)
+        verdict = max(verdicts, key=policy.VERDICTS.index)
         if verdict == "deny":
             invocation.deny(f"Not run: the user does not allow {invocation.tool.name}. Go on without it.")
         elif resumption and resumption.suspension.inner is None:

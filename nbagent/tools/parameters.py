@@ -237,6 +237,9 @@ def _is_json(hint: Any) -> bool:
 
 
 def _is_function(hint: Any) -> bool:
+    """Also true of a tuple that begins with one, as for pandas' `pipe`."""
+    if typing.get_origin(hint) is tuple and typing.get_args(hint):
+        return _is_function(typing.get_args(hint)[0])
     return (typing.get_origin(hint) or hint) in (collections.abc.Callable, type)
 
 

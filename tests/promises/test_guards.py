@@ -208,3 +208,31 @@ def test_a_re_run_that_fails_keeps_the_pending_call(nb, request, with_plugin):
     assert nb.eval("[each.role for each in m.requests[-1].messages]") == [
         *("user", "assistant", "tool", "assistant", "user")
     ]
+
+
+@pytest.mark.parametrize("method", ["pipe", "map"])
+@pytest.mark.parametrize(
+    ("is_marked", "is_a_tool", "policy", "state"),
+    [
+        (False, False, None, "ok"),
+        (True, False, None, "pending"),
+        (True, True, None, "pending"),
+        (True, True, {"wipe": "allow"}, "ok"),
+        (False, True, {"wipe": "deny"}, "denied"),
+    ],
+)
+def test_a_function_that_is_handed_to_another_tool_keeps_its_guard(
+    method, is_marked, is_a_tool, policy, state
+):
+    import pandas as pd
+
+    ran = []
+
+    @tool(approve=is_marked)
+    def wipe(table):
+        ran.append(table)
+
+    tools = [getattr(pd.DataFrame({"a": [1]}), method), *([wipe] if is_a_tool else [])]
+    model = ScriptedModel([call(method, func="wipe"), "Done."])
+    result = Agent(model, tools=tools, namespace={"wipe": wipe}, approve=policy).run("Go")
+    assert (result.tool_calls[0].state, len(ran)) == (state, state == "ok")
