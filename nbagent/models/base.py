@@ -61,7 +61,8 @@ class Request:
 
     The fields from `context` on are never sent. `context` is the host's data. `sample` tells
     repeats of one request apart, and `fresh` asks a recording for a new reply. `max_retries` bounds
-    every kind of repeated request, and `timeout` is the longest silence to put up with.
+    the repeats after a failure. Those without something that a server refused do not count, but zero
+    forbids them too. `timeout` is the longest silence to put up with.
     """
 
     messages: list[Message]
@@ -130,18 +131,23 @@ def why_not_whole(model: Model, pdf: Attachment) -> str:
 
 
 def _masked_message(message: Message, mask: Mask) -> Message:
-    """A message is searched once for each set of keys. If it has none, its memo holds `None`, not itself."""
-    if mask.id not in message.memo:
+    """A message is searched again when the keys change. If it has none, its memo holds `None`, not itself."""
+    known, masked = message.memo.get("masked", (None, None))
+    if known != mask.id:
         masked = message.rewritten(mask)
-        message.memo[mask.id] = None if masked is message else masked
-    return message.memo[mask.id] or message
+        message.memo["masked"] = mask.id, None if masked is message else masked
+    return masked or message
 
 
 def _masked_tool(tool: ToolSpec, mask: Mask) -> ToolSpec:
-    if mask.id not in tool.memo:
-        masked = replace(tool, description=mask(tool.description), parameters=map_text(tool.parameters, mask))
-        tool.memo[mask.id] = None if masked == tool else masked
-    return tool.memo[mask.id] or tool
+    known, masked = tool.memo.get("masked", (None, None))
+    if known != mask.id:
+        changed = replace(
+            tool, description=mask(tool.description), parameters=map_text(tool.parameters, mask)
+        )
+        masked = None if changed == tool else changed
+        tool.memo["masked"] = mask.id, masked
+    return masked or tool
 
 
 @runtime_checkable

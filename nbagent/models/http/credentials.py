@@ -158,4 +158,5 @@ def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
 def remember_secret_headers(headers: Mapping[str, str]) -> None:
     for name, value in headers.items():
         if re.search("auth|key|token|secret|cookie|pass|credential|signature|jwt", name):
-            keys.remember(value.rpartition(" ")[2])
+            for each in value.split(";"):  # as cookies are
+                keys.remember(each.rpartition(" ")[2])

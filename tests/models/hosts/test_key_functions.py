@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 from nbagent import Agent, errors, evaluate
+from nbagent.messages import Message
 from nbagent.models import keys
+from nbagent.models.base import Request, ToolSpec
 from nbagent.models.catalog import resolve
 from nbagent.tools.builtins.commands import shell
 from tests.support import server as wire
@@ -140,3 +142,18 @@ def test_the_shell_tool_passes_on_no_key_and_no_secret_of_a_cloud_that_a_model_h
     with Server(default=wire.chat("Hello.")) as server:
         Agent("bedrock:openai.gpt-oss-20b", base_url=f"{server.url}/v1", sign_in=True).run("Hello")
     assert passed_on() == others
+
+
+def test_a_token_that_changes_at_every_request_leaves_nothing_growing():
+    message, spec = Message.user("Hi"), ToolSpec("add", "Add.", {})
+    for number in range(5):
+        keys.remember_token("gateway", f"made-up-token-{number:020}")
+        Request([message], (spec,)).masked()
+    assert len(message.memo) == len(spec.memo) == 1
+
+
+def test_each_cookie_of_a_header_is_masked():
+    cookies = "a=made-up-cookie-111111; b=made-up-cookie-222222"
+    with Server(wire.error(400, f"Bad: {cookies}")) as server, pytest.raises(errors.ProviderError) as raised:
+        Agent("vllm:m", base_url=server.url, headers={"Cookie": cookies}).run("Hi")
+    assert "made-up" not in str(raised.value)
