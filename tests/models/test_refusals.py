@@ -18,6 +18,10 @@ class Answer(BaseModel):
     x: int
 
 
+class Named(BaseModel):
+    name: str
+
+
 def add(a: int, b: int):
     """Add."""
 
@@ -213,6 +217,9 @@ def picture(number):
         (0, 400, "messages[0].content must be a string"),
         (0, 403, "Multimodal is not enabled for your organization and model"),
         (0, 400, "image_url is not supported"),
+        (0, 400, "Unsupported content type"),
+        (0, 400, "data did not match any variant of untagged enum ChatCompletionRequestContent"),
+        (0, 500, 'can only concatenate str (not "list") to str'),
         (0, 400, "model features vision not support"),
         (0, 404, "No endpoints found that support image input"),
     ],
@@ -258,3 +265,51 @@ def test_an_error_that_only_mentions_pictures_loses_none(refusal):
             agent.run("Look", images=[picture(0)])
         agent.run("Look", images=[picture(0)])
     assert pictures(server.requests[1]) == [0]
+
+
+def test_a_sound_picture_goes_when_it_is_sent_alone_and_a_refused_prompt_warns_each_time():
+    with refusing(lambda received: 1 in pictures(received), error(400, "Could not process image")) as server:
+        agent = Agent(CLAUDE, base_url=server.url)
+        results = [agent.run("Look", images=[picture(0), picture(1)]) for _ in range(2)]
+        agent.run("Look", images=[picture(0)])
+    assert list(map(pictures, server.requests)) == [[0, 1], [], [], [0]]
+    assert "refused them before" in warnings(results[1])
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "words"),
+    [
+        ("vllm:llama-vision", "stream_options", "llama-vision does not support stream_options"),
+        ("vllm:m", "response_format", "Invalid schema for response_format: 'image' is not supported"),
+    ],
+)
+def test_a_complaint_about_something_else_costs_no_picture(name, field, words):
+    with refusing(holding(field), error(400, words)) as server:
+        Agent(name, base_url=server.url, **TYPED).run("Look", images=[picture(0)])
+    assert list(map(pictures, server.requests)) == [[0], [0]]
+
+
+def test_a_models_name_is_no_complaint_about_pictures():
+    refusal = error(404, "llama-vision is not loaded")
+    with Server(refusal, wire.chat("Hi")) as server, pytest.raises(errors.ProviderError):
+        Agent("vllm:llama-vision", base_url=server.url).run("Look", images=[picture(0)])
+
+
+def test_pictures_that_outweigh_what_the_server_takes_go_from_the_oldest():
+    def heavy(number):
+        return Image(f"PICTURE{number}" + "A" * 4000)
+
+    with refusing(lambda received: len(received.body) > 10_000, error(413, "Too large")) as server:
+        agent = Agent("vllm:m", base_url=server.url)
+        for number in range(5):
+            agent.ask("Look", images=[heavy(number)])
+        assert pictures(server.requests[-1]) == [3, 4]
+        with pytest.raises(errors.ContextOverflowError):
+            agent.run("Look", images=list(map(heavy, range(3))))
+
+
+def test_a_typed_answer_whose_schema_was_refused_is_still_no_call():
+    answer = '{"name": "add", "arguments": {"a": 1, "b": 2}}'
+    with Server(error(400, "Schema is too complex."), wire.anthropic(answer)) as server:
+        result = Agent(CLAUDE, base_url=server.url, tools=[add], output_type=Named).run("Which tool?")
+    assert (result.output.name, result.tool_calls) == ("add", [])

@@ -33,14 +33,18 @@ def newest_pictures(messages: list[Message], model: str, most: int | None) -> tu
     if surplus <= 0:
         return messages, []
     reason = f"{model} takes at most {most} in one request"
-    last_reply = next((at for at in reversed(range(len(messages))) if messages[at].role == "assistant"), 0)
     warning = f"The oldest {surplus} of {surplus + most} pictures were left out: {reason}."
     kept = []
     for message, count in zip(messages, counts, strict=True):
         dropped = min(count, surplus)
         surplus -= dropped
-        kept.append(_without_first(message, dropped, reason) if dropped else message)
-    return kept, [warning] if any(counts[last_reply:]) else []
+        kept.append(without_first(message, dropped, reason) if dropped else message)
+    return kept, [warning] if any(counts[last_reply(messages) :]) else []
+
+
+def last_reply(messages: list[Message]) -> int:
+    """Where the model last spoke. What follows is new to it."""
+    return next((at for at in reversed(range(len(messages))) if messages[at].role == "assistant"), 0)
 
 
 def _count(message: Message) -> int:
@@ -48,7 +52,8 @@ def _count(message: Message) -> int:
     return count
 
 
-def _without_first(message: Message, count: int, reason: str) -> Message:
+def without_first(message: Message, count: int, reason: str) -> Message:
+    """The message with a note in place of each of its first `count` pictures."""
     key = "without pictures", count, reason
     shorter: Message | None = message.memo.get(key)
     if shorter is None:

@@ -167,12 +167,14 @@ class HttpModel(Described):
     def stream(self, request: Request) -> Iterator[Event]:
         """Send the request, and again without each thing of ours that the server refuses."""
         lessons = before = self._lessons
-        notices: list[Notice] = []
+        notices = [Notice(Note(text, "warning")) for text in lessons.warnings(request)]
         said = ""
         while refusal := (yield from self._attempt(lessons.fitted(request), lessons, notices)):
             remedy = refusals.remedy_for(refusal, lessons)
             if remedy is None:
-                if notices and refusal.is_of_content:  # What was left out may not have been the cause.
+                if (
+                    lessons is not before and refusal.is_of_content
+                ):  # What was left out may not have been the cause.
                     self._learn(before)
                     if said not in str(refusal.error):
                         refusal.error.args = (f"{refusal.error} Before that, it said: {said}",)
@@ -306,9 +308,10 @@ class HttpModel(Described):
         known = host.protocols(request)
         protocols = tuple(each for each in known if each not in lessons.protocols) or known
         protocol = protocols[0]
-        key = protocol, host.signer(protocol), repr(lessons.traits)
+        changes = lessons.traits_for(request)
+        key = protocol, host.signer(protocol), repr(changes)
         if key not in self._codecs:
-            traits = replace(host.traits(protocol), **{"window": self.own_window, **lessons.traits})
+            traits = replace(host.traits(protocol), **{"window": self.own_window, **changes})
             self._codecs[key] = codec_class(protocol)(host.model, key[1], traits)
         return _Route(host.endpoint(protocol), self._codecs[key], protocols)
 

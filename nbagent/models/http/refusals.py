@@ -14,7 +14,8 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nbagent.errors import AuthError, ContextOverflowError, ProviderError
-from nbagent.messages import Image, Json, Message, Text
+from nbagent.messages import Image, Json, Message
+from nbagent.models.codecs.pictures import last_reply, without_first
 
 if TYPE_CHECKING:
     from nbagent.models.base import Request
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 class Lessons:
     """What a server has refused. `traits` are changes to the model's, and `fields` are keys of `_UNASKED`.
 
-    `schemas` and `pictures` hold hashes of those that it would not take.
+    `schemas` holds hashes of those that it would not take, and `pictures` of the messages whose it would not.
     """
 
     protocols: frozenset[str] = frozenset()
@@ -38,13 +39,28 @@ class Lessons:
     def with_traits(self, **changes: object) -> Lessons:
         return replace(self, traits={**self.traits, **changes})
 
+    def traits_for(self, request: Request | None) -> Mapping[str, Any]:
+        """The changes to the model's traits in this request."""
+        is_refused = request and self.schemas and hash(repr(request.output_schema)) in self.schemas
+        return {**self.traits, "schema": "never"} if is_refused else self.traits
+
     def fitted(self, request: Request) -> Request:
-        """The request without the schema and the pictures that were refused."""
-        if self.schemas and hash(repr(request.output_schema)) in self.schemas:
-            request = replace(request, output_schema=None)
-        if self.pictures:
-            request = replace(request, messages=[_without(each, self.pictures) for each in request.messages])
-        return request
+        """The request without the pictures that were refused."""
+        if not self.pictures:
+            return request
+        messages = [
+            without_first(each, len(_pictures([each])), "the server refused it")
+            if _picture_key(each) in self.pictures
+            else each
+            for each in request.messages
+        ]
+        return replace(request, messages=messages)
+
+    def warnings(self, request: Request) -> list[str]:
+        """For a prompt that comes again with the pictures that it was refused for."""
+        new = request.messages[last_reply(request.messages) :] if self.pictures else []
+        is_refused = any(_picture_key(each) in self.pictures for each in new)
+        return ["The pictures were left out, since the server has refused them before."] if is_refused else []
 
     def trim(self, body: Json, request: Request) -> None:
         """Take the refused fields out of a finished body, unless this request asks for them."""
@@ -85,7 +101,9 @@ class Refusal:
         return dict(json.loads(self.sent))
 
     def says(self, pattern: str) -> bool:
-        return bool(re.search(pattern, self.complaint.clues))
+        """The model's own name, such as `llama-vision`, says nothing."""
+        name = rf"(?<![\w-]){re.escape(self.codec.model.lower())}(?![\w-])"
+        return bool(re.search(pattern, re.sub(name, "", self.complaint.clues)))
 
     @property
     def is_of_content(self) -> bool:
@@ -108,11 +126,12 @@ def remedy_for(refusal: Refusal, lessons: Lessons) -> Remedy | None:
     """The first remedy that applies. Each takes something away, so none can apply for ever."""
     remedies = (
         _other_protocol,
-        _pdf_as_text,
-        _fewer_pictures,
         _other_limit,
         _unenforced_schema,
         _fewer_fields,
+        # What the user gave goes last.
+        _pdf_as_text,
+        _fewer_pictures,
     )
     found = (remedy(refusal, lessons) for remedy in remedies)
     return next((each for each in found if each and each.lessons != lessons), None)
@@ -150,6 +169,7 @@ _NO_PDF = (
 _ONLY_TEXT = (
     r"content.{0,40}(must|should) be (a |of type )?(valid )?string|content.{0,60}expected (a )?string"
     r"|only (supports? |accepts? )?.?text\b|text.only|unmarshal array .{0,60}content"
+    r"|(unsupported|invalid) content.type|untagged enum \w*content|can only concatenate str \(not .list"
 )
 _PICTURE = r"\bimages?\b|image_url|input_image|\bvision|multi.?modal|\bpictures?\b"
 _TOO_MANY = (
@@ -180,8 +200,15 @@ def _fewer_pictures(refusal: Refusal, lessons: Lessons) -> Remedy | None:
     count = len(_pictures(messages))
     if traits.most_images is not None:
         count = min(count, traits.most_images)
-    if not (count and traits.vision and _is_about_pictures(refusal)):
+    if not (count and traits.vision):
         return None
+    holders = [each for each in messages if _pictures([each])]
+    if not _is_about_pictures(refusal):
+        size = sum(len(each.data) for each in _pictures(messages)[-count:])
+        is_too_heavy = refusal.error.status == 413 and size > len(refusal.sent) / 2
+        # A prompt that is too large by itself is the user's to mend.
+        older = holders[:-1] if holders[-1] is messages[-1] and messages[-1].role == "user" else holders
+        return _without_pictures(older[: (len(older) + 1) // 2], lessons) if is_too_heavy else None
     if refusal.says(_TOO_MANY):
         most = _number_below(count, refusal.complaint.message, count // 2)
         return Remedy(
@@ -189,17 +216,20 @@ def _fewer_pictures(refusal: Refusal, lessons: Lessons) -> Remedy | None:
         )
     if refusal.says(_BAD_PICTURE):
         # The server does not say which. Those before its last reply have passed once.
-        last_reply = max((at for at, each in enumerate(messages) if each.role == "assistant"), default=0)
-        suspects = _pictures(messages[last_reply:]) or _pictures(messages)
-        changed = replace(lessons, pictures=lessons.pictures | {hash(each.data) for each in suspects})
-        return Remedy(changed, f"Requests go without {len(suspects)} of the pictures")
+        new = [each for each in messages[last_reply(messages) :] if _pictures([each])]
+        return _without_pictures(new or holders, lessons)
     return Remedy(lessons.with_traits(vision=False), "Pictures are left out for this model")
+
+
+def _without_pictures(holders: list[Message], lessons: Lessons) -> Remedy:
+    changed = replace(lessons, pictures=lessons.pictures | set(map(_picture_key, holders)))
+    return Remedy(changed, f"Requests go without {len(_pictures(holders))} of the pictures")
 
 
 def _is_about_pictures(refusal: Refusal) -> bool:
     error = refusal.error
     if not refusal.says(_PICTURE):
-        return refusal.is_of_content and refusal.says(_ONLY_TEXT)
+        return (refusal.is_of_content or error.status == 500) and refusal.says(_ONLY_TEXT)
     if isinstance(error, ContextOverflowError):
         return refusal.says(_TOO_MANY)
     if isinstance(error, AuthError):
@@ -213,20 +243,10 @@ def _pictures(messages: list[Message]) -> list[Image]:
     return [image for message in messages for image in (*message.images, *message.added_images)]
 
 
-def _without(message: Message, refused: frozenset[int]) -> Message:
-    gone = tuple(each for each in _pictures([message]) if hash(each.data) in refused)
-    if not gone:
-        return message
-    shorter: Message | None = message.memo.get(gone)
-    if shorter is None:
-        note, sent = "\n[A picture was left out: the server refused it.]", message.as_sent()
-        parts = [Text(note) if part in gone else part for part in sent.parts]
-        if sent.results:
-            (result,) = sent.results
-            kept = tuple(each for each in result.images if each not in gone)
-            parts = [replace(result, text=result.text + note * len(gone), images=kept)]
-        shorter = message.memo[gone] = replace(sent, parts=tuple(parts))
-    return shorter
+def _picture_key(message: Message) -> int:
+    """Of the message, and not of each picture, so that a sound one may be sent again without its fellows."""
+    call_ids = (each.call_id for each in message.results)
+    return hash((message.text, *call_ids, *(each.data for each in _pictures([message]))))
 
 
 def _number_below(sent: int, message: str, otherwise: int) -> int:
