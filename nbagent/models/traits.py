@@ -49,6 +49,7 @@ class Traits:
     starts_in_thought: bool = False
     # The characters that a schema's property names may have, if the provider minds. Others are renamed.
     name_characters: str = ""
+    names_start_with_digits: bool = True
     # Whether references in a tool's schema must be written out.
     inlines_references: bool = False
     # Whether an array must have `items`, even a tuple. llama.cpp would then ignore each place's own type.
@@ -100,7 +101,11 @@ _SELF_HOSTED = ("openai", "vllm", "llamacpp", "lmstudio")
 _HOSTS = ("azure", "bedrock", "foundry", "vertex")
 _ANY = ()
 _CLAUDES_NAMES = "A-Za-z0-9_.-"
-_GEMINIS_SCHEMAS = {"name_characters": "A-Za-z0-9_", "inlines_references": True}
+_GEMINIS_SCHEMAS = {
+    "name_characters": "A-Za-z0-9_",
+    "names_start_with_digits": False,
+    "inlines_references": True,
+}
 
 # Providers, a pattern for the start of the model's name, and what to set. Later rows win.
 _ROWS: list[tuple[tuple[str, ...], str, dict[str, Any]]] = [

@@ -52,6 +52,8 @@ ODD = {
     "draft 3": (holding(a={"type": "any", "required": True}, b={"type": "int"}), {"a": [], "b": 1}),
     "nulls": ({"type": "object", "properties": None, "required": None, "description": None}, {}),
     "endless": (holding(a={"type": "number", "maximum": float("inf"), "enum": []}, b=True), {"a": 1, "b": 2}),
+    "out of range": (holding(a={"minLength": -1, "multipleOf": 0, "pattern": "[a-"}), {"a": "b"}),
+    "misshapen": (holding(a={"not": [TEXT], "deprecated": "yes"}), {"a": 1}),
     "keywords as names": (holding(type=TEXT, items=TEXT, required=TEXT, id=NUMBER), {"type": "", "id": 1}),
     "too deep": (nested(600), {}),
 }
@@ -147,3 +149,28 @@ def test_a_tuple_in_a_typed_answer_has_items():
         agent = Agent("openai-responses:gpt-6-luna", base_url=server.url, output_type=tuple[int, str])
         assert agent.run("Go.").output == (1, "a")
     assert not has_bare_array(server.requests[0].json["text"]["format"]["schema"])
+
+
+@pytest.mark.parametrize("name", [2024, "2024", "$2024"])
+def test_a_name_for_gemini_starts_with_no_digit(name):
+    sent = declared("gemini:gemini-3.8-flash", {"type": "object", "properties": {name: TEXT}})
+    assert list(sent["properties"]) == ["_2024"]
+
+
+def test_names_come_back_in_a_fenced_answer():
+    class Person(BaseModel):
+        first: str = Field("", alias="first name")
+
+    with Server(wire.gemini('Here:\n```json\n{"first_name": "Ada"}\n```')) as server:
+        result = Agent("gemini:gemini-3.8-flash", base_url=server.url, output_type=Person).run("Who?")
+    assert result.output.first == "Ada"
+
+
+def test_names_come_back_in_json_inside_a_string_but_not_in_text():
+    got, inner = [], '{"top": 3}'
+    schema = holding(options=holding(**{"$top": NUMBER}), note=TEXT)
+    query = Tool.from_schema("query", "Query.", schema, lambda **arguments: got.append(arguments))
+    call = wire.anthropic(calls=[("query", {"options": inner, "note": inner})])
+    with Server(call, wire.anthropic("Done.")) as server:
+        Agent(CLAUDE, base_url=server.url, tools=[query]).run("Query.")
+    assert got == [{"options": {"$top": 3}, "note": inner}]

@@ -37,8 +37,8 @@ _HOLDS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(("description", "title", "pattern", "format", "$ref"), (str,)),
     **dict.fromkeys(("properties", "$defs", "definitions", "patternProperties"), (dict,)),
     "additionalProperties": (dict, bool),
-    "items": (dict,),
-    "uniqueItems": (bool,),
+    **dict.fromkeys(("items", "contains", "not", "if", "then", "else", "propertyNames"), (dict,)),
+    **dict.fromkeys(("uniqueItems", "deprecated", "readOnly", "writeOnly"), (bool,)),
 }
 _NOT_AT_THE_ROOT = (*_COMBINERS, "$ref", "enum", "const", "not", "if", "then", "else")
 # Looking around, looking back and named classes, which providers' regular expressions lack.
@@ -60,7 +60,7 @@ def fitted(schema: Json, traits: Traits, *, keeps_root: bool = False) -> Fitted:
         sent = rewrite(schema, mend, keeps_one_of=True)
         if not keeps_root:
             sent = _object_root(sent)
-        sent, renaming = renamed(sent, traits.name_characters)
+        sent, renaming = renamed(sent, traits)
         return Fitted(inlined(sent) if traits.inlines_references else sent, renaming)
     except RecursionError:
         return Fitted({"type": "object", "properties": {}})
@@ -101,10 +101,20 @@ def _is_well_formed(key: str, value: Any, root: Json) -> bool:
     if key == "$ref":
         return referred_to(root, value) is not None
     if key == "pattern":
-        return not re.search(_RARE_PATTERN, value)
+        return _is_plain_pattern(value)
+    if (key in _COUNTS and value < 0) or (key == "multipleOf" and value <= 0):
+        return False
     if isinstance(value, float):
         return math.isfinite(value)
     return value != [] or key == "required"
+
+
+def _is_plain_pattern(pattern: str) -> bool:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError):
+        return False
+    return not re.search(_RARE_PATTERN, pattern)
 
 
 def _known_types(given: object) -> list[str]:

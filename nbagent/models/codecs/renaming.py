@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 import unicodedata
@@ -12,6 +13,7 @@ from typing import Any
 from nbagent.messages import Json, Message, Part, Text, ToolCall
 from nbagent.models.codecs.schemas import referred_to, rewrite
 from nbagent.models.codecs.wire_json import dumps, parse_object
+from nbagent.models.traits import Traits
 
 _LONGEST_NAME = 64
 
@@ -28,17 +30,23 @@ class Renaming:
         return self._turned(text, back=False)
 
     def restored(self, text: str) -> str:
-        """The same with the schema's own names."""
-        return self._turned(text, back=True)
+        """The same with the schema's own names. The object may stand in a fence, or among words."""
+        return re.sub(r"(?s)\{.*\}", lambda found: self._turned(found[0], back=True), text, count=1)
 
     def _turned(self, text: str, *, back: bool) -> str:
         names = {new: old for old, new in self.names.items()} if back else self.names
 
         def turn(value: Any, schemas: list[Any]) -> Any:
             """Only a declared property is renamed. The keys of a free dict are data."""
-            if not isinstance(value, dict | list) or not schemas:
-                return value
             nodes = [each for schema in schemas for each in self._alternatives(schema, ())]
+            may_be_json = isinstance(value, str) and value.lstrip().startswith(("{", "["))
+            if may_be_json and not any("string" in node.get("type", ()) for node in nodes):
+                with contextlib.suppress(ValueError, RecursionError):  # JSON in a string, as models send it
+                    inner = json.loads(value)
+                    changed = turn(inner, schemas)
+                    return value if changed == inner else changed
+            if not isinstance(value, dict | list) or not nodes:
+                return value
             if isinstance(value, list):
                 return [turn(item, [_item(node, at) for node in nodes]) for at, item in enumerate(value)]
             turned = {}
@@ -71,9 +79,9 @@ def _item(array: Json, at: int) -> object:
     return places[at] if at < len(places) else array.get("items")
 
 
-def renamed(schema: Json, characters: str) -> tuple[Json, Renaming | None]:
-    """The schema with property names of only these characters, given as in a regular expression."""
-    if not characters:
+def renamed(schema: Json, traits: Traits) -> tuple[Json, Renaming | None]:
+    """The schema with only such property names as the model takes."""
+    if not traits.name_characters:
         return schema, None
     found: dict[str, None] = {}
 
@@ -84,8 +92,9 @@ def renamed(schema: Json, characters: str) -> tuple[Json, Renaming | None]:
     rewrite(schema, collect)
     names: dict[str, str] = {}
     for name in found:
-        if not re.fullmatch(f"[{characters}]{{1,{_LONGEST_NAME}}}", name):
-            names[name] = _free_name(name, characters, {*found, *names.values()})
+        fits = re.fullmatch(f"[{traits.name_characters}]{{1,{_LONGEST_NAME}}}", name)
+        if not fits or (name[0].isdigit() and not traits.names_start_with_digits):
+            names[name] = _free_name(name, traits, {*found, *names.values()})
     if not names:
         return schema, None
 
@@ -106,11 +115,13 @@ def renamed(schema: Json, characters: str) -> tuple[Json, Renaming | None]:
     return rewrite(schema, rename, keeps_one_of=True), Renaming(schema, names)
 
 
-def _free_name(name: str, characters: str, taken: set[str]) -> str:
+def _free_name(name: str, traits: Traits, taken: set[str]) -> str:
     unaccented = "".join(
         each for each in unicodedata.normalize("NFKD", name) if not unicodedata.combining(each)
     )
-    stem = re.sub(f"[^{characters}]+", "_", unaccented).strip("_")[: _LONGEST_NAME - 6] or "field"
+    stem = re.sub(f"[^{traits.name_characters}]+", "_", unaccented).strip("_")[: _LONGEST_NAME - 6] or "field"
+    if stem[0].isdigit() and not traits.names_start_with_digits:
+        stem = f"_{stem}"
     free, number = stem, 1
     while free in taken:
         number += 1

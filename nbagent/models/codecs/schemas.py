@@ -35,6 +35,7 @@ _SINGLE_SCHEMAS = (
     "if",
     "then",
     "else",
+    "propertyNames",
 )
 _MOST_LEVELS = 10
 _MOST_INLINED = 500
@@ -152,7 +153,9 @@ def rewrite(node: object, change: Callable[[Json], Json], *, keeps_one_of: bool 
     copy: Json = {}
     for key, value in node.items() if isinstance(node, dict) else ():
         if key in _NAMED_SCHEMAS and isinstance(value, dict):
-            value = {name: rewrite(item, change, keeps_one_of=keeps_one_of) for name, item in value.items()}
+            value = {
+                str(name): rewrite(item, change, keeps_one_of=keeps_one_of) for name, item in value.items()
+            }
         elif key in _LISTED_SCHEMAS and isinstance(value, list):
             value = [rewrite(item, change, keeps_one_of=keeps_one_of) for item in value]
         elif key in _SINGLE_SCHEMAS and isinstance(value, dict):
