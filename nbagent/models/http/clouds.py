@@ -30,6 +30,10 @@ class Cloud(Host):
     def is_claude(self) -> bool:
         return "claude" in self.model.lower()
 
+    def given_base(self) -> str:
+        own = self.is_claude and self.row.claude_url_variable
+        return self.base_url or variable(own or self.row.url_variable)
+
     def is_vendors(self, endpoint: Endpoint) -> bool:
         return endpoint.root.startswith("https://") and bool(re.fullmatch(self.domains, endpoint.host))
 
@@ -85,6 +89,17 @@ class Azure(Cloud):
         # The v1 routes refuse a dated version.
         return _with_api_version(given._replace(path=f"{resource}/openai/v1"), "")
 
+    def changes_body(self, protocol: str) -> bool:
+        return protocol == "responses" and bool(self._deployment())
+
+    def change_body(self, body: Json) -> None:
+        """Responses has no route for each deployment, so the one in the address is named in the body."""
+        body["model"] = self._deployment()
+
+    def _deployment(self) -> str:
+        found = re.search("/openai/deployments/([^/]+)", parse(self.base()).path)
+        return found[1] if found else ""
+
     def key_headers(self, key: Key, protocol: str) -> dict[str, str]:
         is_resource_key = re.fullmatch("[0-9a-f]{32}|[0-9A-Za-z]{84}", key.text)
         is_token = key.source.endswith("_TOKEN") or re.fullmatch(r"eyJ[\w-]+\.[\w-]+\.[\w-]*", key.text)
@@ -121,11 +136,6 @@ class Foundry(Azure):
 class Bedrock(Cloud):
     cloud = sign_in.Aws
     domains = r"(vpce-[\w-]+\.)?bedrock-(mantle|runtime)(-fips)?\.[\w-]+\.(vpce\.)?(api\.aws|amazonaws\.com)"
-
-    def given_base(self) -> str:
-        return self.base_url or variable(
-            self.row.claude_url_variable if self.is_claude else self.row.url_variable
-        )
 
     def usual_base(self) -> str:
         return f"https://bedrock-mantle.{_aws_region() or _REGION}.api.aws"
@@ -166,11 +176,6 @@ class Bedrock(Cloud):
 class Vertex(Cloud):
     cloud = sign_in.Google
     domains = r"([\w-]+-)?aiplatform(-\w+\.p|\.\w+\.rep)?\.googleapis\.com"
-
-    def given_base(self) -> str:
-        return self.base_url or variable(
-            self.row.claude_url_variable if self.is_claude else self.row.url_variable
-        )
 
     def usual_base(self) -> str:
         location = self._location(self.model)

@@ -276,3 +276,10 @@ def test_an_azure_key_that_worked_alone_still_goes_first_beside_a_token(server, 
         KEY,
         None,
     )
+
+
+def test_the_deployment_in_an_azure_address_is_the_one_that_answers_over_responses_too():
+    with Server(wire.responses("Hi")) as server:
+        address = f"{server.url}/openai/deployments/prod/chat/completions?api-version=1"
+        Agent("azure:gpt-6-luna", base_url=address, api_key="made-up").run("Hi")
+    assert (server.requests[0].path, server.requests[0].json["model"]) == ("/openai/v1/responses", "prod")
