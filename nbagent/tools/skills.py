@@ -86,7 +86,7 @@ class Skills(Toolkit):
 
     def _attachment(self, skill: Skill, arguments: str) -> Attachment:
         self._offer_tool()  # For the skill's other files.
-        body = skill.body.replace("$ARGUMENTS", arguments) or skill.description
+        body = _filled(skill.body, arguments) or skill.description
         text = "\n\n".join([_INVOKED, body, *self._opened(skill)])
         digest = hashlib.sha256(body.encode(errors="replace")).hexdigest()
         # Instructions are no data of the user's, so they go under `schemas_only` too.
@@ -157,6 +157,16 @@ def skills_in(kit: Toolkit) -> Iterator[Skills]:
     for member in kit.members():
         if isinstance(member, Toolkit):
             yield from skills_in(member)
+
+
+def _filled(body: str, arguments: str) -> str:
+    """`$ARGUMENTS[1]` is the second word, and quotes make one word of several."""
+    words = [quoted or word for quoted, word in re.findall(r'"([^"]*)"|(\S+)', arguments)]
+
+    def value(found: re.Match[str]) -> str:
+        return "".join(words[int(found[1]) :][:1]) if found[1] else arguments
+
+    return re.sub(r"\$ARGUMENTS(?:\[(\d{1,3})\])?", value, body)
 
 
 def _known(name: str, names: Collection[str], error: type[Exception] = ConfigError) -> str:

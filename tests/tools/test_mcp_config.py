@@ -133,3 +133,17 @@ def test_with_nobody_to_ask_an_input_is_given_or_has_a_default(project):
     with pytest.raises(ConfigError, match=r"needs the input 'key'.*inputs="):
         read_config(INPUTS)
     assert read_config(INPUTS, inputs={"key": "k", "zone": "eu"})["a"].command[1:] == ["k", "eu", "notebooks"]
+
+
+@pytest.mark.parametrize(
+    "switch", [{"mcp": {"excluded": ["b"]}}, {"mcp": {"allowed": ["a"]}}, {"disabledMcpServers": ["b"]}]
+)
+def test_a_server_that_a_list_switches_off_starts_only_if_it_is_named(switch):
+    settings = {"mcpServers": {"a": ENTRY, "b": ENTRY}, **switch}
+    assert list(read_config(settings)) == ["a"]
+    assert list(read_config(settings, only=["b"])) == ["b"]
+
+
+def test_a_shells_own_expansions_are_left_to_it():
+    script = 'exec "${0%/*}/serve" ${#PATH} ${HOME:0:1}'
+    assert one(command="sh", args=["-c", script]).command == ["sh", "-c", script]

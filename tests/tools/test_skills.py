@@ -261,3 +261,10 @@ def test_a_cell_that_starts_with_a_skills_name_invokes_it(nb):
     assert "Attached deploy (skill)." in nb.run("%%agent -o result\n/deploy {place}").check().text
     assert "Deploy to staging." in nb.eval("result.messages[0].files[0].text")
     assert "Did you mean '/deploy'?" in nb.run("%%agent\n/deplyo now").check().html.replace("&#x27;", "'")
+
+
+def test_a_skill_can_take_its_arguments_one_by_one(tmp_path):
+    text = "---\ndescription: Move.\n---\nFrom $ARGUMENTS[0] to $ARGUMENTS[1]$ARGUMENTS[2], for $1."
+    write(tmp_path, "move/SKILL.md", text)
+    (instructions,) = Skills(tmp_path).invoke("move", 'Bonn "New York"').files
+    assert "From Bonn to New York, for $1." in instructions.text

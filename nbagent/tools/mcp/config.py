@@ -96,13 +96,31 @@ def _section(data: object) -> tuple[Mapping[str, Any], list[object]] | None:
         here = (projects.get(str(folder)) for folder in (Path.cwd(), *Path.cwd().parents))
         lists += [found[0] for found in map(_section, here) if found][:1]
     if lists:
-        return {name: entry for each in lists for name, entry in each.items()}, declared
+        servers = {name: entry for each in lists for name, entry in each.items()}
+        return _with_switches(servers, data), declared
     for key in _WRAPPERS:
         if inner := _section(data.get(key)):
             return inner[0], [*declared, *inner[1]]
     entries = {name: entry for name, entry in data.items() if isinstance(entry, Mapping)}
     is_bare_list = any(entry.keys() & {"command", *_URLS} for entry in entries.values())
     return (entries, declared) if is_bare_list else None
+
+
+def _with_switches(servers: Mapping[str, Any], data: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Gemini and Claude Code name the servers that are switched off in a list beside them."""
+    gemini = data["mcp"] if isinstance(data.get("mcp"), Mapping) else {}
+    off = [
+        name
+        for listed in (gemini.get("excluded"), data.get("excludeMCPServers"), data.get("disabledMcpServers"))
+        if isinstance(listed, list)
+        for name in listed
+    ]
+    if isinstance(allowed := gemini.get("allowed", data.get("allowMCPServers")), list):
+        off += [name for name in servers if name not in allowed]
+    return {
+        name: {**entry, "disabled": True} if name in off and isinstance(entry, Mapping) else entry
+        for name, entry in servers.items()
+    }
 
 
 def _disabled(entry: object) -> bool:

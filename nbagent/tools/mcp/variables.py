@@ -57,6 +57,8 @@ class Variables:
             return self._inputs[rest]
         if name in self._places:
             return os.environ.get(name, self._places[name]) if name.isupper() else self._places[name]
+        if re.match(r"[#!]|\w+(?:[%#/^,\[]|:[\d+=?])", name):
+            return match[0]  # A shell's own, in the script of a `sh -c`.
         if rest and kind not in ("env", "localEnv"):
             raise ConfigError(
                 f"it uses {match[0]}, which only an editor knows. Write the value in its place."
