@@ -10,6 +10,7 @@ from nbagent.lab.evaluation.differences import Difference
 from nbagent.lab.evaluation.rows import Row
 from nbagent.lab.evaluation.scores import UNKNOWN, Score, heading_of, percent
 from nbagent.lab.evaluation.tool_choices import in_order
+from nbagent.privacy import STORAGE
 from nbagent.render import comparison, formats
 from nbagent.render.elements import (
     Html,
@@ -268,7 +269,8 @@ def _trace(row: Row, steps: Steps) -> str:
         f' <span style="float:right;margin-left:12px">{blame}</span>'
     )
     body = "" if row.private else label("Prompt") + pre(clip(row.prompt, 4000))
-    body += comparison.run(row.result, steps)
+    # As in the rest of the report, which CI publishes as a page, a private answer is left out too.
+    body += comparison.run(STORAGE.result(row.result), steps)
     for each in row.verdicts:
         sign = coloured("?", "amber") if each.passed is None else tick(each.passed)
         marked = badge("model-labelled", "purple") + " " if each.model_labelled else ""

@@ -429,3 +429,11 @@ def test_the_cases_are_read_once(gate, caplog):
     Path("cases.csv").write_text("Our sums\nprompt,expected\n1+1?,2\n2+2?,4\n")
     assert gate().status == 0
     assert caplog.text.count("as a title") == 1
+
+
+def test_a_private_agents_answers_are_in_no_file(gate):
+    flags = ("--html", "r.html", "--junit", "j.xml", "--results", "r.jsonl")
+    assert "No idea" not in gate(*flags, system="2", more="agent.private = True").text
+    assert [name for name in flags[1::2] if "No idea" in Path(name).read_text("utf-8")] == []
+    gate(*flags, system="2")
+    assert "No idea" in Path("r.html").read_text("utf-8")
