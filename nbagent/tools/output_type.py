@@ -40,6 +40,21 @@ class OutputType:
 
     def parse(self, text: str) -> Any:
         """Raises `ValueError`, with a reason that a model can act on."""
+        answer = self._read(text)
+        if "```" in text and not text.lstrip().startswith(("{", "[", '"')):
+            # A draft may stand in a block beside the answer, and nothing says which is which.
+            for piece in (*_FENCED.findall(text), _FENCED.sub("", text)):
+                if "{" in piece and self._read_or(answer, piece) != answer:
+                    raise ValueError("it holds several answers that differ; give only the final one")
+        return answer
+
+    def _read_or(self, default: object, text: str) -> Any:
+        try:
+            return self._read(text)
+        except ValueError:
+            return default
+
+    def _read(self, text: str) -> Any:
         try:
             data = _json_in(text)
         except ValueError:

@@ -74,3 +74,19 @@ def test_a_type_that_json_cannot_hold_is_refused():
 def test_a_bare_word_is_taken_for_a_literal_that_has_it():
     result = Agent(ScriptedModel(["maybe", "spam\n"]), output_type=Literal["spam", "ham"]).run("Which?")
     assert (result.output, result.turns) == ("spam", 2)
+
+
+DRAFT, FINAL = '{"name": "Ayr", "people": 1}', '{"name": "Rye", "people": 2}'
+
+
+@pytest.mark.parametrize("rest", [f"No, rather:\n```json\n{FINAL}\n```", f"No, rather {FINAL}"])
+def test_a_draft_beside_another_answer_is_asked_about_and_not_taken(rest):
+    model = ScriptedModel([f"A draft:\n```json\n{DRAFT}\n```\n{rest}", FINAL])
+    assert Agent(model, output_type=City).run("Where?").output.name == "Rye"
+    assert "several answers" in model.requests[1].messages[-1].text
+
+
+@pytest.mark.parametrize("rest", [f"So it is {FINAL}", 'From:\n```json\n{"source": "census"}\n```'])
+def test_an_answer_that_is_repeated_or_has_other_json_beside_it_is_taken(rest):
+    model = ScriptedModel([f"Here:\n```json\n{FINAL}\n```\n{rest}"])
+    assert Agent(model, output_type=City).run("Where?").output.name == "Rye"
