@@ -69,12 +69,12 @@ class Usage:
             total += amount
         return total
 
-    def counts(self) -> dict[str, int]:
+    def as_counts(self) -> dict[str, int]:
         """The counters by name, as the constructor takes them."""
         return {name: getattr(self, name) for name in COUNTERS}
 
     def with_cost(self, cost: Cost) -> Usage:
-        return Usage(**self.counts(), cost=cost)
+        return Usage(**self.as_counts(), cost=cost)
 
     @classmethod
     def sum(cls, usages: Iterable[Usage]) -> Usage:

@@ -68,7 +68,7 @@ class Counts:
 
     @classmethod
     def of(cls, usage: Usage) -> Counts:
-        return cls(**usage.counts(), cost=usage.cost)
+        return cls(**usage.as_counts(), cost=usage.cost)
 
     def usage(self) -> Usage:
         return Usage(**plain(self))

@@ -76,7 +76,7 @@ class Attempts:
 
     def _estimate(self, reported: Usage | None) -> Usage:
         """This attempt's tokens. Some providers count the request's at the start, and the rest at the end."""
-        usage = Usage(**reported.counts()) if reported else Usage()
+        usage = Usage(**reported.as_counts()) if reported else Usage()
         if chars := self._streamed_chars:
             usage.prompt_tokens = usage.prompt_tokens or estimate_tokens(self._request.chars)
             usage.completion_tokens = max(usage.completion_tokens, estimate_tokens(chars))
@@ -84,7 +84,7 @@ class Attempts:
 
     def _charge_estimate(self, reported: Usage | None, seconds: float) -> None:
         run = self._run
-        counts = Usage.sum([*self._unreported, self._estimate(reported)]).counts()
+        counts = Usage.sum([*self._unreported, self._estimate(reported)]).as_counts()
         run.charge(run.model, Reply(Message.assistant(), Estimate(**counts)), "dropped", seconds)
         # A budget takes an unknown cost as nothing, so it is charged the likely one.
         likely = priced(

@@ -131,7 +131,8 @@ def test_a_typed_answer_follows_a_call(model):
 
 
 def test_a_schema_that_cannot_be_enforced_still_gets_a_reply(model):
-    schema = {"type": "object", "properties": {"x": {"type": "colour"}}}
+    endless = {"anyOf": [{"$ref": "#/properties/x"}, {"type": "null"}]}
+    schema = {"type": "object", "properties": {"x": endless}}
     events = list(model.stream(request(output_schema=schema, max_tokens=2)))
     assert isinstance(events[0], Notice)
     assert events[-1].message.text

@@ -55,7 +55,7 @@ class StoredTurn:
             "turn",
             turn.model,
             turn.message if content and turn.message.parts else None,
-            **turn.usage.counts(),
+            **turn.usage.as_counts(),
             cost=turn.usage.cost,
             seconds=_rounded(turn.seconds),
             kind=turn.kind,
