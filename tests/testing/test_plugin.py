@@ -70,6 +70,6 @@ def test_a_figures_copy_for_latex_is_not_compared():
     figure = nbformat.v4.new_output(
         "display_data", {"image/png": "AAAA"}, metadata={"nbagent": {"figure": True}}
     )
-    cell = SimpleNamespace(parent=None, compare_outputs=operator.eq)
+    cell = SimpleNamespace(parent=None, cell=nbformat.v4.new_code_cell(), compare_outputs=operator.eq)
     nbval_outputs.adapt([cell])
     assert cell.compare_outputs([figure], []) and cell.compare_outputs([], [figure])
