@@ -71,12 +71,14 @@ def interrupt_after(seconds):
             signal.signal(signal.SIGALRM, previous)
 
 
-def resources(port):
+def resources(port, earlier_threads):
     gc.collect()
     sockets = [
         each for each in psutil.Process().net_connections("tcp") if each.raddr and each.raddr.port == port
     ]
-    return len(sockets), sum(thread.name.startswith("nbagent-worker") for thread in threading.enumerate())
+    # An interrupt inside `Thread.start` can leave a thread listed that never began.
+    running = [each for each in threading.enumerate() if each.is_alive() and each not in earlier_threads]
+    return len(sockets), sum(each.name.startswith("nbagent-worker") for each in running)
 
 
 @pytest.mark.timeout(900, method="thread")  # The usual method would take SIGALRM.
@@ -86,6 +88,8 @@ def resources(port):
 def test_faults_and_interrupts_lose_nothing_and_repeat_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(Deadline, "sleep", lambda self, seconds: self.check())  # No waiting between retries.
     chance, started, finished, endings = random.Random(1), collections.Counter(), set(), collections.Counter()
+
+    earlier_threads = threading.enumerate()  # Other tests abandon tools on purpose.
 
     def work(job: int):
         started[job] += 1
@@ -125,7 +129,7 @@ def test_faults_and_interrupts_lose_nothing_and_repeat_nothing(tmp_path, monkeyp
             for line in path.read_bytes().splitlines():
                 json.loads(line)
         time.sleep(0.2)
-        sockets, workers = resources(int(server.url.rpartition(":")[2]))
+        sockets, workers = resources(int(server.url.rpartition(":")[2]), earlier_threads)
 
     assert max(started.values()) == 1
     assert sum(endings.values()) == RUNS and all(endings[each] for each in ("done", "error", "interrupt"))
