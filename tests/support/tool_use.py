@@ -1,6 +1,9 @@
 """Calling one tool the way a model does, and watching the processes that it starts."""
 
+import contextlib
 import json
+import subprocess
+import sys
 import time
 
 import psutil
@@ -31,3 +34,15 @@ def has_ended(pid):
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+@contextlib.contextmanager
+def serving(script, folder):
+    """The address and the process of an MCP server that this script runs on loopback."""
+    port = folder / "port"
+    with subprocess.Popen([sys.executable, script, "http", port]) as process:
+        try:
+            assert eventually(lambda: port.exists() and port.read_text(), 120)
+            yield f"http://127.0.0.1:{port.read_text()}", process
+        finally:
+            process.kill()

@@ -1,7 +1,5 @@
 import asyncio
-import contextlib
 import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +10,7 @@ from nbagent.tools.mcp.config import read_config
 from nbagent.tools.mcp.server import MCPServer
 from nbagent.tools.toolkit import Toolkit
 from tests.support.kernel import Kernel
-from tests.support.tool_use import agent_calling, eventually, has_ended, use
+from tests.support.tool_use import agent_calling, eventually, has_ended, serving, use
 
 pytestmark = pytest.mark.slow
 
@@ -23,21 +21,10 @@ def start(mode="stdio", **options):
     return MCPServer.stdio(sys.executable, SCRIPT, mode, **options)
 
 
-@contextlib.contextmanager
-def listening(folder):
-    port = folder / "port"
-    with subprocess.Popen([sys.executable, SCRIPT, "http", port]) as process:
-        try:
-            assert eventually(lambda: port.exists() and port.read_text(), 120)
-            yield f"http://127.0.0.1:{port.read_text()}/mcp", process
-        finally:
-            process.kill()
-
-
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
-    with listening(tmp_path_factory.mktemp("mcp")) as (url, _):
-        yield url
+    with serving(SCRIPT, tmp_path_factory.mktemp("mcp")) as (site, _):
+        yield f"{site}/mcp"
 
 
 @pytest.fixture(scope="module", params=["stdio", "http"])
@@ -146,7 +133,7 @@ def test_a_child_gets_its_env_but_no_keys_and_its_death_is_a_failed_result(monke
 
 
 def test_a_dead_http_server_is_a_failed_result(tmp_path):
-    with listening(tmp_path) as (url, process), MCPServer.http(url) as server:
+    with serving(SCRIPT, tmp_path) as (site, process), MCPServer.http(f"{site}/mcp") as server:
         process.kill()
         process.wait()
         record = use(server, "add", a=1, b=2)

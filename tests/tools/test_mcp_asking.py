@@ -1,10 +1,8 @@
 """Servers that need a person: for a question, for a sign-in, or for a secret. SSE is tested on the way."""
 
 import asyncio
-import contextlib
 import json
 import re
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -19,27 +17,16 @@ from nbagent.messages import ToolCall
 from nbagent.testing import ScriptedModel
 from nbagent.tools.mcp import connection, forms
 from nbagent.tools.mcp.signing_in import sign_in_for
-from tests.support.tool_use import agent_calling, eventually, use
+from tests.support.tool_use import agent_calling, serving, use
 
 pytestmark = pytest.mark.slow
 
 SCRIPT = str(Path(__file__).parents[1] / "support" / "mcp_asking.py")
 
 
-@contextlib.contextmanager
-def serving(folder):
-    port = folder / "port"
-    with subprocess.Popen([sys.executable, SCRIPT, "http", port]) as process:
-        try:
-            assert eventually(lambda: port.exists() and port.read_text(), 120)
-            yield f"http://127.0.0.1:{port.read_text()}", process
-        finally:
-            process.kill()
-
-
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("mcp")) as (site, _):
+    with serving(SCRIPT, tmp_path_factory.mktemp("mcp")) as (site, _):
         yield site
 
 
@@ -267,7 +254,7 @@ def test_with_nobody_to_sign_in_there_is_an_error_or_an_auth_object(site):
 
 
 def test_an_sse_server_that_dies_while_its_question_waits_is_a_failed_result(tmp_path):
-    with serving(tmp_path) as (site, process), MCPServer.http(f"{site}/sse") as server:
+    with serving(SCRIPT, tmp_path) as (site, process), MCPServer.http(f"{site}/sse") as server:
         agent = agent_calling(server, "hold", {})
         result = agent.run("Go.")
         process.kill()

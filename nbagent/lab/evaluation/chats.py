@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-import contextlib
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +9,7 @@ from typing import Any
 
 from nbagent.errors import ConfigError
 from nbagent.history.conversation import Conversation
+from nbagent.lab.evaluation.expected import decoded
 from nbagent.messages import Image, Json, Message, Opaque, Part, Reasoning, Role, Text, ToolCall, ToolResult
 from nbagent.storable import plain, revive
 
@@ -30,10 +29,7 @@ _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,(.*)", re.DOTALL)
 
 def as_list(value: object) -> list[Any] | None:
     """A cell that holds a list: itself, an array, or the text that JSON or pandas made of it."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        for parse in (json.loads, ast.literal_eval):
-            with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
-                return as_list(parse(str(value).strip()))
+    value = decoded(value)
     if hasattr(value, "tolist"):
         value = value.tolist()
     return list(value) if isinstance(value, list | tuple | Conversation) else None

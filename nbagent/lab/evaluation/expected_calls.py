@@ -37,7 +37,7 @@ class ExpectedCall:
 
 def template_of(tools: Any) -> str:
     """Functions, names, templates and `{"name": ..., "arguments": ...}`, as one text."""
-    listed = [_named(each) for each in (tools if isinstance(tools, list | tuple) else [tools])]
+    listed = [name_of_tool(each) for each in (tools if isinstance(tools, list | tuple) else [tools])]
     if all(isinstance(each, str) and "(" not in each for each in listed):
         return " ".join(listed)
     return json.dumps(listed, ensure_ascii=False, default=str)
@@ -69,7 +69,7 @@ def shortfall(wanted: Sequence[ExpectedCall], made: Sequence[Made]) -> str:
     return f"Expected {asked}. It called {', then '.join(got) or 'no tool'}."
 
 
-def _named(tool: Any) -> Any:
+def name_of_tool(tool: Any) -> Any:
     if isinstance(tool, str | Mapping):
         return tool
     if not callable(tool) and not isinstance(tool, Tool):

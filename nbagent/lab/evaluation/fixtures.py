@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from nbagent.errors import ConfigError, did_you_mean
 from nbagent.lab.evaluation.cases import Case
+from nbagent.lab.evaluation.expected_calls import name_of_tool
 from nbagent.settings import HasSettings, Settings
 from nbagent.tools.definition import Guard, Tool, is_async
 from nbagent.tools.marks import Marks
@@ -71,18 +72,17 @@ def check_stubs(stubs: object, agents: Iterable[Settings]) -> None:
     if not isinstance(stubs, Mapping):
         raise ConfigError(f'stubs= takes {{"tool": function or value}}, or a column of those: {stubs!r:.60}.')
     tools = dict(_all_tools(agents))
-    for name, stub in stubs.items():
-        if (real := tools.get(_name(name))) is None:
-            raise ConfigError(
-                f"No variant has a tool {_name(name)!r} to stub.{did_you_mean(_name(name), tools)}"
-            )
+    for given, stub in stubs.items():
+        name = name_of_tool(given)
+        if (real := tools.get(name)) is None:
+            raise ConfigError(f"No variant has a tool {name!r} to stub.{did_you_mean(name, tools)}")
         if callable(stub):
             _check_fits(stub, real)
 
 
 def stubbed(settings: Settings, stubs: Mapping[Any, object]) -> Settings:
     """A stub is a function of the arguments, the value to give or the exception to raise."""
-    named = {_name(name): stub for name, stub in stubs.items()}
+    named = {name_of_tool(name): stub for name, stub in stubs.items()}
 
     def swap(name: str, real: Tool) -> Tool | None:
         return _stub(named[name], real) if name in named else None
@@ -225,9 +225,3 @@ def _check_fits(stub: Callable[..., Any], real: Tool) -> None:
         raise ConfigError(
             f"The stub of {real.name} must take ({', '.join(names)}), and takes {inspect.signature(stub)}."
         ) from None
-
-
-def _name(tool: Any) -> str:
-    if isinstance(tool, str):
-        return tool
-    return tool.name if isinstance(tool, Tool) else Tool.from_function(tool).name
