@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import inspect
 import re
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, overload
@@ -26,6 +27,7 @@ Guard = bool | Callable[..., Any]
 # Where a spec keeps the schema that recordings know it by, if that is not the one that the model sees.
 MATCHED = "matched"
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_following = threading.Lock()
 
 
 @dataclass(slots=True, eq=False)
@@ -58,7 +60,7 @@ class Tool:
     as_code: Callable[[Json], str] | None = field(default=None, repr=False, kw_only=True)
     runs: str = field(default="", repr=False, kw_only=True)
     path: str = field(default="", repr=False, kw_only=True)
-    _spec: ToolSpec | None = field(default=None, init=False, repr=False)
+    _spec: tuple[Marks | None, ToolSpec | None] = field(default=(None, None), init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not _NAME.fullmatch(self.name):
@@ -123,17 +125,21 @@ class Tool:
 
     def follow(self) -> None:
         """Take up what has changed in the function itself: its guard, its parameters, its description."""
-        if self.marks is None or (self.marks.is_current and self.signature.is_current):
+        before = self.marks
+        if before is None or (before.is_current and self.signature.is_current):
             return
-        before, now = self.marks, Marks(self.marks.function, self.marks.options)
-        self._follow_guard(before, now)
-        if isinstance(self.signature, FunctionSignature) and now.function is self.function:
-            was_own = self.description == (before.options.get("description") or self.signature.description)
+        now, signature, description = Marks(before.function, before.options), self.signature, self.description
+        if isinstance(signature, FunctionSignature) and now.function is self.function:
+            was_own = description == (before.options.get("description") or signature.description)
             with contextlib.suppress(ToolDefinitionError):  # A call then fails, and says why.
-                self.signature = FunctionSignature(self.function, self.name, self.signature.reworded)
+                signature = FunctionSignature(self.function, self.name, signature.reworded)
             if was_own:
-                self.description = now.options.get("description") or self.signature.description
-        self.marks, self._spec = now, None
+                description = now.options.get("description") or signature.description
+        with _following:
+            if self.marks is before:  # Else another thread has done this.
+                self._follow_guard(before, now)
+                self.signature, self.description = signature, description
+                self.marks = now
 
     def _follow_guard(self, before: Marks, now: Marks) -> None:
         old, new = before.options.get("approve", False), now.options.get("approve", False)
@@ -151,16 +157,19 @@ class Tool:
 
     def spec(self, scope: Scope) -> ToolSpec:
         """The tool as the model sees it. An unchanged one is the same object, so it is encoded once."""
-        if self._spec is None or self.signature.live:
+        marks = self.marks
+        made_for, spec = self._spec
+        if spec is None or made_for is not marks or self.signature.live:
             is_reworded = isinstance(self.signature, FunctionSignature) and self.signature.reworded
             in_our_words = self.description == self.stock_description and not is_reworded
-            spec = ToolSpec(self.name, self.description, self.signature.schema(scope), in_our_words)
+            fresh = ToolSpec(self.name, self.description, self.signature.schema(scope), in_our_words)
             if self.signature.is_widened:
-                spec.memo[MATCHED] = self.signature.matched_schema(scope)
-            if spec != self._spec or self.signature.is_widened:
-                self._spec = spec
-        assert self._spec is not None
-        return self._spec
+                fresh.memo[MATCHED] = self.signature.matched_schema(scope)
+            if fresh != spec or made_for is not marks or self.signature.is_widened:
+                spec = fresh
+                self._spec = marks, spec
+        assert spec is not None
+        return spec
 
     @property
     def is_built_in(self) -> bool:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import textwrap
-import warnings
 from collections.abc import Container, Iterator, Mapping
+
+from nbagent import syntax
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _COMPOUND = (ast.For, ast.AsyncFor, ast.While, ast.With, ast.AsyncWith, ast.If, ast.Try, ast.Match)
@@ -25,8 +26,7 @@ _CHANGING_IN_TABLES = {
 def parsed(source: str) -> ast.Module:
     """Empty for what is not Python."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source)
+        return syntax.parse(source)
     except (SyntaxError, ValueError):
         return ast.Module([], [])
 

@@ -8,11 +8,11 @@ import dataclasses
 import os
 import re
 import types
-import warnings
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from nbagent import syntax
 from nbagent.errors import ConfigError, did_you_mean
 from nbagent.limits import MAX_FILE_CHARS
 from nbagent.messages import Image
@@ -142,8 +142,7 @@ def _looks_like_f_string(text: str, namespace: Mapping[str, Any]) -> bool:
     """Whether this text in braces is a call, a sum, a slice or a format of what the notebook has."""
     source = _FORMAT.sub("", text)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source, mode="eval").body
+        tree = syntax.expression(source)
     except (SyntaxError, ValueError):
         return False
     is_sum = isinstance(tree, ast.BinOp) and isinstance(tree.op, _ARITHMETIC)

@@ -12,9 +12,10 @@ import linecache
 import sys
 import types
 import typing
-import warnings
 from collections.abc import Iterator
 from typing import Any
+
+from nbagent import syntax
 
 _MOST_LEVELS = 8
 
@@ -53,7 +54,7 @@ class Names(dict[str, Any]):
             hint = hint.__forward_arg__
         try:
             if isinstance(hint, str):
-                return self._written(ast.parse(hint.strip(), mode="eval").body, levels)
+                return self._written(syntax.expression(hint.strip()), levels)
             return self._evaluated(hint, levels)
         except Exception:
             return Any
@@ -100,7 +101,7 @@ class Names(dict[str, Any]):
 
     def _imported(self, name: str, statement: ast.Import | ast.ImportFrom, home: dict[str, Any]) -> Any:
         bound = {"__package__": home.get("__package__"), "__name__": home.get("__name__")}
-        with warnings.catch_warnings(action="ignore"):
+        with syntax.warnings_as("ignore"):
             exec(ast.unparse(statement), bound)
         # What an alias quotes is to be found in the module that has the alias.
         source = sys.modules.get(getattr(statement, "module", None) or "")
@@ -157,8 +158,7 @@ def _imports(file: str) -> dict[str, ast.Import | ast.ImportFrom]:
 @functools.lru_cache(maxsize=32)
 def _imports_in(source: str) -> dict[str, ast.Import | ast.ImportFrom]:
     """For each name that a module imports under `if TYPE_CHECKING`, a statement that imports it alone."""
-    with warnings.catch_warnings(action="ignore"):
-        body = ast.parse(source).body
+    body = syntax.parse(source).body
     blocks = [each for each in body if isinstance(each, ast.If) and "TYPE_CHECKING" in ast.unparse(each.test)]
     found: dict[str, ast.Import | ast.ImportFrom] = {}
     for node in (each for block in blocks for each in ast.walk(block)):

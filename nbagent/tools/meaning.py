@@ -6,12 +6,11 @@ Nothing here checks a value: whoever does that is given the result, and may stil
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import json
-import warnings
 from typing import Any
 
+from nbagent import syntax
 from nbagent.messages import Json
 
 _TYPES: dict[type, str] = {
@@ -44,8 +43,8 @@ def decoded(text: str) -> Any:
         return decoded(value) if isinstance(value, str) else value
     if text.strip() == "None" or text.lstrip().startswith(("[", "{")):
         refusals = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
-        with contextlib.suppress(*refusals), warnings.catch_warnings(action="ignore"):
-            return json.loads(json.dumps(ast.literal_eval(text.strip()), allow_nan=False))
+        with contextlib.suppress(*refusals):
+            return json.loads(json.dumps(syntax.literal(text), allow_nan=False))
     return text
 
 

@@ -7,9 +7,9 @@ import contextlib
 import inspect
 import sys
 import tokenize
-import warnings
 from typing import Any
 
+from nbagent import syntax
 from nbagent.tools import hints
 
 _PATCHER = "IPython.extensions.deduperreload.deduperreload"
@@ -38,8 +38,8 @@ def _written(function: Any) -> dict[str, ast.expr | None]:
     if not file or function.__module__ == "__main__" or hints.is_installed(function.__module__ or ""):
         return {}
     try:
-        with tokenize.open(file) as source, warnings.catch_warnings(action="ignore"):
-            node: Any = ast.parse(source.read())
+        with tokenize.open(file) as source:
+            node: Any = syntax.parse(source.read())
         for name in function.__qualname__.split("."):
             node = [each for each in node.body if getattr(each, "name", None) == name][-1]
         return {each.arg: each.annotation for each in ast.walk(node.args) if isinstance(each, ast.arg)}

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import ast
 import datetime
 import json
 import math
 import re
-import warnings
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
+from nbagent import syntax
 from nbagent.lab.evaluation.cases import Case, as_text, fill
 
 _ONE_COLUMN = re.compile(r"\{([^{}\n]+)\}")
@@ -68,10 +67,9 @@ def decoded(value: Any) -> Any:
     """The list or dict that a cell of text holds, as JSON or as pandas writes one. Else the value itself."""
     if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
         return value
-    for read in (json.loads, ast.literal_eval):
+    for read in (json.loads, syntax.literal):
         try:
-            with warnings.catch_warnings(action="ignore"):
-                found = read(value.strip())
+            found = read(value.strip())
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
         return found if isinstance(found, list | dict) else value

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from nbagent import syntax
 from nbagent.errors import ConfigError
 from nbagent.lab.evaluation import expected, matching
 from nbagent.lab.evaluation.cases import Case, as_text
@@ -100,7 +101,7 @@ def _calls(value: Any) -> list[ExpectedCall]:
 def written(text: str) -> list[ExpectedCall]:
     """Calls as in Python, with commas between and the arguments by name. Raises `ValueError` if not."""
     try:
-        tree = ast.parse(text.strip(), mode="eval").body
+        tree = syntax.expression(text.strip())
         return [_written(each) for each in (tree.elts if isinstance(tree, ast.Tuple | ast.List) else [tree])]
     except (SyntaxError, TypeError) as error:
         raise ValueError(text) from error
@@ -111,7 +112,7 @@ def _written(node: ast.expr) -> ExpectedCall:
         case ast.Name(name):
             return ExpectedCall(name, {})
         case ast.Call(func=ast.Name(name), args=[], keywords=named) if all(each.arg for each in named):
-            arguments = {each.arg: ast.literal_eval(each.value) for each in named}
+            arguments = {each.arg: syntax.literal(each.value) for each in named}
             return ExpectedCall(name, json.loads(json.dumps(arguments)))
     raise ValueError(ast.unparse(node))
 

@@ -24,12 +24,12 @@ import linecache
 import os
 import re
 import sysconfig
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from nbagent import syntax
 from nbagent.events import Reply
 from nbagent.messages import Message
 from nbagent.models.base import Described, Wrapper
@@ -244,8 +244,8 @@ def _source(code: CodeType) -> str:
 @functools.lru_cache(maxsize=16)
 def _definitions(text: str) -> tuple[dict[tuple[int, str], list[str]], set[tuple[int, str]]]:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text)
+        with syntax.warnings_as("ignore"):
+            tree = syntax.parse(text)
             whole = compile(tree, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except (SyntaxError, ValueError):
         return {}, set()

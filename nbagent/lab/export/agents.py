@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from nbagent import syntax
 from nbagent.agent import Agent
 from nbagent.budget import Budget
 from nbagent.history.summary import LLMSummarizer
@@ -209,7 +210,9 @@ def _foreign(collector: Collector, value: Any) -> str:
 
 def _stated(code: str) -> Iterable[str]:
     """The options that a definition's `tool(...)` gives."""
-    decorators = [each for node in ast.parse(code).body[-1:] for each in getattr(node, "decorator_list", ())]
+    decorators = [
+        each for node in syntax.parse(code).body[-1:] for each in getattr(node, "decorator_list", ())
+    ]
     ours = [each for each in decorators if isinstance(each, ast.Call) and called_name(each) == "tool"]
     return [keyword.arg for each in ours for keyword in each.keywords if keyword.arg in _TOOL_OPTIONS]
 

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from nbagent import syntax
 from nbagent.lab.export import agents, layout, values
 from nbagent.lab.export.secrets import Secrets
 from nbagent.lab.export.sources import (
@@ -224,7 +225,7 @@ class Collector:
             piece.note = f"Tools change {name}; it starts from the value that it has now."
         if assigned and len(assigned.text) <= MAX_CONSTANT_CHARS:
             with contextlib.suppress(ValueError, TypeError):
-                if values.same(ast.literal_eval(assigned.node.value), value):
+                if values.same(syntax.literal(assigned.node.value), value):
                     return assigned.text
             if values.is_type(value) or isinstance(value, types.FunctionType):
                 return self.statement(assigned.text)

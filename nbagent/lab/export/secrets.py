@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 
+from nbagent import syntax
 from nbagent.lab.export.sources import Sources
 from nbagent.models.keys import MASK, redact
 
@@ -53,7 +54,9 @@ class Secrets:
         """Replace each secret literal with `lookup(NAME)`, which reads the environment. Mask any others."""
         data = code.encode()
         starts = [0, *(match.end() for match in re.finditer(b"\n", data))]
-        found = [(node, name) for node, name in _literals(ast.parse(code), "") if self._is_secret(node, name)]
+        found = [
+            (node, name) for node, name in _literals(syntax.parse(code), "") if self._is_secret(node, name)
+        ]
         for node, name in sorted(found, key=lambda each: (each[0].lineno, each[0].col_offset), reverse=True):
             self._learn(_text(node))
             read = lookup(_words(name).upper() or "SECRET")

@@ -12,13 +12,12 @@ import sys
 import sysconfig
 import textwrap
 import types
-import warnings
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nbagent import host
+from nbagent import host, syntax
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = Function | ast.ClassDef
@@ -46,7 +45,7 @@ class Found:
             return ast.get_source_segment(self.source, node) or ast.unparse(node)
         text = textwrap.dedent("\n".join(self.source.split("\n")[_first_line(node) - 1 : node.end_lineno]))
         with contextlib.suppress(SyntaxError):
-            if _constants(parse(text).body[0]) == _constants(node):
+            if _constants(syntax.parse(text).body[0]) == _constants(node):
                 return text
         return ast.unparse(node)  # Taking off the indent would have changed a string.
 
@@ -168,13 +167,8 @@ class Sources:
         if file not in self._trees:
             source = "".join(linecache.getlines(file))
             with contextlib.suppress(SyntaxError, ValueError):
-                self._trees[file] = Found(parse(source), file, source)
+                self._trees[file] = Found(syntax.parse(source), file, source)
         return self._trees.get(file)
-
-
-def parse(source: str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):  # Its author has seen them already.
-        return ast.parse(source)
 
 
 def is_installed(module: str) -> bool:
@@ -219,7 +213,7 @@ def free_names(code: str) -> tuple[list[str], list[str]]:
             runs_later = child.get_type() == "function" and not child.get_name().endswith(("comp", "genexpr"))
             visit(child, deferred or runs_later)
 
-    with warnings.catch_warnings(action="ignore"):
+    with syntax.warnings_as("ignore"):
         visit(symtable.symtable(code, "<export>", "exec"), False)
     return now, later
 
@@ -232,7 +226,7 @@ def hinted_names(code: str) -> list[str]:
             yield node.id
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
             with contextlib.suppress(SyntaxError, ValueError):
-                yield from names(parse(node.value))
+                yield from names(syntax.parse(node.value))
         elif isinstance(node, ast.Subscript) and ast.unparse(node.value).endswith(("Literal", "Annotated")):
             yield from names(node.value)
             if isinstance(node.slice, ast.Tuple) and ast.unparse(node.value).endswith("Annotated"):
@@ -241,7 +235,9 @@ def hinted_names(code: str) -> list[str]:
             for child in ast.iter_child_nodes(node):
                 yield from names(child)
 
-    hints = (getattr(node, "annotation", getattr(node, "returns", None)) for node in ast.walk(parse(code)))
+    hints = (
+        getattr(node, "annotation", getattr(node, "returns", None)) for node in ast.walk(syntax.parse(code))
+    )
     return [name for hint in hints for name in names(hint)]
 
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from nbagent import syntax
 from nbagent.history.branch import PastCall
 from nbagent.history.handles import ANY_HANDLE, HANDLE
 from nbagent.lab.export import agents, layout, origins, stamps, values
@@ -278,7 +279,7 @@ class TestFile:
         names = set(all_free_names(code)) & set(self._module.collector.pieces)
         if not names:
             return code
-        tree = ast.parse(code)
+        tree = syntax.parse(code)
         for node in ast.walk(tree):
             if isinstance(node, ast.Name) and node.id in names:
                 node.id = f"shipped.{node.id}"

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from nbagent import host
+from nbagent import host, syntax
 from nbagent.errors import AgentError
 from nbagent.lab.improve.docstrings import reworded
 from nbagent.lab.improve.texts import SYSTEM, Change
@@ -129,10 +129,10 @@ def _parsed(source: str) -> ast.AST:
     """Every node is where it is in the source. A cell that cannot be read has none."""
     for code in (source, _MAGIC.sub(r"\1pass #", _CONFIG.sub("_config.", source))):
         try:
-            return ast.parse("" if _NOT_PYTHON.match(source) else code)
+            return syntax.parse("" if _NOT_PYTHON.match(source) else code)
         except (SyntaxError, ValueError):
             continue
-    return ast.parse("")
+    return syntax.parse("")
 
 
 def _strings(tree: ast.AST, text: str) -> Iterator[ast.Constant]:

@@ -9,10 +9,10 @@ import ast
 import contextlib
 import json
 import re
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+from nbagent import syntax
 from nbagent.limits import MAX_CALLS_PER_TURN
 from nbagent.messages import Json
 from nbagent.models.markup.tokens import DECODER, GEMMA_QUOTE, TOKEN, name_in
@@ -147,7 +147,7 @@ def _python(text: str, at: int, schemas: Schemas) -> Found:
     if not (source := _PYTHON.match(text, at)):
         return None
     calls = []
-    for statement in _parsed(source[0]).body:
+    for statement in syntax.parse(source[0]).body:
         if not isinstance(statement, ast.Expr):
             return None
         for node in statement.value.elts if isinstance(statement.value, ast.List) else [statement.value]:
@@ -161,15 +161,10 @@ def _python(text: str, at: int, schemas: Schemas) -> Found:
     return calls, source.end()
 
 
-def _parsed(source: str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):  # an unknown escape in a string
-        return ast.parse(source)
-
-
 def _literal(node: ast.expr) -> Any:
     if isinstance(node, ast.Name):
         return json.loads(node.id)  # true, false or null
-    return ast.literal_eval(node)
+    return syntax.literal(node)
 
 
 def _value(written: str, schema: Json, key: str) -> Any:
@@ -182,9 +177,9 @@ def _value(written: str, schema: Json, key: str) -> Any:
     with contextlib.suppress(*_UNREADABLE):
         return DECODER.decode(written.strip())
     with contextlib.suppress(*_UNREADABLE):
-        match _parsed(written.strip()).body:
+        match syntax.parse(written.strip()).body:
             case [ast.Expr(value)]:
-                return ast.literal_eval(value)
+                return syntax.literal(value)
     return written
 
 

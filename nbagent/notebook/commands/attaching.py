@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
-
+from nbagent import syntax
 from nbagent.errors import ConfigError
 from nbagent.notebook.commands import COMMANDS
 from nbagent.notebook.display.static import show, show_more
@@ -14,7 +13,7 @@ from nbagent.notebook.options import Parsed, parse
 def skills(state: KernelState, line: Parsed) -> None:
     from nbagent.tools.skills import Skills
 
-    with warnings.catch_warnings(action="ignore"):  # They are shown below, without a file and a line.
+    with syntax.warnings_as("ignore"):  # They are shown below, without a file and a line.
         found = Skills(*map(state.filled, line.words))
     state.tools.attach("skills", found)
     text = "\n".join([f"Skills: {', '.join(found.names) or 'none'}", *map(str, found.problems)])

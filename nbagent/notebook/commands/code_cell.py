@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
+from nbagent import syntax
 from nbagent.messages import Message
 from nbagent.notebook.kernel import KernelState
 from nbagent.results import RunResult
@@ -36,7 +37,7 @@ def _add(state: KernelState, prompt: Message, code: str) -> None:
 
 def _is_python(text: str) -> bool:
     try:
-        statements = ast.parse(text).body
+        statements = syntax.parse(text).body
     except (SyntaxError, ValueError):
         return False
     # A one-word answer parses too.

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 
 from IPython.core.inputtransformer2 import TransformerManager
 
+from nbagent import syntax
 from nbagent.notebook.document.sources import Document
 from nbagent.tools.previews import describe_variables, kind_of, user_variables
 from nbagent.tools.previews.kinds import addition_of
@@ -52,7 +53,7 @@ def _has_schema(value: object) -> bool:
 
 def _assigned(source: str) -> set[str]:
     try:
-        tree = ast.parse(TransformerManager().transform_cell(re.sub(r"\A\s*%%.*", "", source)))
+        tree = syntax.parse(TransformerManager().transform_cell(re.sub(r"\A\s*%%.*", "", source)))
     except (SyntaxError, ValueError):
         return set(_WORD.findall(source))
     names = {

@@ -9,12 +9,11 @@ import functools
 import io
 import json
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nbagent import delimited
+from nbagent import delimited, syntax
 from nbagent.history.handles import unused_handle
 from nbagent.messages import Attachment, Json
 from nbagent.optional import require
@@ -54,7 +53,7 @@ def of_csv(text: str, name: str, path: str | None, encoding: str) -> Attachment:
         return pandas.read_csv(io.StringIO(text), low_memory=False, **given)
 
     try:
-        with warnings.catch_warnings(action="error", category=pandas.errors.ParserWarning):
+        with syntax.warnings_as("error", pandas.errors.ParserWarning):
             sheet = _sheet("", read, "read_csv", path, options)
     except (ValueError, pandas.errors.ParserWarning) as error:
         raise ValueError(

@@ -15,6 +15,7 @@ import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from nbagent import syntax
 from nbagent.errors import ToolError
 from nbagent.tools import background, changes, effects
 from nbagent.tools.bare_errors import bare, says_only
@@ -178,7 +179,7 @@ def _is_from_a_library(value: object) -> bool:
 def _execute(source: str, filename: str, namespace: dict[str, Any]) -> Any:
     """Run source as a cell would, and return its last expression's value."""
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    tree = ast.parse(source, filename)
+    tree = syntax.parse_to_run(source, filename)
     _keep_alive(tree, namespace)
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
@@ -200,7 +201,7 @@ def _keep_alive(tree: ast.Module, namespace: dict[str, Any]) -> None:
             case ast.Call(func=ast.Name(id="exit" | "quit" as name)):
                 function = namespace.get(name, getattr(builtins, name, None))
                 if type(function).__name__.endswith(("ExitAutocall", "Quitter")):
-                    node.func = ast.parse("__import__('sys').exit", mode="eval").body
+                    node.func = syntax.expression("__import__('sys').exit")
 
 
 def _wait(coroutine: Any) -> Any:
