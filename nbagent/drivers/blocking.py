@@ -8,7 +8,6 @@ import inspect
 import queue
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterator
-from concurrent.futures import Future
 from typing import Any
 
 from nbagent.drivers.cursor import Cursor
@@ -85,11 +84,7 @@ def perform(step: Step) -> Any:
         return _call(step)
     outcome = step.function()
     if isinstance(step, Ask) and inspect.iscoroutine(outcome):
-        future = _submit(outcome)
-        try:
-            return future.result()
-        finally:
-            future.cancel()
+        return background.wait(_waitable(outcome))
     return outcome
 
 
@@ -100,57 +95,66 @@ def _call(step: Call) -> None:
         if first.coroutine is None:
             return
 
-    # Other threads post here: a function to run on this thread, or `None` as they finish.
-    mailbox: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-    futures: list[Future[None]] = []
-    awaiting: list[Future[None]] = []
+    # Other threads post here: a function to run on this thread, or an invocation that has ended.
+    # Futures would not do, since an interrupt can leave one's lock taken and its worker waiting for ever.
+    mailbox: queue.SimpleQueue[Callable[[], None] | Invocation] = queue.SimpleQueue()
+    cancels: list[Callable[[], object]] = []
+
+    def finish(invocation: Invocation) -> None:
+        if invocation.coroutine:
+            cancels.append(background.start(_waitable(invocation.wait()), lambda _: mailbox.put(invocation)))
+        else:
+            mailbox.put(invocation)
 
     def work(invocation: Invocation) -> None:
         invocation.execute()
-        if invocation.coroutine:
-            awaiting.append(future := _submit(invocation.wait()))
-            future.result()
+        finish(invocation)
 
+    running = list(step.invocations)
     try:
-        for invocation in step.invocations:
+        for invocation in running:
             invocation.relay = lambda function: _relay(function, mailbox, step)
-            job = functools.partial(work, invocation)
-            futures.append(background.spawn(job) if others else _submit(first.wait()))
-            futures[-1].add_done_callback(lambda _: mailbox.put(None))
-        running = dict(zip(futures, step.invocations, strict=True))
-        while not all(future.done() for future in futures) and not step.is_abandoned:
-            for future in [each for each in running if each.done()]:
-                step.overtook(running.pop(future))
-            step.deadline.check()
-            with contextlib.suppress(queue.Empty):
-                if errand := mailbox.get(
-                    timeout=min(POLL_SECONDS, step.deadline.remaining() or POLL_SECONDS)
-                ):
-                    errand()
+            if others:
+                background.spawn(functools.partial(work, invocation))
+            else:
+                finish(invocation)
+        while running and not step.is_abandoned:
+            try:
+                news = mailbox.get(timeout=min(POLL_SECONDS, step.deadline.remaining() or POLL_SECONDS))
+            except queue.Empty:
+                step.deadline.check()
+                continue
+            if isinstance(news, Invocation):
+                running.remove(news)
+                if running and not step.is_abandoned:
+                    step.overtook(news)
+            else:
+                news()
+                step.deadline.check()
     except BaseException as error:
         step.abandon(error)
         raise
     finally:
-        for future in (*futures, *awaiting):
-            future.cancel()
+        for cancel in cancels if running else ():
+            cancel()
         for invocation in step.invocations:
             invocation.relay = lambda function: function()
 
 
 def _relay(function: Callable[[], Any], mailbox: queue.SimpleQueue[Any], step: Call) -> Any:
     """Have the driver's thread call the function. `None` if the driver has stopped listening."""
-    future: Future[Any] = Future()
-    mailbox.put(lambda: future.set_result(function()))
+    replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    mailbox.put(lambda: replies.put(function()))
     while not step.is_abandoned:
-        with contextlib.suppress(TimeoutError):
-            return future.result(POLL_SECONDS)
+        with contextlib.suppress(queue.Empty):
+            return replies.get(timeout=POLL_SECONDS)
     return None
 
 
-def _submit(coroutine: Coroutine[Any, Any, Any]) -> Future[Any]:
+def _waitable(coroutine: Coroutine[Any, Any, Any]) -> Coroutine[Any, Any, Any]:
     if background.on_background_loop():
         coroutine.close()
         raise ConfigError(
             "An async tool cannot block on an agent that has async tools. Use `await agent.arun`."
         )
-    return background.submit(coroutine)
+    return coroutine

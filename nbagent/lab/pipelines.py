@@ -80,7 +80,7 @@ class Pipeline:
         if inspect.isasyncgen(returned):
             returned = _joined(returned)
         if inspect.iscoroutine(returned):
-            returned = background.submit(returned).result()
+            returned = background.wait(returned)
         return "".join(map(_text, returned)) if inspect.isgenerator(returned) else returned
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 import time
 from collections.abc import Callable, Iterator
+
+from nbagent.flag import Flag
 
 
 class Expired(Exception):
@@ -29,7 +30,7 @@ class Deadline:
 
     def __init__(self, seconds: float | None = None) -> None:
         self._end = None if seconds is None else time.monotonic() + seconds
-        self._cancelled = threading.Event()
+        self._cancelled = Flag()
         self._callbacks: list[Callable[[], object]] = []
 
     def remaining(self) -> float | None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import os
+import queue
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -20,11 +21,47 @@ _lock = threading.Lock()
 _loops: dict[int, asyncio.AbstractEventLoop] = {}
 
 
-def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
-    """Run a coroutine on the background loop, in a copy of the caller's context.
+def start(
+    coroutine: Coroutine[Any, Any, T], ended: Callable[[asyncio.Task[T]], None]
+) -> Callable[[], object]:
+    """Run a coroutine on the background loop, in a copy of the caller's context. Gives a way to cancel it.
 
-    The loop is never replaced, so clients and locks that async tools keep stay usable.
+    The caller shares no lock with the loop, so an interrupt cannot leave the loop waiting for one.
     """
+    loop, tasks = _loop(), []
+
+    def begin() -> None:
+        tasks.append(loop.create_task(coroutine))
+        tasks[0].add_done_callback(ended)
+
+    loop.call_soon_threadsafe(begin)
+    return lambda: loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+
+
+def wait(coroutine: Coroutine[Any, Any, T], *, shielded: bool = False) -> T:
+    """`start` it, and wait for its value. An interrupt cancels it, unless it is `shielded`."""
+    ended: queue.SimpleQueue[asyncio.Task[T]] = queue.SimpleQueue()
+    cancel = start(coroutine, ended.put)
+    try:
+        task = ended.get()
+    except BaseException:
+        if not shielded:
+            cancel()
+        raise
+    if task.cancelled():
+        raise CancelledError  # asyncio's own is no `Exception`, and would pass for an interrupt.
+    return task.result()
+
+
+def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
+    """`start` it, for a caller that needs a future, as one on another event loop does."""
+    import asyncio
+
+    return asyncio.run_coroutine_threadsafe(coroutine, _loop())
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    """It is never replaced, so clients and locks that async tools keep stay usable."""
     import asyncio
 
     with _lock:
@@ -33,7 +70,7 @@ def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
             loop = asyncio.new_event_loop()
             threading.Thread(target=_serve, args=(loop,), name="nbagent-loop", daemon=True).start()
             _loops[os.getpid()] = loop
-    return asyncio.run_coroutine_threadsafe(coroutine, loop)
+    return loop
 
 
 def _serve(loop: asyncio.AbstractEventLoop) -> None:
@@ -44,7 +81,7 @@ def _serve(loop: asyncio.AbstractEventLoop) -> None:
 
 
 def on_background_loop() -> bool:
-    """Whether waiting here for `submit` would wait for ever."""
+    """Whether waiting here for a coroutine would wait for ever."""
     return threading.current_thread().name == "nbagent-loop"
 
 

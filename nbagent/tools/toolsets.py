@@ -47,7 +47,7 @@ class Toolset:
 
 def _awaited(coroutine: Any) -> Any:
     if not background.on_background_loop():
-        return background.submit(coroutine).result()
+        return background.wait(coroutine)
     import asyncio
 
     return background.spawn(lambda: asyncio.run(coroutine)).result()

@@ -92,7 +92,7 @@ class _Source:
             elif self._lacks(position):
                 if background.on_background_loop():
                     raise TypeError("In an async tool, read an async generator's values with `async for`.")
-                background.submit(self.awaited(position)).result()
+                background.wait(self.awaited(position), shielded=True)
         return position < len(self.values)
 
     async def awaited(self, position: int) -> bool:

@@ -14,6 +14,7 @@ from typing import Any
 
 from nbagent.errors import ContextOverflowError, ModelUnavailableError, ProviderError
 from nbagent.events import Event, ReasoningDelta, Reply
+from nbagent.flag import Flag
 from nbagent.messages import Json, Message, Part, Reasoning, Text
 from nbagent.models.base import Request
 from nbagent.models.deadline import Deadline
@@ -144,7 +145,7 @@ class Engine:
         """mistralrs' chunks for one request. Leaving the generator, in any way, ends the generation."""
         # mistralrs waits for a chunk without looking at signals, so another thread does the waiting.
         chunks: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        stop = threading.Event()
+        stop = Flag()
         deadline.check()
         try:
             threading.Thread(
@@ -164,7 +165,7 @@ class Engine:
         finally:
             stop.set()
 
-    def _pump(self, body: Json, chunks: queue.SimpleQueue[Any], stop: threading.Event) -> None:
+    def _pump(self, body: Json, chunks: queue.SimpleQueue[Any], stop: Flag) -> None:
         from mistralrs import ChatCompletionRequest
 
         try:

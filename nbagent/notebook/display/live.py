@@ -10,6 +10,7 @@ import uuid
 from IPython.core.interactiveshell import InteractiveShell
 
 from nbagent import events
+from nbagent.flag import Flag
 from nbagent.notebook.display.capture import uncaptured
 from nbagent.notebook.display.static import (
     UnseenDisplay,
@@ -85,7 +86,7 @@ class NotebookView:
         self._context = contextvars.copy_context()
         self._timeline = Timeline()
         self._lock = threading.RLock()
-        self._stopped = threading.Event()
+        self._stopped = Flag()
         self._painter: threading.Thread | None = None
         self._changed = False
         self._allowance = BURST

@@ -17,6 +17,7 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from nbagent.flag import Flag
 from nbagent.messages import Json
 from nbagent.notebook.cells import Cells
 
@@ -40,7 +41,7 @@ class Refusal(PluginError):
 
 @dataclass(slots=True)
 class _Waiter:
-    answered: threading.Event = field(default_factory=threading.Event)
+    answered: Flag = field(default_factory=Flag)
     content: Json = field(default_factory=dict)
 
 
@@ -94,7 +95,7 @@ class Link:
     @contextlib.contextmanager
     def repeating(self, operation: str, **request: object) -> Iterator[None]:
         """`tell` again and again while the block runs, for a window that opens or reloads meanwhile."""
-        ended, parent = threading.Event(), self._shell.parent_header
+        ended, parent = Flag(), self._shell.parent_header
 
         def repeat() -> None:
             while not ended.wait(REPEAT_SECONDS):

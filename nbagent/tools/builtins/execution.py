@@ -214,11 +214,7 @@ def _wait(coroutine: Any) -> Any:
     if background.on_background_loop():
         coroutine.close()
         raise RuntimeError("Top-level await is not available inside an async tool.")
-    future = background.submit(guarded())
-    try:
-        return future.result()
-    finally:
-        future.cancel()
+    return background.wait(guarded())
 
 
 def _traceback(error: BaseException, code: str, schemas_only: bool) -> str:
