@@ -117,6 +117,13 @@ def is_installed(module: str) -> bool:
     return package in sys.stdlib_module_names or "-packages" in file
 
 
+def is_importable(target: Any) -> bool:
+    """Whether another process can find this function, or this object's class, by its name."""
+    target = inspect.unwrap(target)
+    named = target if hasattr(target, "__qualname__") else type(target)
+    return getattr(named, "__module__", None) != "__main__" and "<" not in named.__qualname__
+
+
 def union(members: list[Any]) -> Any:
     return typing.Union[tuple(members)]  # noqa: UP007
 

@@ -41,8 +41,15 @@ class FunctionSignature:
     left out.
     """
 
-    def __init__(self, function: Callable[..., Any], name: str, reworded: Mapping[str, str] = {}) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str,
+        reworded: Mapping[str, str] = {},
+        carried: Mapping[str, Any] = {},
+    ) -> None:
         self._source = (function, name)
+        self._carried = dict(carried)
         self.reworded = dict(reworded)
         target, bound = innermost(function)
         summary, self.returns, described = read_docstring(inspect.getdoc(target) or "")
@@ -59,6 +66,8 @@ class FunctionSignature:
             self._declared = with_current_hints(dict(inspect.signature(function).parameters), target)
         except (TypeError, ValueError):
             self._declared = dict(_UNTOLD.parameters)
+        for key in carried.keys() & self._declared.keys():
+            self._declared[key] = self._declared[key].replace(annotation=carried[key])
         self._bound = bound
         if len(self._declared) > 1 and all(map(_is_passed_on, self._declared.values())) and _wraps(target):
             raise ToolDefinitionError(
@@ -82,8 +91,14 @@ class FunctionSignature:
         self._passes_defaults = is_plain and not is_loose
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Validators do not survive the trip to a worker process, so it reads the function again.
-        return type(self), (*self._source, self.reworded)
+        # Validators do not survive the trip to a worker process, so it reads the function again. One that
+        # it cannot import arrives without the names that only its quoted hints use, so those are carried.
+        carried = {}
+        if not hints.is_importable(innermost(self._source[0])[0]):
+            for name, each in self._declared.items():
+                with contextlib.suppress(Exception):
+                    carried[name] = hints.resolved(each.annotation, self._globals)
+        return type(self), (*self._source, self.reworded, carried)
 
     @property
     def descriptions(self) -> dict[str, str]:
@@ -91,7 +106,7 @@ class FunctionSignature:
         return {name: each.description for name, each in self.parameters.items()}
 
     def described(self, texts: Mapping[str, str]) -> FunctionSignature:
-        return FunctionSignature(*self._source, {**self.reworded, **texts})
+        return FunctionSignature(*self._source, {**self.reworded, **texts}, self._carried)
 
     @property
     def is_current(self) -> bool:

@@ -2,10 +2,12 @@ import multiprocessing
 import os
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from datetime import date
 
 import pytest
 
-from nbagent import Budget, ConfigError, Recording, checks, evaluate, tool
+from nbagent import Agent, Budget, ConfigError, Recording, ToolContext, checks, evaluate, tool
+from nbagent.testing import ScriptedModel, call
 from tests.support.kernel import Kernel
 from tests.support.needs import missing
 from tests.support.server import Server, chat
@@ -48,6 +50,19 @@ def test_a_cases_own_functions_travel_like_the_agents(processes):
     assert "99" in evaluate(careful(), cases, stubs="stubs", executor=processes).rows[0].text
     with pytest.raises(ConfigError, match="Case 1 cannot be sent to the workers"):
         evaluate(careful(), [{"prompt": "1 + 1", "lock": threading.Lock()}], executor=processes)
+
+
+def test_a_tool_with_quoted_hints_is_the_same_tool_in_a_worker(processes):
+    def year(day: "date", context: "ToolContext"):
+        return day.year + context.data
+
+    def model(request):
+        calls = [call("year", day="2020-02-03"), call("python", code="6 * 7")]
+        return "Done" if request.messages[-1].role == "tool" else calls
+
+    agent = Agent(ScriptedModel(model), tools=[year, "python"], context=1, approve="allow")
+    (row,) = evaluate(agent, ["Go"], executor=processes).rows
+    assert [each.output for each in row.result.tool_calls] == ["2021", "42"]
 
 
 def test_what_cannot_travel_is_refused_at_once(processes, tmp_path):
