@@ -165,7 +165,8 @@ class RunResult(_ReadsMessagesLater):
     "failed" (see `error`) or "interrupted". Later releases may add statuses and limits.
 
     `error_type` is the name of the exception that `error` describes. `continuation` is what a pending
-    run needs in order to go on, and is for nbagent alone.
+    run needs in order to go on, and `charged_to` has the `id` of each budget that paid for it. Both are for
+    nbagent alone.
     """
 
     text: str = ""
@@ -183,6 +184,7 @@ class RunResult(_ReadsMessagesLater):
     seconds: float = 0.0
     error_type: str | None = None
     continuation: object = None
+    charged_to: tuple[int, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def tool_calls(self) -> list[ToolRecord]:

@@ -138,6 +138,7 @@ class Run:
             conversation=conversation.id,
             source=settings.source,
             private=settings.private,
+            charged_to=tuple(map(id, self.budgets)),
         )
         # Whether each of the provider's own tools may be offered, once that is settled.
         self.provider_tools: dict[str, bool] = {}

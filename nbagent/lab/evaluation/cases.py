@@ -57,6 +57,9 @@ class Case(dict[str, Any]):
         except KeyError:
             return default
 
+    def has(self, column: str) -> bool:
+        return self.get(column, self) is not self
+
 
 class Watched(Case):
     """Notes the columns that a check or a prompt looks for, since those tell which turns it is about."""
@@ -93,7 +96,7 @@ def prompt_for(
         return prompt_message(value)
     if prompt is None and len(case) == 1:
         text = as_text(next(iter(case.values())), shown, schemas_only)
-    elif prompt is None and case.get("prompt", case) is case:
+    elif prompt is None and not case.has("prompt"):
         raise ConfigError(f"It has no column 'prompt'. {_columns(case)} Name one with prompt='{{column}}'.")
     else:
         text = fill("{prompt}" if prompt is None else prompt, case, shown, schemas_only)
@@ -107,8 +110,8 @@ def fill(template: str, case: Case, shown: list[Presented] | None = None, schema
         escaped, name = match.groups()
         if escaped:
             return f"{{{escaped}}}"
-        if (value := case.get(name, case)) is not case:
-            return as_text(value, shown, schemas_only)
+        if case.has(name):
+            return as_text(case[name], shown, schemas_only)
         if not _NAME.fullmatch(name):
             return match[0]
         raise ConfigError(
@@ -124,7 +127,7 @@ def columns_in(template: str) -> list[str]:
 
 
 def names_a_column(template: str, case: Case) -> bool:
-    return any(case.get(name, case) is not case for name in columns_in(template))
+    return any(map(case.has, columns_in(template)))
 
 
 def as_text(value: Any, shown: list[Presented] | None = None, schemas_only: bool = False) -> str:
@@ -153,7 +156,7 @@ class Files:
         given = self._given
         if given is None:  # Nothing that a case has always held begins to be sent.
             return [each for each in several(case.get("files")) if isinstance(each, File)]
-        if isinstance(given, str) and (case.get(given, case) is not case or not Path(given).suffix):
+        if isinstance(given, str) and (case.has(given) or not Path(given).suffix):
             given = case.get(given)
             given = given.split(";") if isinstance(given, str) else given
         named = (each.strip() if isinstance(each, str) else each for each in several(given))
@@ -172,7 +175,7 @@ class Files:
 def check_column(option: str, name: object, cases: list[Case]) -> None:
     if not isinstance(name, str | None):
         raise ConfigError(f"{option}= takes the name of a column, not {name!r:.60}.")
-    if name is not None and all(case.get(name, case) is case for case in cases):
+    if name is not None and not any(case.has(name) for case in cases):
         raise ConfigError(
             f"{option}= names no column: {name!r:.60}.{did_you_mean(name, cases[0])} {_columns(cases[0])}"
         )

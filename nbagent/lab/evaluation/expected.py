@@ -36,8 +36,8 @@ def value_of(template: Any, case: Case) -> Any:
     if not isinstance(template, str):
         return template
     column = _ONE_COLUMN.fullmatch(template)
-    if column and (cell := case.get(column[1], case)) is not case:
-        return _plain(cell)
+    if column and case.has(column[1]):
+        return _plain(case[column[1]])
     return fill(template, case)
 
 

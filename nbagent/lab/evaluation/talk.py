@@ -82,7 +82,8 @@ class Talk:
         result = pipeline.answer(conversation.messages, case, settings.context, private=settings.private)
         conversation.add("assistant", result.text)
         for budget in filter(None, {self._plan.budget, settings.budget}):
-            budget.charge(result.usage)
+            if id(budget) not in result.charged_to:
+                budget.charge(result.usage)
         return result
 
     def _let_the_user_talk(self) -> Job[RunResult | None]:

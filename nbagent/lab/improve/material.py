@@ -49,7 +49,7 @@ class Material:
         # `evaluate` refuses a column that none of its cases has.
         for column in (history, turns, options.get("stubs")):
             for case in loaded:
-                if isinstance(column, str) and not _has(case, column):
+                if isinstance(column, str) and not case.has(column):
                     case[column] = None
 
     @property
@@ -59,7 +59,7 @@ class Material:
     def _read_files(self, files: Files) -> None:
         """Once, and not for each batch."""
         given = self.options.get("files")
-        if isinstance(given, str) and any(_has(case, given) for case in self.cases.values()):
+        if isinstance(given, str) and any(case.has(given) for case in self.cases.values()):
             for case in self.cases.values():
                 case[_FILES] = files.of(case)
             self.options["files"] = _FILES
@@ -71,8 +71,4 @@ def _usual_checks(cases: list[Case]) -> list[Check]:
     if any(case.is_kept for case in cases):
         return kept.checks_for(cases)
     by_column = {"tools": chose, "expected": contains}
-    return [make() for column, make in by_column.items() if any(_has(case, column) for case in cases)]
-
-
-def _has(case: Case, column: str) -> bool:
-    return case.get(column, case) is not case
+    return [make() for column, make in by_column.items() if any(case.has(column) for case in cases)]

@@ -193,6 +193,12 @@ def test_a_function_that_returns_a_run_has_its_calls_and_is_charged():
     assert budget.total_tokens == report.usage.total_tokens > 0
 
 
+def test_a_function_whose_agent_holds_the_budget_is_charged_once():
+    budget = Budget()
+    report = evaluate(lambda prompt: clerk().replace(budget=budget).run(prompt), REFUND, budget=budget)
+    assert budget.total_tokens == report.usage.total_tokens > 0
+
+
 def test_a_providers_failure_inside_a_function_is_no_score():
     broken = Agent(ScriptedModel(lambda request: AuthError("No key.")))
     assert passes(evaluate(lambda prompt: broken.run(prompt).text, ["a", "b"])) == [None]
