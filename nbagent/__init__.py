@@ -192,11 +192,13 @@ def unload_ipython_extension(shell: Any) -> None:
 
 
 def _kernel_host() -> _host.Host | None:
-    if "IPython" not in sys.modules:
+    ipython = sys.modules.get("IPython")  # Many libraries import it where no shell runs.
+    shell = getattr(ipython, "get_ipython", lambda: None)()
+    if shell is None:
         return None
-    from nbagent.notebook.host import find
+    from nbagent.notebook.host import of_shell
 
-    return find()
+    return of_shell(shell)
 
 
 _host.find = _kernel_host

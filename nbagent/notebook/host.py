@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from IPython.core.getipython import get_ipython
 from IPython.display import display
 
 from nbagent import policy
@@ -37,9 +36,8 @@ _IF_RELOADED = "If a reload has taken the question away, interrupt the kernel an
 _PYTHON = "(Python)"
 
 
-def find() -> Host | None:
-    shell = get_ipython()
-    return None if shell is None else KernelHost(KernelState.of(shell))
+def of_shell(shell: Any) -> Host:
+    return KernelHost(KernelState.of(shell))
 
 
 class KernelHost(Host, Watcher):

@@ -37,6 +37,7 @@ _PLACES = {
         "num_search_queries",  # Perplexity
     ),
 }
+_PATHS = [(name, place.split(".")) for name, places in _PLACES.items() for place in places]
 
 
 def count(counters: Any, *path: str) -> int:
@@ -50,10 +51,10 @@ def openai_usage(counters: Any) -> Usage:
     """The `usage` of either of OpenAI's protocols, as any server writes it."""
     if not isinstance(counters, dict):
         return Usage()
-    counts = {
-        name: next(filter(None, (count(counters, *place.split(".")) for place in places)), 0)
-        for name, places in _PLACES.items()
-    }
+    counts: dict[str, Any] = {}
+    for name, path in _PATHS:
+        if path[0] in counters and not counts.get(name):
+            counts[name] = count(counters, *path)
     usage = Usage(**counts, cost=_billed(counters))
     uncounted = count(counters, "total_tokens") - usage.total_tokens
     if usage.prompt_tokens and uncounted > 0:
