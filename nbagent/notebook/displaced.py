@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +25,7 @@ class _Swap:
     """A variable as an exchange found it, and as it left it. `size` is what is kept alive for that."""
 
     before: object
+    shape_before: Shape | None
     after: Callable[[], object]
     shape: Shape | None
     size: int
@@ -48,10 +49,10 @@ class Effects:
 
 
 class Displaced:
-    """By the key of each exchange. Of those `undone`, `just_undone` can still have its variables put back."""
+    """By the key of each exchange. Of those `undone`, the `just_undone` can still have variables put back."""
 
     def __init__(self, namespace: dict[str, Any]) -> None:
-        self.just_undone: str | None = None
+        self.just_undone: list[str] = []
         self.undone: set[str] = set()
         self._namespace = namespace
         self._effects: dict[str, Effects] = {}
@@ -60,7 +61,7 @@ class Displaced:
     @contextlib.contextmanager
     def following(self, tree: Tree) -> Iterator[None]:
         """Charge what changes meanwhile to this conversation's last exchange, whichever agent does it."""
-        outer, self._running, self.just_undone = self._running, self._running or tree, None
+        outer, self._running, self.just_undone = self._running, self._running or tree, []
         try:
             yield
         finally:
@@ -81,6 +82,8 @@ class Displaced:
                 found = before.get(name, _ABSENT)
                 is_users = found is not _ABSENT and found is not swap.after() and change.kind != "in place"
                 effects.swaps[name] = self._swap(name, found if is_users else swap.before)
+                if not is_users:
+                    effects.swaps[name].shape_before = swap.shape_before
             elif name not in known and change.kind in ("rebound", "deleted"):
                 effects.swaps[name] = self._swap(name, before[name])
             if name not in known and change.kind in ("created", "in place"):
@@ -100,36 +103,46 @@ class Displaced:
     def of(self, key: str | None) -> Effects | None:
         return self._effects.get(key or "")
 
-    def restore(self, key: str) -> dict[str, list[str]]:
-        """Put back what can be. Gives the variables by what became of them."""
-        self.just_undone = None
-        if (effects := self._effects.pop(key, None)) is None:
-            return {}
+    def left_in(self, conversation: str) -> list[str]:
+        """The keys of its exchanges that were just undone and whose changes stay, latest first."""
+        return [key for key in self.just_undone if (of := self.of(key)) and of.conversation == conversation]
+
+    def restore(self, keys: Sequence[str]) -> dict[str, list[str]]:
+        """Put back what can be, for each exchange in turn. Gives the variables by what became of them."""
+        outcome: dict[str, dict[str, None]] = {}
+        for key in keys:
+            if effects := self._effects.pop(key, None):
+                for title, names in self._restore(effects).items():
+                    outcome.setdefault(title, {}).update(dict.fromkeys(names))
+        return {title: list(names) for title, names in outcome.items() if names}
+
+    def forget(self, conversation: str) -> None:
+        for effects in self._effects.values():
+            if effects.conversation == conversation:
+                _let_go(effects, list(effects.swaps))
+
+    def _restore(self, effects: Effects) -> dict[str, Iterable[str]]:
         restored, edited = [], []
         for name, swap in effects.swaps.items():
             now = self._namespace.get(name, _ABSENT)
             if now is swap.after() and not swap.is_edited and not has_other_shape(now, swap.shape):
                 self._namespace[name] = swap.before
                 restored.append(name)
+                if has_other_shape(swap.before, swap.shape_before):  # Another name led to it meanwhile.
+                    effects.in_place[name] = None
             else:
                 edited.append(name)
         # The user did not make these changes, so they do not stand in the way of undoing an earlier exchange.
         for name in effects.in_place:
             for swap in self._swaps_that_left(name):
                 swap.shape = shape_of(self._namespace.get(name))
-        groups = {
+        return {
             "Put back": restored,
             "Left alone, as changed since": edited,
             "Cannot undo a change in place": effects.in_place,
             "Cannot put back, as too large or too old to keep": effects.lost,
             "Created, and still there": [name for name in effects.created if name in self._namespace],
         }
-        return {title: list(names) for title, names in groups.items() if names}
-
-    def forget(self, conversation: str) -> None:
-        for effects in self._effects.values():
-            if effects.conversation == conversation:
-                _let_go(effects, list(effects.swaps))
 
     def _swaps_that_left(self, name: str) -> list[_Swap]:
         """Those whose exchange left this variable with the object that it has now."""
@@ -141,9 +154,13 @@ class Displaced:
         try:
             reference = weakref.ref(value)
         except TypeError:  # A list or a number can be known again only by keeping it.
-            return _Swap(before, lambda: value, shape_of(value), size + size_of(value))
+            return _Swap(before, shape_of(before), lambda: value, shape_of(value), size + size_of(value))
         gone = object()
-        return _Swap(before, lambda: gone if (held := reference()) is None else held, shape_of(value), size)
+
+        def after() -> object:
+            return gone if (held := reference()) is None else held
+
+        return _Swap(before, shape_of(before), after, shape_of(value), size)
 
     def _bound(self) -> None:
         """The newest values have the first claim on the room."""

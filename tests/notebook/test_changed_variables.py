@@ -36,6 +36,14 @@ def test_the_row_and_the_model_are_told_of_lost_rows_and_the_transcript_is_not(n
         ("", "customers['n'] = 1", ["customers: 2 → 3 columns (+n), in place"]),
         ("", "customers.columns = ['id', 'years']", ["customers: 2 → 2 columns (+years, −age), in place"]),
         ("", "customers.loc[0, 'age'] = 1", ["customers: changed in place"]),
+        ("", "%time customers['age'] = 1", ["customers: changed in place"]),
+        ("df = customers", "df['age'] = 1", ["customers: changed in place", "df: changed in place"]),
+        ("", "df = customers\ndf['age'] = 1\ndel df", ["customers: changed in place"]),
+        ("", "for df in [customers]:\n    df['age'] = 1\ndel df", ["customers: changed in place"]),
+        ("df = customers", "df = customers.copy()\ndf['age'] = 1", ["df: rebound"]),
+        ("a = b = 1", "a += 1", ["a: rebound"]),
+        ("", "customers['age'] = 1; 1 / 0", ["customers: changed in place"]),
+        ("", "df = customers\ndf.add(1)\ndel df", []),
         ("", "customers = customers.fillna(0)", ["customers: rebound"]),
         ("", "customers = 'x'", ["customers: rebound, DataFrame → str, 1 character"]),
         ("", f"%%capture\n{DROP}", ["customers: 3,000 → 1,996 rows"]),
@@ -102,6 +110,8 @@ def test_an_object_that_was_changed_and_then_rebound_is_not_passed_off_as_whole(
     [
         "customers = customers.head(7)",
         "customers.loc[2000, 'age'] = 1",
+        "%%time\ncustomers.loc[2000, 'age'] = 1",
+        "df = customers\ndf['age'] = 1",
         "(lambda table: table.insert(0, 'n', 1))(customers)",
         "del customers",
     ],
@@ -150,6 +160,21 @@ def test_a_plain_undo_says_that_the_changes_stay_and_they_can_still_be_undone(nb
     assert nb.eval("len(customers), prompts()") == [3000, ["Hello", "Again"]]
 
 
+def test_after_several_plain_undos_the_changes_of_them_all_can_be_undone(nb):
+    for source in ("%%agent\nHello", "%%agent\nHi", python(DROP), python("customers = customers.head()")):
+        nb.run(source).check()
+    for _ in range(3):
+        nb.run("%agent undo").check()
+    assert nb.run(UNDO).text == "For the turns just set aside:\nPut back: customers."
+    nb.run("%%agent\nAgain").check()
+    assert nb.eval("len(customers), prompts()") == [3000, ["Hello", "Again"]]
+
+
+def test_an_old_object_that_was_cut_under_another_name_is_not_passed_off_as_whole(nb):
+    nb.run(python(f"old = customers\n{DROP}", "old.drop(columns='age', inplace=True)", DROP)).check()
+    assert "Put back: customers.\nCannot undo a change in place: customers." in nb.run(UNDO).text
+
+
 def test_a_value_that_the_user_set_between_two_approvals_is_the_one_that_comes_back(nb):
     nb.run("%agent tools ask python").check()
     nb.run(python(DROP, "customers = customers.head()")).check()
@@ -191,6 +216,12 @@ def test_a_question_about_code_highlights_it_and_names_what_it_would_overwrite(n
     for html in (while_asking, cell.html):
         assert caution in html and code in Page(html).text and ">import</span>" in html
     assert "overwrite" not in cell.text
+
+
+@pytest.mark.parametrize("code", ["df = customers\ndf['age'] = 0", f"%%time\n{DROP}"])
+def test_a_question_sees_through_another_name_and_a_magic(nb, code):
+    nb.run("%agent tools ask python").check()
+    assert "It would overwrite your customers." in nb.run(python(code), answers=["n"]).prompts[0]
 
 
 def test_a_question_does_not_count_what_the_same_run_created(nb):

@@ -45,10 +45,9 @@ def history(state: KernelState, line: Parsed) -> None:
 
 def undo(state: KernelState, line: Parsed) -> None:
     id, displaced = line.get("conversation") or DEFAULT, state.displaced
-    left = displaced.of(displaced.just_undone)
-    if line.get("variables") and left and left.conversation == id:
-        outcome = displaced.restore(str(displaced.just_undone))
-        return show(state.shell, _restored(state.conversation(id), "For the turn just set aside:", outcome))
+    if line.get("variables") and (left := displaced.left_in(id)):
+        heading = f"For the {'turns' if left[1:] else 'turn'} just set aside:"
+        return show(state.shell, _restored(state.conversation(id), heading, displaced.restore(left)))
     # It takes back the latest turn, wherever this cell stands. After a restart, that is the last on screen.
     if not (id in state.conversations and state.conversations[id].count):
         state.placing.follow_cells(id, whole=True)
@@ -60,12 +59,11 @@ def undo(state: KernelState, line: Parsed) -> None:
         return show(state.shell, "There is nothing to undo.")
     metadata = state.placing.note_undo(conversation, last[0].cell)
     text, key = f"Set aside {places.names(conversation, last)}.", str(last[0].key)
-    displaced.just_undone = None
     displaced.undone.add(key)
     if line.get("variables"):
-        show(state.shell, _restored(conversation, text, displaced.restore(key)), **metadata)
+        show(state.shell, _restored(conversation, text, displaced.restore([key])), **metadata)
     elif (effects := displaced.of(key)) and effects.harmed:
-        displaced.just_undone = key
+        displaced.just_undone.append(key)
         names = "variables" if conversation.private else ", ".join(effects.harmed)
         hint = f"Its changes to {names} stay. To take those back too, run %agent undo --variables now."
         show_more(state.shell, text, f"{text}\n{hint}", **metadata)

@@ -111,9 +111,9 @@ def _run_noting_changes(code: str, context: ToolContext, namespace: dict[str, An
             try:
                 record.expression = _execute(python, filename, namespace)
             except BaseException as error:
-                line, raised = _where_it_stopped(error, filename)
-                ran = effects.up_to(python, python, line, raised=raised)
-                record.took_effect = _BOUND.sub(r"@\1", effects.up_to(named, python, line, raised=raised))
+                place, raised = _where_it_stopped(error, filename)
+                ran = effects.up_to(python, python, place, raised=raised)
+                record.took_effect = _BOUND.sub(r"@\1", effects.up_to(named, python, place, raised=raised))
                 raise
             ran, record.took_effect = python, None
             return record.expression
@@ -125,12 +125,12 @@ def _run_noting_changes(code: str, context: ToolContext, namespace: dict[str, An
                 context.host.variables_changed(record.changes, before.values)
 
 
-def _where_it_stopped(error: BaseException, filename: str) -> tuple[int, str]:
-    """The line at the code's top level, and the nearest built-in class of an error that would come again."""
-    frames = traceback.walk_tb(error.__traceback__)
-    line = next((line for frame, line in frames if frame.f_code.co_filename == filename), 0)
+def _where_it_stopped(error: BaseException, filename: str) -> tuple[tuple[int, int], str]:
+    """The place at the code's top level, and the nearest built-in class of an error that would come again."""
+    frames = (each for each in traceback.extract_tb(error.__traceback__) if each.filename == filename)
+    place = next(((each.lineno or 0, each.colno or 0) for each in frames), (0, 0))
     built_in = next(each for each in type(error).__mro__ if each.__module__ == "builtins")
-    return line, "" if isinstance(error, KeyboardInterrupt) else built_in.__name__
+    return place, "" if isinstance(error, KeyboardInterrupt) else built_in.__name__
 
 
 @contextlib.contextmanager
@@ -196,12 +196,11 @@ def _execute(source: str, filename: str, namespace: dict[str, Any]) -> Any:
 
 def _keep_alive(tree: ast.Module, namespace: dict[str, Any]) -> None:
     """Models end scripts with `exit()`, which would shut the kernel down. Make it `sys.exit()`."""
-    for node in ast.walk(tree):
-        match node:
-            case ast.Call(func=ast.Name(id="exit" | "quit" as name)):
-                function = namespace.get(name, getattr(builtins, name, None))
-                if type(function).__name__.endswith(("ExitAutocall", "Quitter")):
-                    node.func = syntax.expression("__import__('sys').exit")
+    for call in effects.exits(tree):
+        name = ast.unparse(call.func)
+        function = namespace.get(name, getattr(builtins, name, None))
+        if type(function).__name__.endswith(("ExitAutocall", "Quitter")):
+            effects.make_sys_exit(call)
 
 
 def _wait(coroutine: Any) -> Any:
