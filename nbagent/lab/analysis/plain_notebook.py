@@ -69,8 +69,11 @@ def write(
         for asked in entry.asked:
             stripper.latest = None
             if asked:
-                work = stripper.latest = writer.work(asked.conversation, asked.messages)
-                parts += _told(asked, work)
+                work = writer.work(asked.conversation, asked.messages)
+                for piece in work.pieces:
+                    stripper.strip(piece)
+                stripper.latest = work
+                parts += [each for each in _told(asked, work) if not isinstance(each, Piece) or each.code]
                 if asked.variable:
                     stripper.results[asked.variable] = work
     # Only now is it known which values need a name.

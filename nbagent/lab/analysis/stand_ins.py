@@ -2,7 +2,11 @@
 
 STAND_INS = {
     "ToolError": "class ToolError(Exception):\n    pass",
-    "File": "from pathlib import Path as File",
+    "File": (
+        "class File:\n"
+        "    def __init__(self, source, name=None, **options):\n"
+        "        self.source, self.name = source, name"
+    ),
     "ToolContext": (
         "class ToolContext:\n"
         "    data, metadata, namespace = None, {}, globals()\n"

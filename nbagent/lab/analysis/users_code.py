@@ -15,7 +15,7 @@ from nbagent.wording import first
 
 _PACKAGE = "nbagent"
 _TOOL, _LAST = "nbagent.tool", "nbagent.last"
-_OUR_MAGIC = re.compile(r"agent(_tools)? |((re|un)?load_ext nbagent|config NBAgent|pinfo2? %*agent)\b")
+_OUR_MAGIC = re.compile(r"(pinfo2? %*)?agent(_tools|_system)? |((re|un)?load_ext nbagent|config NBAgent)\b")
 # The bodies of these cell magics are Python.
 _WRAPPER = re.compile(r"(?:[ \t]*(?:#.*)?\n)*%%(agent_tools|time|timeit|capture|prun)\b.*\n")
 # A line, or a magic with the lines that continue it.
@@ -71,6 +71,18 @@ class Stripper:
         code = "\n\n\n".join(filter(None, [*found.stand_ins, _edited(body, python, found.edits)]))
         return code and head + code
 
+    def strip(self, piece: Piece) -> None:
+        """The agent's code may rest on what is left out too: a tool that runs an agent, or a result."""
+        left_out = len(self.left_out)
+        piece.code = self.stripped(piece.code)
+        if len(self.left_out) > left_out:
+            piece.outputs, piece.is_whole = (), False
+            for name in piece.variables:
+                self.lose(name)
+        else:
+            for name in piece.variables:
+                self._ours.pop(name, None)
+
     def _block(self, statements: Sequence[ast.stmt], found: _Found, *, may_be_empty: bool = False) -> None:
         dropped = [each for each in statements if not self._statement(each, found)]
         for each in dropped:
@@ -100,7 +112,8 @@ class Stripper:
             if not _is_our_magic(getattr(node, "value", None)):
                 if not any(self._work(each) for each in ast.walk(node) if isinstance(each, ast.expr)):
                     self.latest = None  # It may have run an agent.
-                self.left_out.append(first(ast.unparse(node).partition("\n")[0], 80))
+                heading = next(line for line in ast.unparse(node).split("\n") if not line.startswith("@"))
+                self.left_out.append(first(heading, 80))
             return False
         for name in [] if blocks else assigned(node):
             self._ours.pop(name, None)

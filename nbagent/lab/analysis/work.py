@@ -31,7 +31,7 @@ class Piece:
     """The code of one call, or of reading one table. It `needs` the variables of other pieces.
 
     Its value gets `variables` only once other code wants it, and would like the `name` of its handle.
-    `trouble` says why it could not be written.
+    `trouble` says why it could not be written. One that is not `is_whole` lost statements, and has no value.
     """
 
     code: str
@@ -41,6 +41,7 @@ class Piece:
     variables: list[str] = field(default_factory=list)
     trouble: str = ""
     is_quiet: bool = False
+    is_whole: bool = True
 
     @property
     def source(self) -> str:
@@ -61,7 +62,7 @@ class Piece:
 
     @property
     def last_expression(self) -> ast.Expr | None:
-        statements = parsed(_without_magics(self.code)).body
+        statements = parsed(_without_magics(self.code)).body if self.is_whole else []
         return statements[-1] if statements and isinstance(statements[-1], ast.Expr) else None
 
     def assigned_to(self, variables: Sequence[str]) -> str:

@@ -57,11 +57,38 @@ def test_exporting_runs_nothing_and_asks_no_model(client):
         ("for n in (1, 2, 0, 4):\n    done.append(2 // n)\ndone.append(9)", [2, 1]),
         ("1 / 0\ndone.append(1)", []),
         ("done.append(1)\nnot python!", []),
+        ("done.append(len('é')); done.append(2); 1 / 0; done.append(3)", [1, 2]),
+        ("  done.append(1)\n  for n in (2, 0):\n      done.append(4 // n)", [1, 2]),
+        ("done.append(1)\nif done:\n    done.append(2)\n    exit()\ndone.append(3)", [1, 2]),
+        ("if done:\n    return\ndone.append(1)", []),
     ],
 )
 def test_the_part_of_a_failed_call_that_took_effect_is_kept(client, code, done):
     client.run("done = []", running(code))
     assert client.export().run()["done"] == client.nb.eval("done") == done
+
+
+def test_code_that_called_exit_does_not_end_the_kernel_of_the_export(with_plugin):
+    with_plugin.run(running("if True:\n    n = 1\n    exit()", "n += 1"))
+    assert "__import__('sys').exit()" in with_plugin.export().cell("n = 1").source
+
+
+def test_the_agents_code_that_rests_on_nbagent_is_left_out_with_what_needs_it(client):
+    asking = "@tool\ndef ask() -> pd.DataFrame:\n    nbagent.Agent(model).run('hi')\n    return rides"
+    client.run(f"import nbagent\n{asking}", calling(("ask", {}), TOTAL, options="-o earlier"))
+    client.run(
+        running("n = 1\n%agent usage\nused = earlier.usage", "n += len(earlier.text[:1])"), calling(TOTAL)
+    )
+    plain = client.export()
+    assert plain.run()["n"] == 2
+    for words in ("def ask()", "total(table=result_1)", "used = earlier.usage", "it needs @result_1"):
+        assert words in plain.said
+
+
+def test_a_tool_that_returns_a_file_runs_in_the_export(client):
+    terms = "@tool\ndef terms() -> File | None:\n    return File(b'30 days', 'terms.txt', text_only=True)"
+    client.run(f"from nbagent import File\n{terms}", calling(("terms", {})))
+    assert client.export().run()["terms"]().source == b"30 days"
 
 
 def test_a_tool_that_failed_is_called_again_but_not_one_that_never_started(client):

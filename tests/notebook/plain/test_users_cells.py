@@ -36,6 +36,12 @@ def test_nbagent_is_taken_out_of_a_cell(with_plugin, source, kept):
     assert plain.code[1:] == [kept] and "Left out" not in plain.said
 
 
+def test_a_system_prompts_cell_is_taken_out(client):
+    client.run("%%agent_system\nBe terse.", "# For the side\n%%agent_system -c side\nBe kind.", "x = 1")
+    plain = client.export()
+    assert plain.code[1:] == ["x = 1"] and "Left out" not in plain.said
+
+
 def test_what_cannot_run_without_nbagent_is_left_out_and_listed(client):
     client.run(
         "import nbagent\nmine = nbagent.Agent(model)\nx = 1", "said = mine.ask('hi').text\nsize = len(said)"
