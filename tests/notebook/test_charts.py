@@ -109,6 +109,7 @@ def test_a_result_that_python_displays_and_a_call_that_is_run_again_show_their_c
             "Aggregate its data first.",
         ),
         ("display(alt.Chart(pd.DataFrame({'a': range(6000)})).mark_tick())", "Aggregate its data first."),
+        ("alt.Chart(sales).mark_bar().encode(x='town')", 'field "town"'),
         ("px.scatter(y=pd.Series(range(10**6)) / 7)", "too large to keep"),
     ],
 )
@@ -116,6 +117,11 @@ def test_a_chart_that_cannot_be_shown_is_explained_to_the_person_and_the_model(n
     cell = nb.run(python(code)).check()
     assert not charts(cell) and said in told(nb)
     assert said in Page(cell.html.partition("</summary>")[0]).text
+
+
+def test_with_schemas_only_the_model_does_not_get_a_librarys_reason(nb):
+    nb.run(python("alt.Chart(sales).mark_bar().encode(x=sales.city[0])", options="--schemas-only")).check()
+    assert "could not be drawn" in told(nb) and "Oslo" not in told(nb)
 
 
 def test_a_models_words_make_no_link_in_a_chart_and_formatting_stays(nb):

@@ -51,8 +51,10 @@ def of_value(value: Any) -> Json | None:
             return in_bundle({PLOTLY: json.loads(value.to_json())})
         return in_bundle({VEGA_LITE: value.to_dict()}) if is_altair(value) else None
     except Exception as error:
-        advice = " Aggregate its data first." if is_a(error, "altair", "MaxRowsError") else ""
-        return {"text/plain": f"A chart could not be drawn: {type(error).__name__}.{advice}"}
+        text = f"A chart could not be drawn: {type(error).__name__}."
+        if is_a(error, "altair", "MaxRowsError"):
+            return {"text/plain": f"{text} Aggregate its data first."}
+        return {"text/plain": f"{text}\n{shorten(str(error), 300)}"}
 
 
 def among(value: Any) -> list[Json]:
@@ -90,7 +92,8 @@ def is_drawn(chart: Json) -> bool:
 def told(chart: Json, *, schemas_only: bool) -> tuple[str, tuple[Image, ...]]:
     """A summary for the model, and a picture if that is cheap."""
     if not is_drawn(chart):
-        return chart["text/plain"], ()
+        # The lines after the first are the library's, and may quote values.
+        return chart["text/plain"].partition("\n")[0] if schemas_only else chart["text/plain"], ()
     if schemas_only:
         return f"{chart['text/plain']} (values withheld)", ()
     lines: list[str] = []
