@@ -82,6 +82,11 @@ def test_a_sheet_keeps_its_dates_and_loses_its_empty_rows():
     assert (table.n.dtype, table.n.tolist(), table.day.tolist()) == ("int64", [1, 2], [day, day])
 
 
+def test_an_empty_row_does_not_make_numbers_of_a_sheets_truth_values():
+    table, _ = read("t.xlsx", files.workbook(A=[["n", "paid"], [1, True], [], [2, False]]))
+    assert (table.paid.dtype, table.paid.tolist()) == ("bool", [True, False])
+
+
 def test_codes_stay_whole_however_far_down_they_are():
     table, _ = read("t.csv", "zip,card\n" + "50667,1\n" * 20_000 + "01234,4111111111111111111\n,\n1,\n")
     assert table.iloc[-2].tolist() == ["01234", "4111111111111111111"]

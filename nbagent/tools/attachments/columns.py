@@ -15,6 +15,7 @@ from nbagent.messages import Json
 # As a number, a postcode would lose its zero, and a card's number its last digits.
 _CODE = re.compile(r"0\d+|\d{16,}")
 _WHOLE = re.compile(r"[-+]?\d+")
+_TRUTH = re.compile(r"True|False")
 _DECIMAL_POINT = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)?(\.\d+)?([eE][-+]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?")
 # One of these is a thousand times more in some countries than in others.
@@ -67,11 +68,17 @@ def tidying(written: Any, table: Any) -> Iterator[tuple[str, Json]]:
         yield "drop", {"columns": margins}
     if len(rows := written.dropna(how="all")) < len(written) and len(written.columns) > 1:
         yield "dropna", {"how": "all", "ignore_index": True}
-        # The empty rows have made objects of truth values, and floats of whole numbers.
+        # The empty rows have made objects or floats of truth values, and floats of whole numbers.
         yield "infer_objects", {}
         floats = (name for name in table.select_dtypes("float") if 0 < rows[name].count() == len(rows))
-        if whole := [name for name in floats if _all_are(_WHOLE, _lines(rows[name]))]:
-            yield "astype", {"dtype": dict.fromkeys(whole, "int64")}
+        types = {
+            name: dtype
+            for name in floats
+            for dtype, pattern in (("int64", _WHOLE), ("bool", _TRUTH))
+            if _all_are(pattern, _lines(rows[name]))
+        }
+        if types:
+            yield "astype", {"dtype": types}
     names = {name: name.strip() for name in written if isinstance(name, str) and name.strip() not in written}
     if names and len(set(names.values())) == len(names):
         yield "rename", {"columns": names}
