@@ -107,7 +107,7 @@ _GEMINIS_SCHEMAS = {
     "inlines_references": True,
 }
 
-# Providers, a pattern for the start of the model's name, and what to set. Later rows win.
+# Providers, a pattern for the start of the model's name in lower case, and what to set. Later rows win.
 _ROWS: list[tuple[tuple[str, ...], str, dict[str, Any]]] = [
     (_OPENAI, r"gpt-\d|o\d|chatgpt|ft:", {"schema": "always", "max_tokens_field": "max_completion_tokens"}),
     (_OPENAI, r"gpt-[34]|chatgpt", {"effort": "never"}),
@@ -136,7 +136,7 @@ _ROWS: list[tuple[tuple[str, ...], str, dict[str, Any]]] = [
     (("mistral",), "", {"pdf_block": "document_url"}),
     (_OPENAI, r"gpt-\d|o\d|chatgpt|ft:", {"most_images": 500}),
     (("azure",), "", {"max_tokens_field": "max_completion_tokens"}),
-    (("azure",), r"(?i).*(stral|mixtral)", {"max_tokens_field": "max_tokens", "stream_options": False}),
+    (("azure",), r".*(stral|mixtral)", {"max_tokens_field": "max_tokens", "stream_options": False}),
     (
         ("anthropic",),
         "",
@@ -236,10 +236,10 @@ _ROWS: list[tuple[tuple[str, ...], str, dict[str, Any]]] = [
     (("mistral",), r"deepseek", {"efforts": ("none", "low", *_from("high"))}),
     (("mistral",), r"(zai-)?glm(?!.*flash)|voxtral|mistral-code", {"vision": False}),
     (("mistral",), r"codestral", {"window": 256_000, "vision": False}),
-    ((*_SELF_HOSTED, *_HOSTS, "openrouter"), r"(?i).*(stral|mixtral)", {"short_ids": True, "bridge": True}),
+    ((*_SELF_HOSTED, *_HOSTS, "openrouter"), r".*(stral|mixtral)", {"short_ids": True, "bridge": True}),
     (("llamacpp", "lmstudio"), "", {"forcing": "required"}),
     (("llamacpp",), "", {"needs_items": False}),
-    (_SELF_HOSTED, r"(?i).*(deepseek-r1|qwq|qwen3.*-thinking)", {"starts_in_thought": True}),
+    (_SELF_HOSTED, r".*(deepseek-r1|qwq|qwen3.*-thinking)", {"starts_in_thought": True}),
     (_ANY, r".*gpt-oss", {"vision": False, "efforts": _from("low", "high")}),
 ]
 
@@ -251,11 +251,12 @@ _MAKERS = {r"claude": "anthropic", r"gemini-|gemma-": "gemini", r"gpt-|o\d": "op
 
 
 def made_by(vendor: str, model: str) -> tuple[str, str]:
-    """The provider whose rows and protocol fit a model, and the model's name there.
+    """The provider whose rows and protocol fit a model, and the model's name there, in lower case.
 
     `("bedrock", "us.anthropic.claude-haiku-4-5-v1:0")` gives `("anthropic", "claude-haiku-4-5")`. A host's
     model from any other maker stays the host's.
     """
+    model = model.lower()
     if vendor == "openrouter":
         return vendor, model.removeprefix("~")
     if vendor == "gemini":

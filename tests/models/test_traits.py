@@ -80,6 +80,21 @@ def test_traits_and_prices_are_found_behind_a_hosts_prefix_and_suffix(hosted, ow
     )
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["azure:GPT-5", "azure:GPT-6-Luna", "foundry:Claude-Haiku-4-5", "bedrock:OpenAI.GPT-6-Luna", "openai:O3"],
+)
+def test_a_name_in_capitals_has_the_same_traits_and_price_and_is_sent_as_written(name):
+    def sent(name):
+        agent = Agent(name, base_url="http://127.0.0.1:1", reasoning_effort="max")
+        return agent.model.wire(agent.request("Hi"))["body"]
+
+    provider, model = name.split(":")
+    assert traits_of(provider, model) == traits_of(provider, model.lower())
+    assert sent(name) == sent(name.lower()) | {"model": model}
+    assert priced(Usage(1000, 100), name).cost == priced(Usage(1000, 100), name.lower()).cost > 0
+
+
 def encoded(protocol, traits, *messages, **fields):
     found = codec_class(protocol)("m", "p", traits).encode(request(*messages, **fields))
     return found.body.decode(), found.warnings

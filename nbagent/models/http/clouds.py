@@ -43,7 +43,7 @@ class Cloud(Host):
         return traits_of("foundry" if is_unknown else self.vendor, self.model)
 
     def _openai_protocols(self, request: Request | None) -> tuple[str, str]:
-        name = made_by(self.vendor, self.model)[1].lower()
+        name = made_by(self.vendor, self.model)[1]
         needs_responses = (
             traits_of("openai", name).tools_need_responses
             or re.match(r"(gpt-\d|o\d).*-(pro|codex|deep-research)|codex", name)
