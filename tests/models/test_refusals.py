@@ -313,3 +313,51 @@ def test_a_typed_answer_whose_schema_was_refused_is_still_no_call():
     with Server(error(400, "Schema is too complex."), wire.anthropic(answer)) as server:
         result = Agent(CLAUDE, base_url=server.url, tools=[add], output_type=Named).run("Which tool?")
     assert (result.output.name, result.tool_calls) == ("add", [])
+
+
+def plot():
+    """Draw."""
+    return picture(1)
+
+
+def test_a_tools_picture_that_a_safety_filter_names_is_left_out_and_the_users_stays():
+    blocked = error(400, "Your input image is not allowed.", code="content_policy_violation")
+    with refusing(lambda received: 1 in pictures(received), blocked) as server:
+        server.add(wire.chat(calls=[("plot", {})]))
+        agent = Agent("vllm:m", base_url=server.url, tools=[plot])
+        first = agent.ask("Draw", images=[picture(0)])
+        agent.ask("Next")
+    assert list(map(pictures, server.requests)) == [[0], [0, 1], [0], [0]]
+    assert "Your input image is not allowed" in warnings(first)
+
+
+@pytest.mark.parametrize(
+    ("provider", "refusal"),
+    [
+        ("openai-chat", error(400, "The prompt was filtered.", code="content_filter")),
+        ("openai-chat", error(400, "Invalid request.")),
+        ("gemini", error(500, "An internal error has occurred.")),
+        ("gemini", wire.sse({"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}})),
+        ("anthropic", wire.anthropic(finish="refusal")),
+    ],
+)
+def test_a_tools_picture_that_is_refused_without_a_word_of_it_has_a_way_out_that_works(provider, refusal):
+    with refusing(pictures, refusal) as server:
+        server.add(wire.PROTOCOLS[provider](calls=[("plot", {})]))
+        agent = Agent(f"{provider}:m", base_url=server.url, tools=[plot], max_retries=0)
+        for prompt in ("Draw", "Next"):
+            with pytest.raises(errors.ProviderError, match=r"tool's picture.*%agent undo"):
+                agent.ask(prompt)
+        agent.conversation.undo()
+        assert agent.ask("Next").status == "done"
+
+
+def test_undo_is_advised_for_a_blocked_result_and_not_for_a_prompt_or_another_fault():
+    def said(*replies):
+        with Server(*replies) as server, pytest.raises(errors.ProviderError) as caught:
+            Agent("vllm:m", base_url=server.url, tools=[add]).ask("Hi")
+        return str(caught.value)
+
+    adding, blocked = wire.chat(calls=[("add", {"a": 1, "b": 2})]), error(400, "No.", code="content_filter")
+    assert "If a tool's result is the cause" in said(adding, blocked)
+    assert "undo" not in said(blocked) + said(adding, error(400, "No."))

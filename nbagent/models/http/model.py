@@ -178,6 +178,7 @@ class HttpModel(Described):
                     self._learn(before)
                     if said not in str(refusal.error):
                         refusal.error.args = (f"{refusal.error} Before that, it said: {said}",)
+                refusals.advise_undo(refusal.error, refusal.request)
                 raise refusal.error
             lessons = self._learn(remedy.lessons)
             change = f"{remedy.change} from now on."
@@ -231,6 +232,7 @@ class HttpModel(Described):
                 _finish(reader)
         except ProviderError as error:
             self._named(error, reader)
+            refusals.advise_undo(error, request)
             raise
         finally:
             transfer.close()

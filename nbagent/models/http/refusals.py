@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nbagent.errors import AuthError, ContextOverflowError, ProviderError
+from nbagent.errors import AuthError, ContextOverflowError, ProviderError, RefusalError
 from nbagent.messages import Image, Json, Message
 from nbagent.models.codecs.pictures import last_reply, without_first
 
@@ -129,12 +129,28 @@ def remedy_for(refusal: Refusal, lessons: Lessons) -> Remedy | None:
         _other_limit,
         _unenforced_schema,
         _fewer_fields,
+        _without_blocked_pictures,
         # What the user gave goes last.
         _pdf_as_text,
         _fewer_pictures,
     )
     found = (remedy(refusal, lessons) for remedy in remedies)
     return next((each for each in found if each and each.lessons != lessons), None)
+
+
+def advise_undo(error: ProviderError, request: Request) -> None:
+    """Add the way out to an error that a tool's result may have caused.
+
+    A prompt that fails is taken out of its conversation, but a result stays, and goes with each later prompt.
+    """
+    results = [each for each in request.messages[last_reply(request.messages) :] if each.results]
+    is_unexplained = type(error) is ProviderError and error.status in (400, 415, 422, 500)
+    if (results and isinstance(error, RefusalError)) or (is_unexplained and _pictures(results)):
+        cause = "picture" if _pictures(results) else "result"
+        error.args = (
+            f"{error} If a tool's {cause} is the cause, later prompts will fail too: "
+            "take its turn back with %agent undo or conversation.undo().",
+        )
 
 
 # Protocols
@@ -219,6 +235,16 @@ def _fewer_pictures(refusal: Refusal, lessons: Lessons) -> Remedy | None:
         new = [each for each in messages[last_reply(messages) :] if _pictures([each])]
         return _without_pictures(new or holders, lessons)
     return Remedy(lessons.with_traits(vision=False), "Pictures are left out for this model")
+
+
+def _without_blocked_pictures(refusal: Refusal, lessons: Lessons) -> Remedy | None:
+    """Those from tools that a safety filter objects to. A prompt's own are the user's to take out."""
+    if not (isinstance(refusal.error, RefusalError) and refusal.says(_PICTURE)):
+        return None
+    messages = refusal.request.messages
+    new = [each for each in messages[last_reply(messages) :] if _pictures([each])]
+    suspects = [each for each in new or messages if each.results and _pictures([each])]
+    return _without_pictures(suspects, lessons) if suspects else None
 
 
 def _without_pictures(holders: list[Message], lessons: Lessons) -> Remedy:

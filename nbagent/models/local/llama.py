@@ -69,6 +69,7 @@ class Engine:
         try:
             yield from self._send(name, request, shape)
         except ProviderError as error:
+            # The client goes on without a refused schema only if it may retry, and knows the server's words.
             if error.status not in (400, 500) or isinstance(error, ContextOverflowError) or not shape.schema:
                 raise
             yield engine.unconstrained()
