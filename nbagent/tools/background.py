@@ -53,6 +53,11 @@ def wait(coroutine: Coroutine[Any, Any, T], *, shielded: bool = False) -> T:
     return task.result()
 
 
+def call_soon(function: Callable[[], object]) -> None:
+    """Have the background loop call a function."""
+    _loop().call_soon_threadsafe(function)
+
+
 def submit(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
     """`start` it, for a caller that needs a future, as one on another event loop does."""
     import asyncio

@@ -1,6 +1,8 @@
 """Servers that need a person: for a question, for a sign-in, or for a secret. SSE is tested on the way."""
 
 import asyncio
+import contextlib
+import itertools
 import json
 import re
 import sys
@@ -15,8 +17,11 @@ from mcp.client.oauth import ClientCredentialsAuth
 from nbagent import Agent, ConfigError, Deny, MCPServer, Recording, host
 from nbagent.messages import ToolCall
 from nbagent.testing import ScriptedModel
+from nbagent.tools import background
 from nbagent.tools.mcp import connection, forms
 from nbagent.tools.mcp.signing_in import sign_in_for
+from tests.drivers.test_interrupted_waits import interrupt_at_lock
+from tests.support.server import Server
 from tests.support.tool_use import agent_calling, serving, use
 
 pytestmark = pytest.mark.slow
@@ -192,7 +197,7 @@ class Person(host.Host):
         self.links += re.findall(r"http://127\.0\.0\.1:\S+", self.capsys.readouterr().out)
         landing = httpx.get(self.links[-1] + self.extra, trust_env=False).headers["location"]
         if self.remote:
-            return landing
+            return f' "{landing}" '
         httpx.get(landing, trust_env=False)
         return ""
 
@@ -214,6 +219,27 @@ def test_a_person_signs_in_once_and_the_token_is_masked_and_refreshed(site, pers
             httpx.get(f"{site}/expire", trust_env=False)
             assert use(server, "whoami").output == "Bearer [redacted]"
     assert len(person.links) == 1
+
+
+def test_an_interrupt_while_signing_in_attaching_or_closing_leaves_the_shared_loop_running(site, person):
+    background.wait(asyncio.sleep(0))
+    for number in itertools.count():
+        sign_in_for.cache_clear()
+        with contextlib.suppress(KeyboardInterrupt), interrupt_at_lock(number):
+            MCPServer.http(f"{site}/locked/mcp").close()
+            break
+        background.submit(asyncio.sleep(0.5)).result(timeout=30)
+    assert person.links
+
+
+def test_a_server_on_this_machine_and_its_sign_in_skip_the_environments_proxy(site, person, monkeypatch):
+    with Server() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.delenv("no_proxy")
+        monkeypatch.delenv("NO_PROXY")
+        with MCPServer.http(f"{site}/locked/mcp") as server:
+            assert use(server, "whoami").output == "Bearer [redacted]"
+    assert not proxy.requests
 
 
 def test_a_sign_in_that_a_call_needs_is_done_at_the_next_attaching(site, person):

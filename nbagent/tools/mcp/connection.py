@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import concurrent.futures
 import contextlib
 import os
+import queue
 import tempfile
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
@@ -23,9 +23,11 @@ from mcp.client.subscriptions import ListenNotSupportedError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from nbagent.errors import ConfigError, ToolError
+from nbagent.flag import Flag
 from nbagent.messages import Json
 from nbagent.models import keys
 from nbagent.tools import background
+from nbagent.tools.mcp.http_clients import new_client
 from nbagent.tools.mcp.signing_in import SignIn, sign_in_for
 from nbagent.tools.mcp.targets import Http, OAuthClient, Stdio, remember_tokens
 from nbagent.tools.watchdog import watched
@@ -59,6 +61,7 @@ class Connection:
         self.instructions = ""
         self._client: Client | None = None
         self._log: Any = None
+        self._was_attached = False
         self._stale = False
         self._status = 0
         self._callers: list[_Caller] = []
@@ -87,22 +90,25 @@ class Connection:
         self._start()
 
     def _start(self) -> None:
-        self._ready: concurrent.futures.Future[None] = concurrent.futures.Future()
-        self._closing: concurrent.futures.Future[None] = concurrent.futures.Future()
-        self._life = background.submit(self._live())
+        # No future is shared with the loop, since an interrupt can leave one's lock taken.
+        self._outcome: queue.SimpleQueue[ConfigError | None] = queue.SimpleQueue()
+        self._closing = asyncio.Event()
+        self._ended = ended = Flag()
+        background.start(self._live(), lambda _: ended.set())
         try:
-            self._ready.result(self.timeout)
-        except BaseException as error:
+            if failure := self._outcome.get(timeout=self.timeout):
+                raise failure
+        except queue.Empty:
             self.close()
-            if not isinstance(error, Exception) or (self._ready.done() and isinstance(error, ConfigError)):
-                raise
             raise ConfigError(self._too_slow()) from None
+        except BaseException:
+            self.close()
+            raise
 
     def close(self) -> None:
-        with contextlib.suppress(concurrent.futures.InvalidStateError):
-            self._closing.set_result(None)
+        background.call_soon(self._closing.set)
         if not background.on_background_loop():
-            concurrent.futures.wait([self._life], _CLOSE_SECONDS)
+            self._ended.wait(_CLOSE_SECONDS)
 
     async def call(self, tool: str, arguments: Json, show: Callable[[str], None], ask: Ask) -> Any:
         async def report(progress: float, total: float | None, message: str | None) -> None:
@@ -160,7 +166,7 @@ class Connection:
         """Hold the session until it is closed. The SDK must be entered and left in one task."""
 
         async def cancel_on_close(scope: anyio.CancelScope) -> None:
-            await asyncio.shield(asyncio.wrap_future(self._closing))
+            await self._closing.wait()
             scope.cancel()
 
         # A kernel's stderr has no file behind it that a child could write to.
@@ -171,9 +177,9 @@ class Connection:
                     await self._serve_either_way()
             except Exception as error:
                 self._note_demand(error)
-                if not self._ready.done():
+                if not self._was_attached:
                     reason = f"The MCP server {self.name!r} could not be attached: {self._explain(error)}"
-                    self._ready.set_exception(ConfigError(reason))
+                    self._outcome.put(ConfigError(reason))
             finally:
                 self._client = None
 
@@ -184,13 +190,13 @@ class Connection:
             await self._serve(sse=is_sse)
         except Exception:
             status = self._status
-            if self._ready.done() or status not in _WRONG_TRANSPORT:
+            if self._was_attached or status not in _WRONG_TRANSPORT:
                 raise
             try:
                 await self._serve(sse=not is_sse)
             except Exception as error:
                 self._note_demand(error)
-            if not self._ready.done():
+            if not self._was_attached:
                 self._status = status
                 raise
 
@@ -215,7 +221,8 @@ class Connection:
             if tools:
                 await self._list(client)
             self._client, self.instructions = client, client.instructions or ""
-            self._ready.set_result(None)
+            self._was_attached = True
+            self._outcome.put(None)
             await asyncio.Event().wait()
 
     async def _transport(self, stack: contextlib.AsyncExitStack, *, sse: bool) -> Any:
@@ -230,7 +237,7 @@ class Connection:
             self._status = response.status_code
             remember_tokens(response.request.headers)
 
-        http = httpx2.AsyncClient(
+        http = new_client(
             headers=self.target.headers,
             auth=self._auth,
             timeout=httpx2.Timeout(30, read=None),

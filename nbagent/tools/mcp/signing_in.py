@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import concurrent.futures
+import asyncio
 import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx2
 from mcp.client import oauth
 
 from nbagent import host
 from nbagent.errors import ConfigError
+from nbagent.flag import Flag
 from nbagent.models import keys
 from nbagent.tools import background
+from nbagent.tools.mcp.http_clients import new_client
 from nbagent.tools.mcp.targets import OAuthClient
 
 _PERSON_SECONDS = 900
@@ -23,6 +24,27 @@ _EXCHANGE_SECONDS = 5
 _MOST_TRIES = 3
 # A browser on another machine than the kernel's cannot reach the listener.
 _GO_ON = "Once you have, press Enter. If the last page does not load, paste its address: "
+
+
+class _Flow:
+    """One sign-in, as the person's thread sees it. It `has_news` once there is a link, or it has `ended`.
+
+    A future would not do, since an interrupt can leave its lock taken and the background loop waiting.
+    """
+
+    def __init__(self) -> None:
+        self.has_news, self.ended = Flag(), Flag()
+        self._task: asyncio.Task[None] | None = None
+
+    def end(self, task: asyncio.Task[None]) -> None:
+        self._task = task
+        self.ended.set()
+        self.has_news.set()
+
+    def raise_for_outcome(self) -> None:
+        if self._task is None:
+            raise TimeoutError
+        self._task.result()
 
 
 class SignIn:
@@ -34,7 +56,11 @@ class SignIn:
         self._issuer: str | None = None
         self._steps = _Steps()
         app = oauth.OAuthApp(
-            "nbagent", store=oauth.InMemoryOAuthStore(), server_settings=self._settings, steps=self._steps
+            "nbagent",
+            store=oauth.InMemoryOAuthStore(),
+            server_settings=self._settings,
+            steps=self._steps,
+            http_client_factory=new_client,
         )
         self.auth = app.auth(url, user_id="local")
 
@@ -46,14 +72,13 @@ class SignIn:
                 f"The MCP server {server!r} wants a sign-in (HTTP 401), and nobody can do that here. "
                 "Give a valid token in its headers, or give MCPServer.http an auth= from mcp.client.oauth."
             )
-        listening: concurrent.futures.Future[None] = concurrent.futures.Future()
-        flow = background.submit(self._authorize(demand.challenge, listening))
+        flow = _Flow()
+        cancel = background.start(self._authorize(demand.challenge, flow), flow.end)
         try:
-            concurrent.futures.wait([listening, flow], return_when=concurrent.futures.FIRST_COMPLETED)
-            if not flow.done():
+            if flow.has_news.wait(_PERSON_SECONDS) and not flow.ended.is_set():
                 print(f"Sign in to the MCP server {server!r} at {self._steps.pending.url}", flush=True)
                 self._wait_for(flow, person)
-            flow.result(0)
+            flow.raise_for_outcome()
         except TimeoutError:
             raise ConfigError(f"The sign-in to {server!r} was not finished. Attach it again.") from None
         except oauth.PreRegistrationRequiredError:
@@ -65,24 +90,22 @@ class SignIn:
             said = f"The MCP server {server!r} wants a sign-in (HTTP 401), which failed: {error}"
             raise ConfigError(keys.redact(f"{said.rstrip('.')}. Check its headers, or try again.")) from None
         finally:
-            flow.cancel()
+            cancel()
 
-    def _wait_for(self, flow: concurrent.futures.Future[None], person: host.Host) -> None:
+    def _wait_for(self, flow: _Flow, person: host.Host) -> None:
         question = _GO_ON
         for _ in range(_MOST_TRIES):
             pasted = person.prompt(question, secret=True) or ""
-            if (query := urlsplit(pasted.strip()).query) and not flow.done():
+            if (query := pasted.partition("?")[2].strip().strip("\"'>")) and not flow.ended.is_set():
                 with contextlib.suppress(httpx2.HTTPError, httpx2.InvalidURL):
                     httpx2.get(f"{self._steps.pending.redirect_uri}?{query}", trust_env=False)
-            if concurrent.futures.wait([flow], _EXCHANGE_SECONDS).done:
+            if flow.ended.wait(_EXCHANGE_SECONDS):
                 return
             question = f"You are not signed in yet. {_GO_ON}"
 
-    async def _authorize(
-        self, challenge: oauth.Challenge | None, listening: concurrent.futures.Future[None]
-    ) -> None:
+    async def _authorize(self, challenge: oauth.Challenge | None, flow: _Flow) -> None:
         async def announce(_: str) -> None:
-            listening.set_result(None)
+            flow.has_news.set()
 
         if self._client.id:
             self._issuer = (await self.auth.discover()).authorization_server.issuer
