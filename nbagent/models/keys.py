@@ -188,7 +188,7 @@ def map_text(data: Any, change: Callable[[str], str]) -> Any:
 
 def without_credentials(url: str) -> str:
     """A base URL without its login and its query, either of which may hold a key."""
-    return re.sub(r"(?<=//)[^/]*@|\?.*", "", url)
+    return re.sub(r"(^|(?<=//))[^/]*@|\?.*", "", url)
 
 
 def _slot(provider: str, base_url: str | None) -> tuple[str, str]:

@@ -34,6 +34,10 @@ class Provider(NamedTuple):
     def address_variables(self) -> tuple[str, ...]:
         return tuple(filter(None, (self.url_variable, self.claude_url_variable)))
 
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return (*self.key_variables, *self.address_variables, *self.other_variables)
+
 
 # What the clouds' sign-in libraries read that is secret. It is masked like a key.
 SIGN_IN_SECRETS = (

@@ -59,7 +59,7 @@ class HeldTrait(traitlets.TraitType[Held | None, Any]):
     def validate(self, obj: object, value: Any) -> Held | None:
         name = str(self.name)
         value = value.value if isinstance(value, Held) else value
-        if value is None:
+        if value is None or value == "":
             return None
         try:
             # Making a model checks the value and has its secrets masked. Nothing is contacted.

@@ -137,6 +137,44 @@ def test_a_dotenv_file_gives_a_providers_key_and_address_and_nothing_else(kernel
     assert kernel.eval("[os.environ.get(name) for name in ('GROQ_API_KEY', 'DB_PASSWORD')]") == [None, None]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        'DEEPSEEK_API_KEY="made-up',
+        'DEEPSEEK_API_KEY="made-up";',
+        "DEEPSEEK_API_KEY: made-up",
+        "set DEEPSEEK_API_KEY=made-up",
+        '$env:DEEPSEEK_API_KEY = "made-up"',
+        'TITLE="open\nDEEPSEEK_API_KEY="made-up"',
+    ],
+)
+def test_a_line_that_would_lose_a_providers_variable_is_named_and_nothing_is_taken(kernel, line):
+    (kernel.cwd / "bad.env").write_text(f"OPENAI_PROJECT_ID=ours\n\n{line}\n")
+    said = kernel.run("%agent key --file bad.env").stderr
+    assert "Cannot read DEEPSEEK_API_KEY from line 3 of bad.env" in said and "made-up" not in said
+    assert kernel.eval("os.environ.get('OPENAI_PROJECT_ID')") is None
+
+
+def test_other_lines_do_no_harm_and_an_address_that_is_not_used_is_named(kernel):
+    lines = [
+        "source ../other.env",
+        "# OPENAI_API_KEY: ask the team",
+        "NOTE=see OPENAI_API_KEY",
+        "google_vertex_base_url=me:made-up@127.0.0.1:1",
+        "OPENAI_API_BASE=http://127.0.0.1:1",
+        "https_proxy=http://me:made-up@127.0.0.1:1",
+    ]
+    (kernel.cwd / "mixed.env").write_text("\n".join(lines))
+    read = kernel.run("%agent key --file mixed.env\ndel os.environ['GOOGLE_VERTEX_BASE_URL']").check()
+    assert "GOOGLE_VERTEX_BASE_URL (127.0.0.1:1)" in read.html and "made-up" not in shown(read)
+    assert "Not used: OPENAI_API_BASE, HTTPS_PROXY." in read.html
+
+
+def test_empty_text_removes_a_setting(kernel):
+    kernel.run('%config NBAgent.verify = False\n%config NBAgent.verify = ""').check()
+    assert kernel.run("%config NBAgent.verify").text == ""
+
+
 def test_a_files_key_goes_to_a_gateway_only_if_its_provider_is_named(kernel, server):
     (kernel.cwd / "keys.env").write_text(f"MISTRAL_API_KEY={KEY}\n")
     kernel.run(f"%agent model mistral:m --base-url {server.url}").check()

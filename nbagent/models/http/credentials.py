@@ -132,7 +132,7 @@ class Credentials:
             advice += f" {variable} is never sent to a base_url that you give."
         else:
             advice = f"Set {variable}, pass api_key, or run {magic}."
-        return advice if found else advice + env_file_hint(host.vendor)
+        return advice if found and not host.base_url else advice + env_file_hint(host.vendor)
 
 
 def env_file_hint(provider: str) -> str:

@@ -130,6 +130,13 @@ def test_an_error_mentions_a_dotenv_file_in_the_folder_and_does_not_read_it(name
     assert said().endswith(f"%agent key {name[:-2]} --file .env")
 
 
+def test_a_gateway_that_wants_a_key_gets_the_hint_although_the_providers_variable_is_set(environ):
+    environ(GROQ_API_KEY="made-up")
+    Path(".env").write_text("GROQ_API_KEY=made-up\n")
+    with Server(wire.error(401)) as server, pytest.raises(errors.AuthError, match="key groq --file"):
+        Agent("groq:m", base_url=server.url).run("Hi")
+
+
 def test_the_shell_tool_passes_on_no_key_and_no_secret_of_a_cloud_that_a_model_has_signed_in_to(environ):
     def passed_on():
         return {line.partition("=")[0] for line in shell().function("env | grep =made-up").split()}
