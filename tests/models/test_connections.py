@@ -202,6 +202,32 @@ def test_a_server_that_is_not_listening_is_named():
             list(resolve("ollama:m", base_url=url).stream(request()))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_ca_file_that_was_wrong_is_read_again(authority, tls, tmp_path, encoding):
+    pem = tmp_path / "ca.pem"
+    trustme.CA().cert_pem.write_to_path(pem)
+    with Server(default=HI, tls=tls) as server:
+        with pytest.raises(errors.ProviderConnectionError, match="not trusted"):
+            ask(server, verify=pem)
+        pem.write_text("# Société\n" + authority.cert_pem.bytes().decode(), encoding)
+        assert ask(server, verify=pem).message.text == "Hi"
+
+
+@pytest.mark.parametrize("option", ["proxy", "base_url"])
+@pytest.mark.parametrize(
+    "url", ["http://me:sesame/sesame@h:1", "http://me:sesame#sesame@h:1", "me:sesame/1@h", "h/v1?key=sesame"]
+)
+def test_a_url_that_cannot_be_read_is_quoted_without_its_password(option, url):
+    with pytest.raises(errors.ConfigError, match="must be a URL") as caught:
+        resolve("vllm:m", **{option: url})
+    assert "sesame" not in str(caught.value) and ("%2F" in str(caught.value)) == ("@" in url)
+
+
+def test_a_proxy_that_wants_a_login_says_how_to_give_one():
+    with Server(wire.error(407)) as proxy, pytest.raises(errors.ProviderError, match="USER:PASSWORD@"):
+        ask(proxy, proxy=proxy.url)
+
+
 def test_an_unknown_ca_is_refused_until_it_is_given(authority, tls, tmp_path):
     pem = tmp_path / "ca.pem"
     pem.write_bytes(b"\xef\xbb\xbf" + authority.cert_pem.bytes().replace(b"\n", b"\r\n"))

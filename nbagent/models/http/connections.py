@@ -102,20 +102,29 @@ def _evict() -> None:
 def _context(verify: Verify) -> ssl.SSLContext:
     if verify is True:
         verify = os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR") or True
-    return verify if isinstance(verify, ssl.SSLContext) else _load_context(verify)
-
-
-@functools.cache
-def _load_context(verify: str | bool) -> ssl.SSLContext:
+    if isinstance(verify, ssl.SSLContext):
+        return verify
     if isinstance(verify, bool):
-        return httpx.create_ssl_context(verify=verify)
+        return _usual_context(verify)
     try:
         if os.path.isdir(verify):
             return ssl.create_default_context(capath=verify)
-        with open(verify, encoding="ascii", errors="ignore") as file:  # without any byte-order mark
-            return ssl.create_default_context(cadata=file.read() or "empty")
+        with open(verify, "rb") as file:  # It may have been mended since the last connection.
+            return _context_trusting(file.read())
     except OSError as error:
         raise ConfigError(f"Cannot load CA certificates from {verify!r}: {error}. Give a PEM file.") from None
+
+
+@functools.cache
+def _usual_context(verify: bool) -> ssl.SSLContext:
+    return httpx.create_ssl_context(verify=verify)
+
+
+@functools.cache
+def _context_trusting(pem: bytes) -> ssl.SSLContext:
+    # Certificates are ASCII. This drops a byte-order mark, accents in comments, and UTF-16's zeros.
+    text = pem.decode("ascii", errors="ignore").replace("\0", "")
+    return ssl.create_default_context(cadata=text or "empty")
 
 
 def _forget_parent() -> None:

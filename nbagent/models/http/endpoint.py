@@ -70,8 +70,10 @@ def split_url(url: str, option: str, schemes: tuple[str, ...]) -> SplitResult:
             return parts
     except ValueError:
         pass
-    shown = keys.redact(re.sub(r"[^/]*@", "", url))
-    raise ConfigError(f"{option} must be a URL such as 'http://localhost:8000', not {shown!r}.")
+    # A password may hold any character, which is often why the URL cannot be read.
+    shown = keys.redact(keys.without_credentials(re.sub(r"(?s)^(\w+://)?.*@", r"\1", url)))
+    hint = " In a password, write / as %2F, # as %23, ? as %3F and a space as %20." if "@" in url else ""
+    raise ConfigError(f"{option} must be a URL such as 'http://localhost:8000', not {shown!r}.{hint}")
 
 
 def _api_path(vendor: str, path: str) -> str:

@@ -132,6 +132,8 @@ def _diagnose(
     for pattern, way_out in _ADVICE.items():
         if re.search(pattern, clues):
             return ProviderError, False, way_out
+    if status == 407:
+        return ProviderError, False, "The proxy wants a login: give it as http://USER:PASSWORD@HOST:PORT."
     if status == 404:
         return ProviderError, False, advice.missing
     if status and 300 <= status < 400:
