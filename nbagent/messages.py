@@ -148,7 +148,8 @@ class ToolResult:
     """What the model is told about one call. `handle` names the live object that `text` previews.
 
     `edited` holds the arguments, as JSON, that a person put in place of the model's. Of code that did not
-    reach its end, `took_effect` is the part that ran. A result that was made by hand has no `outcome`.
+    reach its end, `took_effect` is the part that ran; it is empty too if a hook answered in the tool's place.
+    A result that was made by hand has no `outcome`.
     """
 
     call_id: str

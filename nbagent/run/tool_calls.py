@@ -131,6 +131,7 @@ class ToolCalls:
             if isinstance(given, ToolCall):
                 invocation.aim(dataclasses.replace(given, id=invocation.id))
             elif given is not None:
+                invocation.record.took_effect = ""
                 return invocation.succeed(given)
 
     def _get_answer(self, invocation: Invocation, pending: Pending, *, asked: bool = False) -> Steps[None]:

@@ -60,6 +60,8 @@ def _failure(manager: Any, client: Any, source: str) -> str:
             content = client.get_shell_msg(timeout=1)["content"]
         except queue.Empty:
             continue
+        if content.get("ename") == "NoneType":  # The code ran, so IPython has no exception to name.
+            return "its result cannot be displayed"
         if "execution_count" in content or content["status"] != "ok":
             return "" if content["status"] == "ok" else f"{content.get('ename')}: {content.get('evalue')}"
     return "the kernel died"

@@ -39,6 +39,7 @@ class Deed:
     outputs: Sequence[Json] = ()
     inner: Sequence[Message] = ()
     is_private: bool = False
+    has_broken_chart: bool = False  # A cell that displays one fails.
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(None), ()  # A copy of a message does not take the function with it.
@@ -73,6 +74,7 @@ def watch(run: Run, formatted: Callable[[object], Json]) -> None:
                 record.state == "ok" or bool(record.seconds or record.took_effect),
                 list(outputs(record, formatted)),
                 _last_exchange(record.nested.messages) if record.nested else (),
+                has_broken_chart=not all(map(is_drawn, record.charts)),
             )
 
     run.add_observer(observe)

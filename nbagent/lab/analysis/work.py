@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nbagent.history.branch import PastCall, past_calls
-from nbagent.history.handles import ANY_HANDLE
+from nbagent.history.handles import ANY_HANDLE, HANDLE
 from nbagent.history.records import Node
 from nbagent.lab.analysis import nodes
 from nbagent.lab.analysis.calls import CallWriter
@@ -42,6 +42,7 @@ class Piece:
     trouble: str = ""
     is_quiet: bool = False
     is_whole: bool = True
+    may_fail: bool = False
 
     @property
     def source(self) -> str:
@@ -58,7 +59,8 @@ class Piece:
         return layout.call("get_ipython().run_cell_magic", *map(layout.string, (name, line, body)))
 
     def cell(self) -> Json:
-        return nodes.code(self.source, self.outputs)
+        metadata = {"tags": [nodes.EXPECTS_ERROR]} if self.may_fail else {}
+        return {**nodes.code(self.source, self.outputs), "metadata": metadata}
 
     @property
     def last_expression(self) -> ast.Expr | None:
@@ -158,11 +160,11 @@ class Writer:
             yield _left_out(f"The work of {past.call.name}", "it is private")
         elif deed.inner:
             yield from self.work(f"{conversation}.{past.call.name}", deed.inner).pieces
-        elif deed.ran and result.outcome not in _NEVER_RAN:
+        elif deed.ran and result.outcome not in _NEVER_RAN and result.took_effect != "":
             needs: list[Piece] = []
             try:
                 code = self._code(deed, past, lambda handle: self._variable_of(conversation, handle, needs))
-                piece = Piece(code, deed.outputs, needs)
+                piece = Piece(code, deed.outputs, needs, may_fail=deed.has_broken_chart)
             except NotCarried as error:
                 piece = _left_out(f"The call of {past.call.name}", str(error))
             self._name(piece, conversation, result.handle or "@call_result")
@@ -175,7 +177,7 @@ class Writer:
         """A fork, and an agent that is used as a tool, may name the handles of another conversation."""
         piece = self._by_handle.get((conversation, handle)) or self._by_handle.get(("", handle))
         if piece is None or piece.last_expression is None:
-            raise NotCarried(f"it needs {handle}, which no code here makes")
+            raise NotCarried(f"it needs {handle}, which no code here makes{_way_back(handle)}")
         needs.append(piece)
         return self.variable_for(piece)
 
@@ -189,7 +191,8 @@ class Writer:
             if tool.as_code is None:  # It only reads.
                 return ""
             code = (result.took_effect or "") if result.is_error else tool.as_code(deed.args)
-            if parsed(code).body:  # Then `@file_cache` is a decorator.
+            # In a command, or in code that parses, `@file_cache` is no handle.
+            if not tool.runs or parsed(code).body:
                 return code
             return with_names(code, {each[0] for each in ANY_HANDLE.finditer(code)}, variable_of)
         if result.outcome == Outcome.INTERRUPTED:
@@ -209,6 +212,10 @@ def with_needs(pieces: Sequence[Piece], among: Sequence[Piece]) -> list[Piece]:
         if piece in wanted:
             wanted.update(piece.needs)
     return [piece for piece in among if piece in wanted]
+
+
+def _way_back(handle: str) -> str:
+    return "" if HANDLE.fullmatch(handle) else "; run the prompt that attached its file again"
 
 
 def _left_out(what: str, why: str) -> Piece:

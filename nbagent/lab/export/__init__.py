@@ -35,8 +35,10 @@ def export_conversation(
 
     file = as_path(path)
     if file.suffix.lower() not in (".py", ".html", ".htm", ".md"):
-        other = " In a notebook, %agent export also writes .ipynb." if file.suffix.lower() == ".ipynb" else ""
-        raise ConfigError(f"Cannot export to {file.name!r}. Name a .py, .html or .md file.{other}")
+        raise ConfigError(
+            f"Cannot export to {file.name!r}. Name a .py, .html or .md file. "
+            "In a notebook, %agent export also writes .ipynb."
+        )
     if chosen.private:
         raise ConfigError(f"Conversation {chosen.id!r} is private, so it is not exported. Choose another.")
     if file.suffix.lower() == ".py":

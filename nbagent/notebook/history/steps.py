@@ -76,8 +76,10 @@ def _call(record: ToolRecord) -> Call:
         lost = unanswered(ToolCall("", name), Outcome.INTERRUPTED)
         return Call(name, _arguments(record), lost.text, Outcome.INTERRUPTED)
     shown = plain(clip(record.output, rows.MAX_SECTION_CHARS))
-    is_shown = record.took_effect and len(record.arguments) <= (rows.argument_limit(record.args) or 0)
-    took_effect = plain(str(record.took_effect)) if is_shown else None
+    took_effect = record.took_effect
+    if took_effect:
+        is_shown = len(record.arguments) <= (rows.argument_limit(record.args) or 0)
+        took_effect = plain(took_effect) if is_shown else None
     outcome = _OUTCOMES.get(record.state, Outcome.INTERRUPTED)
     return Call(
         name,

@@ -114,7 +114,9 @@ def _attachment(
     named: dict[str, _Sheet] = {}
     for sheet in sheets:
         label = sheet.name if len(sheets) > 1 else ""
-        words = re.findall(r"[^\W_]+", f"file {Path(name).stem} {label}".lower())
+        title = f"file {Path(name).stem} {label}".lower()
+        # A handle becomes a variable, whose name cannot hold a character such as the ² in m².
+        words = re.findall(r"[^\W_]+", "".join(each if f"_{each}".isidentifier() else " " for each in title))
         named[unused_handle("@" + "_".join(words), named)] = sheet
         remarks = [*remarks, *(f"Sheet {label}: {each}" if label else each for each in sheet.doubts)]
     return Attachment(

@@ -61,6 +61,8 @@ def shell(
                 f"The command was stopped at its time limit of {round(seconds, 3):g} s.\n{text}".rstrip()
             )
         if status:
+            if context:
+                context.record.took_effect = _as_code(folder, {"command": command})
             raise ToolError(f"Exit status {status}.\n{text}".rstrip())
         return text or "(no output)"
 

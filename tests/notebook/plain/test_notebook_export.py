@@ -106,6 +106,44 @@ def test_denied_calls_are_left_out(client):
     assert client.cells() == 'send(to="bob")'
 
 
+def test_a_call_that_a_hook_answered_is_left_out_also_after_a_restart_or_loading(with_plugin):
+    client = with_plugin
+    hooked = "dry = Agent(model, tools=[send], hooks=Hooks(before_tool=lambda call, context: 'Not sent'))"
+    client.run(GUARDED, f"from nbagent import Agent, Hooks\n{hooked}\n%agent model dry")
+    assert "Not sent" in client.run(calling(("send", {"to": "ann"}))).text
+    assert client.export().run()["sent"] == []
+    client.run("%agent save dry.jsonl")
+    for source in ("pass", "%agent load dry.jsonl"):
+        client.editor.restart()
+        client.run(f"{GUARDED}\n{source}")
+        plain = client.export()
+        assert "Got Not sent" in plain.prose and not any("ann" in code for code in plain.code)
+
+
+def test_a_command_that_ended_with_an_error_status_is_kept(client):
+    command = "echo to=@file > log.txt; grep none log.txt"
+    client.run("%agent tools add shell", calling(("shell", {"command": command})))
+    assert client.export().code[-1] == f"%%bash --no-raise-error\n{command}"
+
+
+def test_a_chart_that_could_not_be_drawn_does_not_stop_the_export(with_plugin):
+    chart = "altair.Chart(rides).mark_bar().encode(x={!r})".format
+    with_plugin.run("import altair", running(chart("stop"), chart("station")))
+    plain = with_plugin.export()
+    assert [plain.cell(chart(x)).metadata.get("tags") for x in ("stop", "station")] == [
+        ["raises-exception"],
+        None,
+    ]
+
+
+def test_a_table_whose_name_is_no_identifier_is_read_by_code_and_in_the_export(with_plugin):
+    (with_plugin.nb.cwd / "Fläche m².csv").write_text("area\n3\n4\n")
+    with_plugin.run(running("area = int(@file_fläche_m.area.sum())", options='-f "Fläche m².csv"'))
+    assert with_plugin.export().run()["area"] == with_plugin.nb.eval("area") == 7
+    with_plugin.editor.restart()
+    assert "run the prompt that attached its file again" in with_plugin.export().said
+
+
 def test_a_call_that_waited_is_written_once_and_as_it_was_edited(client):
     client.run(GUARDED, calling(PARK, ("send", {"to": "ann"})), answers=None)
     waiting = client.export()
@@ -294,6 +332,7 @@ def test_check_runs_the_export_in_a_fresh_kernel(with_plugin):
     ("code", "failure"),
     [
         ("y = gone", "cell [2] fails: NameError: name 'gone' is not defined."),
+        ("type('Odd', (), {'_repr_html_': lambda self: 1 / 0})()", "fails: its result cannot be displayed"),
         ("__import__('nbagent')", "cell [2] fails: ModuleNotFoundError"),
     ],
 )
