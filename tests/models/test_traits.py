@@ -95,6 +95,12 @@ def test_a_name_in_capitals_has_the_same_traits_and_price_and_is_sent_as_written
     assert priced(Usage(1000, 100), name).cost == priced(Usage(1000, 100), name.lower()).cost > 0
 
 
+@pytest.mark.parametrize(("name", "stored"), [("azure:GPT-4o", None), ("azure:gpt-4o-Prod", 128_000)])
+def test_a_name_in_capitals_has_its_window_and_keeps_the_one_in_its_stored_keys(name, stored):
+    model = Agent(name, base_url="http://127.0.0.1:1").model
+    assert (model.window, model.own_window) == (128_000, stored)
+
+
 def encoded(protocol, traits, *messages, **fields):
     found = codec_class(protocol)("m", "p", traits).encode(request(*messages, **fields))
     return found.body.decode(), found.warnings

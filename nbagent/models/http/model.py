@@ -107,7 +107,8 @@ class HttpModel(Described):
     @property
     def window(self) -> int | None:
         """The context window in tokens, if known. For Ollama, the `num_ctx` that is sent."""
-        return self.own_window or listed_window(self.name)
+        known = self.own_window or traits_of(self._host.vendor, self._host.model).window
+        return known or listed_window(self.name)
 
     @property
     def own_window(self) -> int | None:
@@ -116,7 +117,8 @@ class HttpModel(Described):
 
     @functools.cached_property
     def _usual_window(self) -> int | None:
-        return traits_of(self._host.vendor, self._host.model).window
+        """Stored keys hold this, and to them a capital letter matches no row of the table."""
+        return traits_of(self._host.vendor, re.sub("[A-Z]", "_", self._host.model)).window
 
     @property
     def base_url(self) -> str | None:
