@@ -40,8 +40,8 @@ class Outline:
         return [each.content for each in self.reworded(recorded)] == [each.content for each in self.lists[1]]
 
 
-def _name(tool: RequestPiece) -> object:
-    return (tool.content or {}).get("tool")
+def _name(tool: RequestPiece) -> str:
+    return str((tool.content or {}).get("tool"))  # A damaged file may hold anything there.
 
 
 class Matcher:
@@ -99,6 +99,8 @@ class Matcher:
             name: value if name in ("role", "images", "files") else map_text(value, self.scrubbed)
             for name, value in content.items()
         }
+        if clean.get("role") == "tool" and "text" in clean:
+            clean["text"] = scrubbing.without_kernel_paths(clean["text"])
         return RequestPiece(digest([after, clean]), after, clean)
 
 

@@ -25,6 +25,8 @@ _TIMES = (
 )
 _TIME = re.compile(rf"(?<![\w.])(?:{'|'.join(_TIMES)})(?!\d)")
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-fA-F]{6,16}\b|\b0x0*[57][0-9a-fA-F]{11}\b")
+_CELL_FILE = re.compile(r"""(?<![^\s"'])[^\s"']*ipykernel_\d+[/\\]\d+\.py""")
+_LIBRARY_FOLDER = re.compile(r'(?<=File ")[^"\n]*[/\\](?:site-packages|python3\.\d+)[/\\]')
 
 Scrubber = Callable[[str], str]
 
@@ -46,6 +48,15 @@ def scrubbed(text: str, own: Iterable[Scrubber] = ()) -> str:
         if not isinstance(text, str):
             raise ConfigError(f"The scrubber {scrubber!r:.80} must return text, not {type(text).__name__}.")
     return _ADDRESS.sub("<address>", _TIME.sub("<time>", text))
+
+
+def without_kernel_paths(result: str) -> str:
+    """A traceback or a warning names a cell by a file that each kernel has in a folder of its own.
+
+    Other results keep their paths, since released recordings match on those.
+    """
+    text, count = _CELL_FILE.subn("<cell>", result) if "ipykernel_" in result else (result, 0)
+    return _LIBRARY_FOLDER.sub("", text) if count else text
 
 
 def _scrubber(given: Any) -> Scrubber:

@@ -60,7 +60,12 @@ def result_line(record: ToolRecord) -> str:
     if record.approval and record.approval != record.state:
         marks.insert(0, APPROVALS.get(record.approval, record.approval))
     words = [f"[{mark}]" for mark in marks]
-    words.append(cut(record.output, MAX_VALUE_CHARS))
+    output = record.output
+    if len(output) > MAX_VALUE_CHARS:  # nbval can overlook a path in the text, but not in its digest.
+        from nbagent.recording.scrubbing import without_kernel_paths
+
+        output = without_kernel_paths(output)
+    words.append(cut(output, MAX_VALUE_CHARS))
     if record.images:
         words.append(f"[{plural(len(record.images), 'image')}]")
     return _hang("← ", " ".join(filter(None, words)) or "[ok]")

@@ -68,6 +68,6 @@ def _steady(output: Any, scrubbers: list[scrubbing.Scrubber]) -> Any:
         # What does not break a recording's match, such as the time in a tool's result, must not fail here.
         if text := data.get("text/plain"):
             output["data"]["text/plain"] = _RESULT.sub(
-                lambda found: scrubbing.scrubbed(found[0], scrubbers), text
+                lambda found: scrubbing.without_kernel_paths(scrubbing.scrubbed(found[0], scrubbers)), text
             )
     return output

@@ -158,6 +158,7 @@ def test_a_recorded_analysis_passes_strict_nbval_also_as_saved_before_charts_wer
     shown = python("plotly_bars().show()\naltair_bars().show()", "customers = customers.dropna()")
     cells = [SETUP, "%agent recording r.jsonl", f"{TABLES}{CHARTS}{WITH_PYTHON}", shown]
     cells += [drawing("plotly"), drawing("altair"), "%agent undo --variables"]
+    cells += [python("customers['town']", "__import__('warnings').warn('Old')")]
     path = write_notebook(tmp_path / "new.ipynb", *cells)
     recorded = command(tmp_path, "nbagent", "record", path)
     assert recorded.returncode == 0, recorded.stdout
@@ -168,4 +169,4 @@ def test_a_recorded_analysis_passes_strict_nbval_also_as_saved_before_charts_wer
         del cell.outputs[1:]
     nbformat.write(notebook, path)
     status, output = nbval(tmp_path, path.name, offline_variables(tmp_path))
-    assert status == 0 and "7 passed" in output, output
+    assert status == 0 and "8 passed" in output, output
