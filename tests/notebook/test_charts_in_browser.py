@@ -1,5 +1,7 @@
 """Charts, changed variables and questions about code in a real JupyterLab."""
 
+import re
+
 import pytest
 
 from tests.support.data_work import CHARTS, TABLES, python
@@ -71,7 +73,8 @@ def test_code_is_approved_by_typing_and_by_button_and_each_chart_comes_once(lab,
         expect(output.locator("b", has_text="It would overwrite your customers.")).to_be_visible()
         notebook.answer("y")
         expect(output.get_by_text("customers: 3,000 → 1,996 rows").first).to_be_visible()
-        expect(output.locator(".jp-Stdin-prompt")).to_contain_text("altair_bars()")
+        # The answered question stays in the page for a moment, so wait until the next is the only one.
+        expect(output.locator(".jp-Stdin-prompt")).to_have_text([re.compile(r"altair_bars\(\)")])
         notebook.answer("")
         notebook.wait_idle()
         expect_charts(output, plotly=1, altair=0)
