@@ -72,13 +72,16 @@ def interrupt_after(seconds):
 
 
 def resources(port, earlier_threads):
+    # An interrupt inside `Thread.start` can leave a thread listed that never began.
+    running = [each for each in threading.enumerate() if each.is_alive() and each not in earlier_threads]
+    workers = [each for each in running if each.name.startswith("nbagent-worker")]
+    for each in workers:
+        each.join(30)
     gc.collect()
     sockets = [
         each for each in psutil.Process().net_connections("tcp") if each.raddr and each.raddr.port == port
     ]
-    # An interrupt inside `Thread.start` can leave a thread listed that never began.
-    running = [each for each in threading.enumerate() if each.is_alive() and each not in earlier_threads]
-    return len(sockets), sum(each.name.startswith("nbagent-worker") for each in running)
+    return len(sockets), sum(each.is_alive() for each in workers)
 
 
 @pytest.mark.timeout(900, method="thread")  # The usual method would take SIGALRM.
@@ -128,7 +131,6 @@ def test_faults_and_interrupts_lose_nothing_and_repeat_nothing(tmp_path, monkeyp
             assert files.read(path)["default"].messages == agent.conversation.messages
             for line in path.read_bytes().splitlines():
                 json.loads(line)
-        time.sleep(0.2)
         sockets, workers = resources(int(server.url.rpartition(":")[2]), earlier_threads)
 
     assert max(started.values()) == 1

@@ -146,10 +146,10 @@ def test_cut_off_text_is_kept_as_incomplete():
 
 def test_the_timeout_keeps_finished_results_and_answers_the_other_calls():
     def slow():
-        time.sleep(0.6)
+        time.sleep(2.1)
         return "late"
 
-    result = Agent(ScriptedModel([[call("slow"), call("ping")]]), tools=[slow, ping], timeout=0.5).run("Go")
+    result = Agent(ScriptedModel([[call("slow"), call("ping")]]), tools=[slow, ping], timeout=2).run("Go")
     assert (result.status, result.limit) == ("incomplete", "timeout")
     assert [(each.state, each.output[:4]) for each in result.tool_calls] == [
         ("ok", "late"),
@@ -166,7 +166,7 @@ class Stalls:
 
 
 def test_the_timeout_keeps_the_text_that_had_arrived():
-    result = Agent(Stalls(), timeout=0.5).run("Go")
+    result = Agent(Stalls(), timeout=2).run("Go")
     assert (result.limit, result.text, result.messages[-1].text) == ("timeout", "So far", "So far")
 
 

@@ -1,9 +1,7 @@
 """Cells under jupyter-server-documents, which runs them on the server and appends each display update."""
 
 import threading
-import time
 
-import nbformat
 import pytest
 
 from tests.support.lab import Lab, environment
@@ -52,10 +50,7 @@ def start(lab, server, cell):
 def saved_outputs(notebook):
     """The second cell's outputs as text, once the server has written the finished notebook."""
     notebook.output(2).get_by_text("The end").wait_for()
-    deadline = time.monotonic() + 60
-    while not (cells := nbformat.read(notebook.path, as_version=4).cells)[2].outputs:
-        assert time.monotonic() < deadline, "The server did not save the notebook."
-        time.sleep(0.1)
+    cells = notebook.on_disk(until=lambda saved: saved.cells[2].outputs).cells
     assert notebook.output(1).locator(".jp-OutputArea-child").count() == len(cells[1].outputs)
     return [each.get("text") or each.data.get("text/plain") for each in cells[1].outputs]
 

@@ -294,7 +294,17 @@ class Notebook:
     def save(self):
         """Save, and return the notebook as it is on disk."""
         self.page.evaluate(f"{PANEL}.context.save()")
-        return nbformat.read(self.path, as_version=4)
+        return self.on_disk()
+
+    def on_disk(self, until=lambda notebook: True):
+        """The file, once it is whole and as wanted. A server that saves by itself first empties it."""
+        deadline = time.monotonic() + TIMEOUT
+        while True:
+            with contextlib.suppress(ValueError, FileNotFoundError):
+                if until(notebook := nbformat.read(self.path, as_version=4)):
+                    return notebook
+            assert time.monotonic() < deadline, "The server did not save the notebook."
+            time.sleep(0.1)
 
     def reopen(self, trusted=True):
         """Save, stop the kernel and open the file again; if not `trusted`, as one from a stranger."""
