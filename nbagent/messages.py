@@ -26,6 +26,8 @@ _IMAGE_CHARS = 3000
 PDF = "application/pdf"
 # Marks a field that lasts only as long as the process.
 LIVE = {"live": True}
+# As `took_effect`: the call counts as failed, but the tool ran to its end.
+WHOLE_CALL = "*"
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,8 +150,8 @@ class ToolResult:
     """What the model is told about one call. `handle` names the live object that `text` previews.
 
     `edited` holds the arguments, as JSON, that a person put in place of the model's. Of code that did not
-    reach its end, `took_effect` is the part that ran; it is empty too if a hook answered in the tool's place.
-    A result that was made by hand has no `outcome`.
+    reach its end, `took_effect` is the part that ran; it is empty too if a hook answered in the tool's place,
+    and `"*"` if a failed call ran to its end. A result that was made by hand has no `outcome`.
     """
 
     call_id: str

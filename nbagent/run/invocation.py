@@ -14,7 +14,7 @@ from typing import Any
 
 from nbagent.errors import ToolError, did_you_mean
 from nbagent.host import Host
-from nbagent.messages import Json, Outcome, ToolCall
+from nbagent.messages import WHOLE_CALL, Json, Outcome, ToolCall
 from nbagent.models.keys import masked
 from nbagent.results import ToolRecord
 from nbagent.run.private_work import working
@@ -122,6 +122,12 @@ class Invocation:
 
     def fail(self, message: str, outcome: Outcome = Outcome.FAILED) -> None:
         self.value, self.outcome = message, outcome
+
+    def withhold(self, message: str) -> None:
+        """Fail a call that has its outcome already. What the tool did stays done."""
+        if self.started and self.outcome is Outcome.OK:
+            self.record.took_effect = WHOLE_CALL
+        self.fail(message)
 
     def deny(self, message: str) -> None:
         self.record.approval = "denied"

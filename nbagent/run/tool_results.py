@@ -124,7 +124,7 @@ def _fill(run: Run, invocation: Invocation) -> bool:
     try:
         attached.check_readable(shown.files, settings)
     except FileError as error:
-        invocation.fail(str(error))
+        invocation.withhold(str(error))
         return _fill(run, invocation)
     record.output, record.files = masked(shown.text), shown.files
     record.add_for_model(shown.addition)
@@ -159,7 +159,7 @@ def _apply_hooks(run: Run, invocation: Invocation, whole: bool) -> bool:
     record = invocation.record
     if invocation.hooked:
         invocation.recalled, record.addition, record.added_images = False, "", ()
-        invocation.fail("The tool ran, but its result was withheld because a hook did not finish.")
+        invocation.withhold("The tool ran, but its result was withheld because a hook did not finish.")
         return _fill(run, invocation)
     invocation.hooked = True
     for hook in run.hooks["after_tool"]:
@@ -170,7 +170,7 @@ def _apply_hooks(run: Run, invocation: Invocation, whole: bool) -> bool:
                 continue
             invocation.value = given
         except ToolError as error:
-            invocation.fail(str(error))
+            invocation.withhold(str(error))
         invocation.recalled, record.addition, record.added_images = False, "", ()
         whole = _fill(run, invocation)
     return whole

@@ -17,7 +17,7 @@ from nbagent.lab.analysis.calls import CallWriter
 from nbagent.lab.analysis.deeds import Deed, deed_of
 from nbagent.lab.export import layout
 from nbagent.lab.export.values import NotCarried
-from nbagent.messages import Attachment, Json, Message, Outcome
+from nbagent.messages import WHOLE_CALL, Attachment, Json, Message, Outcome
 from nbagent.render.formats import visible
 from nbagent.tools.definition import Tool
 from nbagent.tools.effects import parsed
@@ -187,10 +187,11 @@ class Writer:
             raise NotCarried("that tool is gone; run the cell that adds it")
         if tool.inner_agent:
             raise NotCarried("the work of an agent is not kept over a restart")
+        broke_off = result.is_error and result.took_effect != WHOLE_CALL
         if tool.is_built_in:
             if tool.as_code is None:  # It only reads.
                 return ""
-            code = (result.took_effect or "") if result.is_error else tool.as_code(deed.args)
+            code = (result.took_effect or "") if broke_off else tool.as_code(deed.args)
             # In a command, or in code that parses, `@file_cache` is no handle.
             if not tool.runs or parsed(code).body:
                 return code
@@ -199,7 +200,7 @@ class Writer:
             raise NotCarried("it was interrupted")
         writer = CallWriter(self._namespace, variable_of)
         code = writer.call(tool, deed.args)
-        if result.is_error:
+        if broke_off:
             handler = "except Exception as error:  # It failed, perhaps with part of its work done."
             code = f"try:\n{textwrap.indent(code, '    ')}\n{handler}\n    print(error)"
         return "\n\n".join([*writer.setup, code])

@@ -17,7 +17,7 @@ from collections.abc import Mapping
 from typing import IO
 
 from nbagent.errors import ToolError
-from nbagent.messages import Json
+from nbagent.messages import WHOLE_CALL, Json
 from nbagent.models import keys
 from nbagent.tools.builtins.folder import existing_folder
 from nbagent.tools.builtins.limits import PAGE_CHARS, TimeLimit, require_positive
@@ -62,7 +62,7 @@ def shell(
             )
         if status:
             if context:
-                context.record.took_effect = _as_code(folder, {"command": command})
+                context.record.took_effect = WHOLE_CALL
             raise ToolError(f"Exit status {status}.\n{text}".rstrip())
         return text or "(no output)"
 

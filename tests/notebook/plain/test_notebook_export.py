@@ -126,6 +126,38 @@ def test_a_command_that_ended_with_an_error_status_is_kept(client):
     assert client.export().code[-1] == f"%%bash --no-raise-error\n{command}"
 
 
+def test_a_failed_command_hides_no_folder_in_the_notebook_and_is_kept_over_a_restart(with_plugin):
+    (with_plugin.nb.cwd / "merger").mkdir()
+    added = "from nbagent.tools.builtins import shell\nsh = shell('mer' + 'ger')\n%agent tools add sh"
+    with_plugin.run(added, calling(("shell", {"command": "false"})))
+    assert "merger" not in repr([vars(cell) for cell in with_plugin.editor.cells])
+    with_plugin.editor.restart()
+    with_plugin.run(added)
+    assert "%%bash --no-raise-error\ncd merger\nfalse" in with_plugin.export().code
+
+
+REFUSING = """\
+from nbagent import Agent, Hooks, ToolError
+
+def refuse(record, context):
+    raise ToolError("Not for the model.")
+
+strict = Agent(model, tools=[send], hooks=Hooks(after_tool=refuse))
+%agent model strict
+"""
+
+
+def test_a_call_that_ran_is_kept_though_a_hook_failed_it_also_after_a_restart(with_plugin):
+    client = with_plugin
+    client.run(GUARDED, REFUSING, calling(("send", {"to": "ann"})))
+    assert "Not for the model" in client.run(running("a = 1", "b = 2\n1 / 0\nc = 3")).text
+    for is_restarted in (False, True):
+        if is_restarted:
+            client.editor.restart()
+            client.run(f"{GUARDED}\n%agent tools add python")
+        assert {'send(to="ann")', "a = 1", "b = 2"} <= set(client.export().code)
+
+
 def test_a_chart_that_could_not_be_drawn_does_not_stop_the_export(with_plugin):
     chart = "altair.Chart(rides).mark_bar().encode(x={!r})".format
     with_plugin.run("import altair", running(chart("stop"), chart("station")))
